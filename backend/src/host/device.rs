@@ -1,0 +1,256 @@
+//! A GPU or the simulator, behind one type.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, Once, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+};
+
+use bytemuck::Pod;
+use warpweft_core::ir::{KernelOp, base::Context};
+
+use super::{
+    Buffer, Error, Grid, KernelCall, Parameters,
+    launch::{self, Loaded},
+    reports::Mailbox,
+};
+use crate::{
+    compile::Compiled,
+    cuda::Gpu,
+    executor::Executor,
+    mailbox,
+    simulator::{CARDS, Simulator},
+};
+
+/// The card that the simulator stands for unless it is told otherwise.
+const SIMULATED_CARD: u32 = 90;
+
+/// Where kernels run: a GPU, or the simulator.
+///
+/// Work happens in the order that it was asked for. A clone is the same device, with the same queue.
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    /// A launch holds this for reading, so that holding it for writing keeps the queue empty.
+    kernels: RwLock<Kernels>,
+    executor: Box<dyn Executor>,
+    mailbox: Mailbox,
+}
+
+#[derive(Default)]
+struct Kernels {
+    loaded: Vec<Loaded>,
+    /// By the address of the code that builds a kernel, and its block shape. Two instances share an
+    /// address only if the linker found their code to be the same.
+    positions: HashMap<(usize, [u32; 3]), usize>,
+    may_print: bool,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // No one is left to return this to, and a fault must not pass unseen.
+        if let Err(error) = self.sync() {
+            eprintln!("warpweft: a device was dropped before anyone waited for this: {error}");
+        }
+        self.executor.free(self.mailbox.0);
+    }
+}
+
+impl Shared {
+    fn kernels(&self) -> RwLockReadGuard<'_, Kernels> {
+        self.kernels.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn kernels_mut(&self) -> RwLockWriteGuard<'_, Kernels> {
+        self.kernels.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn sync(&self) -> Result<(), Error> {
+        let executor = &*self.executor;
+        executor.synchronize()?;
+        if !executor.has_record() && !self.kernels().may_print {
+            return Ok(());
+        }
+        let kernels = self.kernels_mut();
+        executor.synchronize()?;
+        let printed = self.mailbox.print_queue(executor, &kernels.loaded);
+        self.mailbox.take_fault(executor, &kernels.loaded).and(printed)
+    }
+
+    /// Loads a kernel, and gives its position.
+    fn load(&self, kernels: &mut Kernels, compiled: Compiled) -> Result<usize, Error> {
+        kernels.may_print |= compiled.sites.iter().any(|site| site.prints);
+        kernels.loaded.push(Loaded::new(&*self.executor, compiled)?);
+        Ok(kernels.loaded.len() - 1)
+    }
+}
+
+impl Device {
+    fn new(executor: impl Executor + 'static) -> Result<Self, Error> {
+        let mailbox = Mailbox::new(&executor)?;
+        Ok(Self(Arc::new(Shared {
+            kernels: RwLock::default(),
+            executor: Box::new(executor),
+            mailbox,
+        })))
+    }
+
+    /// The GPU with this number, counting from 0. It must be sm_80 or later.
+    pub fn cuda(ordinal: usize) -> Result<Self, Error> {
+        Self::new(Gpu::open(ordinal)?)
+    }
+
+    /// A simulator on the CPU, which stands for an sm_90 card.
+    pub fn simulator() -> Self {
+        let simulator = Simulator::new(SIMULATED_CARD).expect("the simulator knows its own card");
+        Self::new(simulator).expect("the host has room for a mailbox")
+    }
+
+    /// The first GPU. With no driver or no GPU it is the simulator, and says so on standard error.
+    ///
+    /// `WARPWEFT_DEVICE` overrides the choice: it is `cuda`, `cuda:1`, `sim` or `sim:sm_80`.
+    pub fn auto() -> Result<Self, Error> {
+        if let Some(choice) =
+            std::env::var_os("WARPWEFT_DEVICE").filter(|choice| !choice.is_empty())
+        {
+            let choice = choice.to_string_lossy();
+            return Self::named(&choice).unwrap_or_else(|| {
+                let cards = CARDS.map(|(card, _)| format!("sm_{card}")).join(", ");
+                Err(Error::UnknownDevice { value: choice.into_owned(), cards })
+            });
+        }
+        let missing = match Self::cuda(0) {
+            Err(Error::NoDriver) => "NVIDIA driver",
+            Err(Error::NoSuchGpu { .. }) => "GPU",
+            found => return found,
+        };
+        static NOTICE: Once = Once::new();
+        NOTICE.call_once(|| {
+            eprintln!("warpweft: there is no {missing}, so kernels run on the simulator")
+        });
+        Ok(Self::simulator())
+    }
+
+    fn named(name: &str) -> Option<Result<Self, Error>> {
+        Some(match name.split_once(':') {
+            None if name == "cuda" => Self::cuda(0),
+            None if name == "sim" => Ok(Self::simulator()),
+            Some(("cuda", ordinal)) => Self::cuda(ordinal.parse().ok()?),
+            Some(("sim", card)) => {
+                let digits = card.strip_prefix("sm_")?;
+                Self::new(Simulator::new(digits.strip_suffix('a').unwrap_or(digits).parse().ok()?)?)
+            }
+            _ => return None,
+        })
+    }
+
+    /// Whether this is the simulator.
+    pub fn is_simulator(&self) -> bool {
+        self.executor().properties().is_simulator
+    }
+
+    /// A buffer that holds a copy of `elements`.
+    pub fn upload<T: Pod>(&self, elements: &[T]) -> Result<Buffer<T>, Error> {
+        Buffer::new(self, elements.len(), |address, _| {
+            self.executor().write(address, bytemuck::cast_slice(elements))
+        })
+    }
+
+    /// A buffer of `len` elements whose bytes are all zero.
+    pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>, Error> {
+        Buffer::new(self, len, |address, bytes| self.executor().zero(address, bytes))
+    }
+
+    /// Enqueues a kernel, which is compiled first if it is new with this block shape.
+    ///
+    /// # Errors
+    /// If the kernel cannot be compiled, or needs more than the device has. What goes wrong while it
+    /// runs comes from the next [`sync`](Self::sync) or `to_vec`.
+    pub fn launch(&self, grid: Grid, call: impl KernelCall) -> Result<(), Error> {
+        let Some([blocks, threads]) = grid.checked()? else { return Ok(()) };
+        let (function, arguments) = launch::into_parts(call);
+        let key = (function as usize, threads);
+        let known = self.0.kernels().positions.get(&key).copied();
+        let position = match known {
+            Some(position) => position,
+            None => {
+                let compiled = Compiled::from_function(function, threads)?;
+                let kernels = &mut *self.0.kernels_mut();
+                let position = self.0.load(kernels, compiled)?;
+                *kernels.positions.entry(key).or_insert(position)
+            }
+        };
+        self.enqueue(position, blocks, arguments)
+    }
+
+    /// Compiles a kernel that was built by hand, and enqueues it with the arguments that
+    /// `arguments` passes.
+    ///
+    /// # Safety
+    /// The kernel must stay inside its memory, which nothing in the IR checks by itself.
+    #[doc(hidden)]
+    pub unsafe fn launch_ir(
+        &self,
+        blocks: impl super::Shape,
+        ctx: &mut Context,
+        kernel: KernelOp,
+        arguments: impl FnOnce(&mut Parameters),
+    ) -> Result<(), Error> {
+        let compiled = Compiled::from_ir(ctx, kernel)?;
+        let grid = Grid::new(blocks, compiled.listing.block_shape.map(|size| size as usize));
+        let Some([blocks, _]) = grid.checked()? else { return Ok(()) };
+        let position = self.0.load(&mut self.0.kernels_mut(), compiled)?;
+        self.enqueue(position, blocks, arguments)
+    }
+
+    fn enqueue(
+        &self,
+        position: usize,
+        blocks: [u32; 3],
+        arguments: impl FnOnce(&mut Parameters),
+    ) -> Result<(), Error> {
+        self.0.kernels().loaded[position].launch(
+            self,
+            blocks,
+            [self.0.mailbox.0, mailbox::tag(position)],
+            arguments,
+        )
+    }
+
+    /// Waits for all work so far, and prints what its kernels printed.
+    ///
+    /// # Errors
+    /// The first [`Fault`](super::Fault) since the last wait. The device can still be used after one.
+    pub fn sync(&self) -> Result<(), Error> {
+        self.0.sync()
+    }
+
+    /// The stream that a GPU's work goes to, for the benchmark's events and graphs.
+    #[doc(hidden)]
+    pub fn cuda_stream(&self) -> Option<Arc<cudarc::driver::CudaStream>> {
+        self.executor().cuda_stream()
+    }
+
+    pub(super) fn executor(&self) -> &dyn Executor {
+        &*self.0.executor
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// The card's name and compute capability.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let properties = self.executor().properties();
+        write!(f, "{} (sm_{})", properties.name, properties.capability)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&format_args!("{self}")).finish()
+    }
+}

@@ -1,0 +1,168 @@
+//! What can go wrong on the host's side.
+
+use std::fmt;
+
+use warpweft_core::error::{CompileError, SourceLocation, Trace};
+
+/// Anything that can go wrong with a device.
+///
+/// Its `Debug` form is its message, so that returning it from `main` prints something to read.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each field is explained by its variant's message")]
+pub enum Error {
+    /// A kernel did what would have been a panic on the host.
+    #[error(transparent)]
+    Fault(Box<Fault>),
+
+    /// A kernel cannot be compiled.
+    #[error(transparent)]
+    Compile(#[from] CompileError),
+
+    /// There is no NVIDIA driver.
+    #[error(
+        "the NVIDIA driver is not installed; install it, or set WARPWEFT_DEVICE=sim to use the simulator"
+    )]
+    NoDriver,
+
+    /// The driver has no GPU with this number.
+    #[error(
+        "there is no GPU {ordinal}: the driver sees {count}; check CUDA_VISIBLE_DEVICES, or set WARPWEFT_DEVICE=sim"
+    )]
+    #[non_exhaustive]
+    NoSuchGpu { ordinal: usize, count: usize },
+
+    /// The GPU or its driver is too old.
+    #[error("GPU {ordinal} cannot be used: {reason}")]
+    #[non_exhaustive]
+    UnsupportedGpu { ordinal: usize, reason: String },
+
+    /// `WARPWEFT_DEVICE` names no device.
+    #[error(
+        "WARPWEFT_DEVICE is {value:?}, which is no device; use cuda, cuda:1, sim, or sim: and one of {cards}"
+    )]
+    #[non_exhaustive]
+    UnknownDevice { value: String, cards: String },
+
+    /// A call to the driver failed.
+    #[error("the CUDA driver failed to {action}: {message}")]
+    #[non_exhaustive]
+    Driver { action: &'static str, message: String },
+
+    /// The driver did not accept a kernel's PTX.
+    #[error("kernel `{kernel}` was refused: {cause}\n{log}")]
+    #[non_exhaustive]
+    ModuleRefused { kernel: String, cause: String, log: String },
+
+    /// A launch asks for more than the device allows.
+    #[error("{amount} {what} is over the limit of {limit}")]
+    #[non_exhaustive]
+    Limit { what: &'static str, amount: u128, limit: u64 },
+
+    /// The device has too little memory left.
+    #[error("the device cannot allocate {bytes} bytes")]
+    #[non_exhaustive]
+    OutOfMemory { bytes: u128 },
+
+    /// A view is not inside its buffer.
+    #[error("the range {start}..{end} is not inside a buffer of length {len}")]
+    #[non_exhaustive]
+    BadRange { start: u128, end: u128, len: usize },
+
+    /// A kernel was given a buffer of another device.
+    #[error("kernel `{kernel}` was given a buffer that belongs to another `Device`")]
+    #[non_exhaustive]
+    ForeignBuffer { kernel: String },
+
+    /// Kernels printed more than fits between two waits. What did fit has been printed.
+    #[error(
+        "kernels printed {words} numbers before the host waited for them, and all after the first {limit} are lost"
+    )]
+    #[non_exhaustive]
+    OutputLost { words: u64, limit: usize },
+
+    /// The operating system refused something.
+    #[error("cannot {action}: {source}")]
+    #[non_exhaustive]
+    Io { action: String, source: std::io::Error },
+}
+
+impl Error {
+    /// Fails if `amount` of `what` is over `limit`.
+    pub(crate) fn limit(what: &'static str, amount: u128, limit: u64) -> Result<(), Self> {
+        if amount > limit.into() { Err(Self::Limit { what, amount, limit }) } else { Ok(()) }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(Box::new(fault))
+    }
+}
+
+/// A thread's index out of bounds, failed assertion or other panic.
+///
+/// That thread stopped there. The others may have gone on, so the launch's outputs are not to be
+/// trusted, but the device can still be used. If several threads fault, this is one of them.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    kernel: String,
+    message: String,
+    trace: Trace,
+    block: [usize; 3],
+    thread: [usize; 3],
+}
+
+impl Fault {
+    pub(crate) fn new(
+        kernel: &str,
+        message: String,
+        trace: Trace,
+        [block, thread]: [[usize; 3]; 2],
+    ) -> Self {
+        Self { kernel: kernel.to_owned(), message, trace, block, thread }
+    }
+
+    /// The kernel's name.
+    pub fn kernel(&self) -> &str {
+        &self.kernel
+    }
+
+    /// What the panic would have said.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Where it happened, followed by the calls that led there.
+    pub fn locations(&self) -> &[SourceLocation] {
+        &self.trace.0
+    }
+
+    /// The block's position in the grid.
+    pub fn block(&self) -> [usize; 3] {
+        self.block
+    }
+
+    /// The thread's position in its block.
+    pub fn thread(&self) -> [usize; 3] {
+        self.thread
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kernel, message, trace, block, thread } = self;
+        write!(
+            f,
+            "kernel `{kernel}` faulted: {message}{trace}\n  = in block {block:?}, thread {thread:?}"
+        )
+    }
+}
+
+impl std::error::Error for Fault {}

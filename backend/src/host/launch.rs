@@ -1,0 +1,145 @@
+//! A kernel with its arguments, and their way to the device.
+
+use std::sync::Arc;
+
+use warpweft_core::front::{Argument, Function, Sink};
+
+use super::{Device, DeviceSlice, Error};
+use crate::{
+    compile::Compiled,
+    executor::{Executor, Launcher},
+};
+
+/// What a kernel's parameters may take in all, on every driver.
+const MAX_PARAMETER_BYTES: usize = 4096;
+const MAX_LOCAL_BYTES: u64 = 512 << 10;
+
+mod sealed {
+    use super::{Function, Parameters};
+
+    pub trait Sealed {
+        fn into_parts(self) -> (fn() -> Function, impl FnOnce(&mut Parameters));
+    }
+}
+
+/// A kernel with its arguments, which calling a `#[kernel]` function gives.
+#[must_use = "a kernel only runs when it is passed to `Device::launch`"]
+pub trait KernelCall: sealed::Sealed {}
+
+struct Call<F>(fn() -> Function, F);
+
+impl<F: FnOnce(&mut Parameters)> sealed::Sealed for Call<F> {
+    fn into_parts(self) -> (fn() -> Function, impl FnOnce(&mut Parameters)) {
+        (self.0, self.1)
+    }
+}
+
+impl<F: FnOnce(&mut Parameters)> KernelCall for Call<F> {}
+
+/// What a launcher returns. `arguments` passes one argument for each of `function`'s parameters.
+#[doc(hidden)]
+pub fn kernel_call(
+    function: fn() -> Function,
+    arguments: impl FnOnce(&mut Parameters),
+) -> impl KernelCall {
+    Call(function, arguments)
+}
+
+/// Lays out a launch's arguments.
+#[doc(hidden)]
+pub struct Parameters<'a> {
+    device: &'a Device,
+    /// The offset and size of each parameter that is still to come.
+    layout: std::slice::Iter<'a, (usize, usize)>,
+    bytes: &'a mut [u8],
+    has_foreign_buffer: bool,
+}
+
+impl Parameters<'_> {
+    pub fn value<T: Argument>(&mut self, value: &T) {
+        value.to_words(self);
+    }
+
+    pub fn slice<T>(&mut self, slice: &DeviceSlice<T>) {
+        self.has_foreign_buffer |= !slice.device.is(self.device);
+        self.word(slice.address);
+        self.word(slice.len() as u64);
+    }
+}
+
+impl Sink for Parameters<'_> {
+    fn word(&mut self, bits: u64) {
+        let &(offset, size) = self.layout.next().expect("a kernel has a parameter for each word");
+        self.bytes[offset..offset + size].copy_from_slice(&bits.to_le_bytes()[..size]);
+    }
+
+    fn text(&mut self, _: &str) {
+        unreachable!("`&str` is not an `Argument`")
+    }
+}
+
+/// A kernel that is loaded on a device.
+pub(super) struct Loaded {
+    pub compiled: Arc<Compiled>,
+    launcher: Box<dyn Launcher>,
+    layout: Vec<(usize, usize)>,
+    parameter_bytes: usize,
+}
+
+impl Loaded {
+    pub fn new(executor: &dyn Executor, compiled: Compiled) -> Result<Self, Error> {
+        let (compiled, properties) = (Arc::new(compiled), executor.properties());
+        let resources = &compiled.listing.resources;
+        let (offsets, parameter_bytes) = resources.parameter_layout();
+        Error::limit(
+            "bytes of shared memory in a block",
+            resources.shared.size.into(),
+            properties.shared_bytes_per_block,
+        )?;
+        Error::limit(
+            "bytes of local memory in a thread",
+            resources.local.size.into(),
+            MAX_LOCAL_BYTES,
+        )?;
+        Error::limit(
+            "bytes of kernel parameters",
+            parameter_bytes.into(),
+            MAX_PARAMETER_BYTES as u64,
+        )?;
+        let layout = offsets
+            .iter()
+            .zip(&resources.parameters)
+            .map(|(&at, &size)| (at as usize, size as usize));
+        let (layout, launcher) = (layout.collect(), executor.load(&compiled)?);
+        Ok(Self { compiled, launcher, layout, parameter_bytes: parameter_bytes as usize })
+    }
+
+    /// Enqueues the kernel. `mailbox` is the address and tag that it reports with.
+    pub fn launch(
+        &self,
+        device: &Device,
+        blocks: [u32; 3],
+        mailbox: [u64; 2],
+        arguments: impl FnOnce(&mut Parameters),
+    ) -> Result<(), Error> {
+        let mut storage = [0u64; MAX_PARAMETER_BYTES / 8];
+        let bytes = &mut bytemuck::cast_slice_mut(&mut storage)[..self.parameter_bytes];
+        let mut parameters =
+            Parameters { device, layout: self.layout.iter(), bytes, has_foreign_buffer: false };
+        arguments(&mut parameters);
+        if !self.compiled.sites.is_empty() {
+            parameters.value(&mailbox);
+        }
+        assert!(parameters.layout.next().is_none(), "a kernel has a word for each parameter");
+        if parameters.has_foreign_buffer {
+            return Err(Error::ForeignBuffer { kernel: self.compiled.listing.name.clone() });
+        }
+        self.launcher.launch(blocks, parameters.bytes)
+    }
+}
+
+pub(super) fn into_parts(
+    call: impl KernelCall,
+) -> (fn() -> Function, impl FnOnce(&mut Parameters)) {
+    call.into_parts()
+}

@@ -1,0 +1,14 @@
+//! The API that a program uses: devices, buffers and launches.
+
+mod buffer;
+mod device;
+mod error;
+mod grid;
+mod launch;
+mod reports;
+
+pub use buffer::{Buffer, DeviceSlice, View, ViewMut};
+pub use device::Device;
+pub use error::{Error, Fault};
+pub use grid::{Grid, Shape};
+pub use launch::{KernelCall, Parameters, kernel_call};

@@ -1,0 +1,72 @@
+//! The host's side of the [`mailbox`]: it turns what kernels left there into text.
+
+use super::{Error, Fault, launch::Loaded};
+use crate::{compile::Compiled, executor::Executor, mailbox, mailbox::Site};
+
+/// The address of a device's mailbox.
+#[derive(Clone, Copy)]
+pub(super) struct Mailbox(pub u64);
+
+impl Mailbox {
+    pub fn new(executor: &dyn Executor) -> Result<Self, Error> {
+        let bytes = 8 * (mailbox::QUEUE + mailbox::QUEUE_CAPACITY);
+        let this = Self(executor.allocate(bytes)?);
+        executor.zero(this.0, bytes)?;
+        executor
+            .write(this.word(mailbox::RECORD_ADDRESS), &executor.record_address().to_le_bytes())?;
+        Ok(this)
+    }
+
+    fn word(self, position: usize) -> u64 {
+        self.0 + 8 * position as u64
+    }
+
+    /// Takes the fault that is recorded, if one is, while no kernel runs.
+    pub fn take_fault(self, executor: &dyn Executor, kernels: &[Loaded]) -> Result<(), Error> {
+        let record = executor.take_record();
+        let Some((kernel, site)) = find(kernels, record[mailbox::RECORD_TAG]) else {
+            return Ok(());
+        };
+        executor.zero(self.word(mailbox::CLAIMED), 8)?;
+        let position = [0, 3].map(|first| {
+            [0, 1, 2].map(|axis| record[mailbox::RECORD_POSITION + first + axis] as usize)
+        });
+        let message = render(kernel, site, &record[mailbox::RECORD_VALUES..]);
+        Err(Fault::new(&kernel.listing.name, message, site.trace.clone(), position).into())
+    }
+
+    /// Prints and removes the messages in the queue, while no kernel runs.
+    pub fn print_queue(self, executor: &dyn Executor, kernels: &[Loaded]) -> Result<(), Error> {
+        let mut words = 0u64;
+        executor.read(self.word(mailbox::QUEUE_LENGTH), bytemuck::bytes_of_mut(&mut words))?;
+        let mut queue = vec![0u64; mailbox::QUEUE_CAPACITY.min(words as usize)];
+        if queue.is_empty() {
+            return Ok(());
+        }
+        executor.read(self.word(mailbox::QUEUE), bytemuck::cast_slice_mut(&mut queue))?;
+        const { assert!(mailbox::QUEUE == mailbox::QUEUE_LENGTH + 1) };
+        executor.zero(self.word(mailbox::QUEUE_LENGTH), 8 * (1 + queue.len()))?;
+
+        let (mut text, mut rest) = (String::new(), &queue[..]);
+        while let Some((kernel, site)) = rest.first().and_then(|&tag| find(kernels, tag)) {
+            text += &render(kernel, site, &rest[1..]);
+            rest = &rest[1 + site.value_count..];
+        }
+        print!("{text}");
+        match words > mailbox::QUEUE_CAPACITY as u64 {
+            true => Err(Error::OutputLost { words, limit: mailbox::QUEUE_CAPACITY }),
+            false => Ok(()),
+        }
+    }
+}
+
+fn find(kernels: &[Loaded], tag: u64) -> Option<(&Compiled, &Site)> {
+    let (kernel, site) = mailbox::untag(tag)?;
+    let compiled = &*kernels[kernel].compiled;
+    Some((compiled, &compiled.sites[site]))
+}
+
+fn render(kernel: &Compiled, site: &Site, values: &[u64]) -> String {
+    let text = kernel.messages.render(&site.message, &values[..site.value_count]);
+    text.expect("a verified message has a value for each placeholder")
+}

@@ -1,0 +1,178 @@
+//! The arithmetic of tensor layouts, which `warpweft_core::ir::ClampMode` defines.
+
+use warpweft_core::ir::{Binary::*, Comparison::*, base::*, *};
+
+/// A layout's numbers.
+#[derive(Clone)]
+pub struct Layout {
+    pub clamp: ClampMode,
+    pub shape: Vec<Value>,
+    pub strides: Vec<Value>,
+    pub offsets: Vec<Value>,
+    pub window: Vec<Value>,
+    /// The least length of a buffer that holds the tensor, or the greatest number if none can.
+    pub needed: Value,
+}
+
+impl Layout {
+    /// The layout whose window is the whole tensor.
+    pub fn new(emit: &mut Emitter, clamp: ClampMode, shape: &[Value], strides: &[Value]) -> Self {
+        let (zero, one) = (emit.index(0), emit.index(1));
+        let mut strides = strides.to_vec();
+        if strides.is_empty() {
+            strides = vec![one; shape.len()];
+            for axis in (1..shape.len()).rev() {
+                strides[axis - 1] = emit.binary(Mul, shape[axis], strides[axis]);
+            }
+        }
+        let (mut needed, mut fits, mut filled) = (one, Vec::new(), Vec::new());
+        for (&size, &stride) in shape.iter().zip(&strides) {
+            let last = emit.binary_with(Sub, size, 1);
+            let (reach, excess) =
+                (emit.binary(Mul, last, stride), emit.binary(UMulHigh, last, stride));
+            needed = emit.binary(Add, needed, reach);
+            fits.extend([emit.compare(Eq, excess, zero), emit.compare(ULt, reach, needed)]);
+            filled.push(emit.compare(Ne, size, zero));
+        }
+        let (fits, filled, too_many) = (emit.all(&fits), emit.all(&filled), emit.index(u64::MAX));
+        let needed = emit.select(fits, needed, too_many);
+        let needed = emit.select(filled, needed, zero);
+        Self {
+            clamp,
+            shape: shape.to_vec(),
+            strides,
+            offsets: vec![zero; shape.len()],
+            window: shape.to_vec(),
+            needed,
+        }
+    }
+
+    pub fn from_components(ty: LayoutType, components: &[Value]) -> Self {
+        let [shape, strides, offsets, window] =
+            [0, 1, 2, 3].map(|i| components[i * ty.rank..][..ty.rank].to_vec());
+        Self { clamp: ty.clamp, shape, strides, offsets, window, needed: components[4 * ty.rank] }
+    }
+
+    pub fn into_components(self) -> Vec<Value> {
+        [self.shape, self.strides, self.offsets, self.window, vec![self.needed]].concat()
+    }
+
+    /// Faults unless a buffer of `len` elements holds the tensor.
+    pub fn check_fits(&self, emit: &mut Emitter, len: Value) {
+        let fits = emit.compare(ULe, self.needed, len);
+        emit.check(
+            fits,
+            "the layout needs a buffer of {} elements, but the len is {}",
+            &[self.needed, len],
+        );
+    }
+
+    /// The tensor's coordinates for these in the window.
+    pub fn in_tensor(&self, emit: &mut Emitter, coordinates: &[Value]) -> Vec<Value> {
+        self.offsets
+            .iter()
+            .zip(coordinates)
+            .map(|(&offset, &at)| emit.binary(Add, offset, at))
+            .collect()
+    }
+
+    /// Whether the tensor has these coordinates. If it is unclamped, it is a fault not to.
+    pub fn contains(&self, emit: &mut Emitter, coordinates: &[Value]) -> Value {
+        let mut inside = Vec::new();
+        for (axis, (&at, &size)) in coordinates.iter().zip(&self.shape).enumerate() {
+            let within = emit.compare(ULt, at, size);
+            if self.clamp == ClampMode::None {
+                let message = format!(
+                    "tensor index out of bounds: the size of axis {axis} is {{}} but the index is {{signed}}"
+                );
+                emit.check(within, &message, &[size, at]);
+            } else {
+                inside.push(within);
+            }
+        }
+        emit.all(&inside)
+    }
+
+    /// The position in the buffer of the element at these coordinates.
+    pub fn position(&self, emit: &mut Emitter, coordinates: &[Value]) -> Value {
+        let zero = emit.index(0);
+        coordinates.iter().zip(&self.strides).fold(zero, |sum, (&at, &stride)| {
+            let step = emit.binary(Mul, at, stride);
+            emit.binary(Add, sum, step)
+        })
+    }
+
+    /// The coordinates that a load reads, for the modes that always find an element.
+    pub fn clamped(&self, emit: &mut Emitter, coordinates: &[Value]) -> Vec<Value> {
+        let clamp = |(&at, &size): (&Value, &Value)| {
+            let filled = emit.compare_with(Ne, size, 0);
+            emit.check(filled, "an empty tensor has no element to clamp to", &[]);
+            let (last, is_negative) =
+                (emit.binary_with(Sub, size, 1), emit.compare_with(SLt, at, 0));
+            let folded = match self.clamp {
+                ClampMode::Repeat => {
+                    let flipped = emit.not(at);
+                    let distance = emit.select(is_negative, flipped, at);
+                    let rest = emit.binary(URem, distance, size);
+                    let from_the_end = emit.binary(Sub, last, rest);
+                    emit.select(is_negative, from_the_end, rest)
+                }
+                ClampMode::Mirror => {
+                    let negated = emit.binary_with(Mul, at, u64::MAX);
+                    let distance = emit.select(is_negative, negated, at);
+                    let period = emit.binary_with(Mul, last, 2);
+                    let period = emit.binary_with(UMax, period, 1);
+                    let phase = emit.binary(URem, distance, period);
+                    let returning = emit.binary(Sub, period, phase);
+                    emit.binary(UMin, phase, returning)
+                }
+                ClampMode::Edge | ClampMode::None | ClampMode::Constant => {
+                    emit.binary_with(SMax, at, 0)
+                }
+            };
+            emit.binary(UMin, folded, last)
+        };
+        coordinates.iter().zip(&self.shape).map(clamp).collect()
+    }
+
+    /// The window's coordinates for element `number` of a view of it, which has this type and shape.
+    pub fn through_view(
+        &self,
+        emit: &mut Emitter,
+        view: Option<(&ViewType, &[Value])>,
+        number: Value,
+    ) -> Vec<Value> {
+        let Some((view, own_shape)) = view else { return unravel(emit, number, &self.window) };
+        let shape = if view.reshapes { own_shape } else { &self.window };
+        let permuted: Vec<_> = view.permutation.iter().map(|&axis| shape[axis]).collect();
+        let mut coordinates = permuted.clone();
+        for (at, &axis) in unravel(emit, number, &permuted).into_iter().zip(&view.permutation) {
+            coordinates[axis] = at;
+        }
+        if !view.reshapes {
+            return coordinates;
+        }
+        let zero = emit.index(0);
+        let number = coordinates.iter().zip(shape).fold(zero, |outer, (&at, &size)| {
+            let scaled = emit.binary(Mul, outer, size);
+            emit.binary(Add, scaled, at)
+        });
+        unravel(emit, number, &self.window)
+    }
+}
+
+/// The coordinates of element `number` of `shape`, in row-major order.
+fn unravel(emit: &mut Emitter, mut number: Value, shape: &[Value]) -> Vec<Value> {
+    const TOO_SMALL: &str = "the window or its view has fewer elements than the matrix";
+    let mut coordinates = shape.to_vec();
+    for axis in (1..shape.len()).rev() {
+        let filled = emit.compare_with(Ne, shape[axis], 0);
+        emit.check(filled, TOO_SMALL, &[]);
+        coordinates[axis] = emit.binary(URem, number, shape[axis]);
+        number = emit.binary(UDiv, number, shape[axis]);
+    }
+    let within = emit.compare(ULt, number, shape[0]);
+    emit.check(within, TOO_SMALL, &[]);
+    coordinates[0] = number;
+    coordinates
+}

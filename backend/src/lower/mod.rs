@@ -1,0 +1,25 @@
+//! From the target-independent dialects to the `ptx` one, in two stages.
+//!
+//! [`expand`] rewrites matrix and tensor ops as plain `gpu` ops and the hardware's own, which the
+//! passes can then clean up. [`select`] picks instructions for what is left.
+
+mod addressing;
+mod matrices;
+mod reports;
+mod scalars;
+mod selection;
+mod tensors;
+
+pub use selection::{Selected, select};
+use warpweft_core::{
+    ir::{Emitter, KernelOp, base::Context},
+    passes,
+};
+
+pub fn expand(ctx: &mut Context, kernel: KernelOp) {
+    passes::graph::remove_unreachable(ctx, kernel);
+    let emit = &mut Emitter::new(ctx, kernel);
+    tensors::expand(emit);
+    matrices::expand(emit);
+    passes::remove_dead_code(ctx, kernel);
+}

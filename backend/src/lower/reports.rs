@@ -1,0 +1,174 @@
+//! Instruction selection for checks and prints, which write to the [`mailbox`].
+//!
+//! A thread that fails a check records the fault and exits, so it writes nothing more and the device
+//! stays usable. Barriers and shuffles tolerate that. `mma` and `ldmatrix` are undefined once a lane
+//! has gone, so where one may have, a *guard* first makes the rest of its warp exit too.
+
+use warpweft_core::{
+    error::Trace,
+    ir::{base::*, *},
+    passes::graph::{self, Order},
+};
+
+use super::selection::Selector;
+use crate::{
+    mailbox::{self, Site},
+    ptx::{Arithmetic, Instruction, Test, Type},
+};
+
+pub(super) struct Reports {
+    pub sites: Vec<Site>,
+    has_sites: bool,
+    guarded: HSet<Ptr<Operation>>,
+    /// The parameters: the mailbox's address, and the kernel's tag.
+    mailbox: Option<(Value, Value)>,
+    /// The block that records a fault, for each number of values.
+    handlers: HMap<usize, Block>,
+}
+
+impl Reports {
+    pub fn new(ctx: &Context, order: &Order) -> Self {
+        let is_check = |op| Operation::is_op::<CheckOp>(op, ctx);
+        let mut ops = order.blocks.iter().flat_map(|block| block.iter(ctx));
+        let has_sites = ops.any(|op| is_check(op) || Operation::is_op::<PrintOp>(op, ctx));
+
+        // Each entry is a block, and whether a lane may have exited unnoticed before it.
+        let mut pending: Vec<_> = order.blocks.iter().map(|&block| (block, false)).collect();
+        let (mut guarded, mut seen) = (HSet::new(), HSet::new());
+        while let Some((block, mut is_suspect)) = pending.pop() {
+            for op in block.iter(ctx) {
+                let is_strict = Operation::is_op::<MmaOp>(op, ctx)
+                    || Operation::is_op::<LdMatrixRegistersOp>(op, ctx);
+                if is_strict && std::mem::take(&mut is_suspect) {
+                    guarded.insert(op);
+                }
+                is_suspect |= is_check(op);
+            }
+            if is_suspect {
+                let unseen =
+                    graph::successors(ctx, block).into_iter().filter(|&next| seen.insert(next));
+                pending.extend(unseen.map(|next| (next, true)));
+            }
+        }
+        Self { sites: Vec::new(), has_sites, guarded, mailbox: None, handlers: HMap::new() }
+    }
+}
+
+fn displacement(word: usize) -> i32 {
+    8 * word as i32
+}
+
+impl Selector<'_> {
+    pub(super) fn declare_mailbox(&mut self) {
+        if self.reports.has_sites {
+            self.reports.mailbox = Some((self.parameter(Type::B64), self.parameter(Type::B64)));
+        }
+    }
+
+    fn mailbox(&self) -> (Value, Value) {
+        self.reports.mailbox.expect("a kernel with a site has the mailbox's parameters")
+    }
+
+    /// Adds a site here, and gives its position.
+    fn site(&mut self, message: String, value_count: usize, prints: bool) -> Value {
+        let trace = Trace::of(self.emit.ctx, &self.emit.location);
+        self.reports.sites.push(Site { message, value_count, prints, trace });
+        self.immediate(64, self.reports.sites.len() as u64 - 1)
+    }
+
+    /// Goes on if `condition` holds, and gives the empty block that runs if it does not.
+    fn unless(&mut self, condition: Value) -> Block {
+        let (next, otherwise) = (self.emit.new_block(vec![]), self.emit.new_block(vec![]));
+        self.emit.branch(condition, next, otherwise);
+        self.emit.at_end(next);
+        otherwise
+    }
+
+    fn store_words(&mut self, address: Value, first: usize, words: &[Value]) {
+        for (word, &value) in (first..).zip(words) {
+            self.run(
+                Instruction::Store(AddressSpace::Global, Type::B64, displacement(word)),
+                &[address, value],
+            );
+        }
+    }
+
+    pub(super) fn check(&mut self, condition: Value, message: String, values: &[Value]) {
+        let (site, failed) = (self.site(message, values.len(), false), self.unless(condition));
+        let (next, handler) = (self.emit.block(), self.handler(values.len()));
+        self.emit.at_end(failed);
+        self.emit.jump(handler, [&[site], values].concat());
+        self.emit.at_end(next);
+    }
+
+    /// The block that takes a site and `count` values, and records them if no thread has before.
+    fn handler(&mut self, count: usize) -> Block {
+        if let Some(&handler) = self.reports.handlers.get(&count) {
+            return handler;
+        }
+        let handler = self.emit.new_block(vec![Scalar::I64.get(self.emit.ctx); count + 1]);
+        self.reports.handlers.insert(count, handler);
+        self.emit.at_end(handler);
+        let ((mailbox, tag), given) = (self.mailbox(), arguments(self.emit.ctx, handler));
+        let (zero, one, claimed) =
+            (self.immediate(64, 0), self.immediate(64, 1), displacement(mailbox::CLAIMED));
+        // Reading first spares millions of failing threads an atomic each.
+        let attempts = [
+            (Instruction::LoadVolatile(claimed), &[mailbox][..]),
+            (Instruction::AtomicCompareSwap(claimed), &[mailbox, zero, one]),
+        ];
+        let mut exits = Vec::new();
+        for (instruction, operands) in attempts {
+            let before = self.one(instruction, operands);
+            let was_free = self.one(Instruction::Setp(Test::Eq, Type::U64), &[before, zero]);
+            exits.push(self.unless(was_free));
+        }
+        let record =
+            self.one(Instruction::LoadVolatile(displacement(mailbox::RECORD_ADDRESS)), &[mailbox]);
+        let position =
+            [Axis::ALL.map(Builtin::BlockIdx), Axis::ALL.map(Builtin::ThreadIdx)].concat();
+        let position = position.into_iter().map(|builtin| {
+            let word = self.builtin(builtin);
+            self.resize(word, Type::U32, Type::U64)
+        });
+        let position: Vec<_> = position.collect();
+        self.store_words(record, mailbox::RECORD_POSITION, &position);
+        self.store_words(record, mailbox::RECORD_VALUES, &given[1..]);
+        self.run(Instruction::FenceSystem, &[]);
+        let tag = self.compute(Arithmetic::Add, Type::U64, &[tag, given[0]]);
+        self.store_words(record, mailbox::RECORD_TAG, &[tag]);
+        for block in exits.into_iter().chain([self.emit.block()]) {
+            self.emit.at_end(block);
+            self.emit.insert(ReturnOp::new);
+        }
+        handler
+    }
+
+    /// Makes the warp exit before `op` if one of its lanes has. The fault that this records is only
+    /// the first if that lane returned early.
+    pub(super) fn guard(&mut self, op: Ptr<Operation>) {
+        if self.reports.guarded.contains(&op) {
+            let (yes, everyone) = (self.immediate(1, 1), self.immediate(32, u64::MAX));
+            let present = self.one(Instruction::Ballot, &[yes]);
+            let is_whole = self.one(Instruction::Setp(Test::Eq, Type::U32), &[present, everyone]);
+            self.check(is_whole, crate::simulator::PARTIAL_WARP.into(), &[]);
+        }
+    }
+
+    pub(super) fn print(&mut self, message: String, values: &[Value]) {
+        let ((mailbox, tag), site) = (self.mailbox(), self.site(message, values.len(), true));
+        let count = 1 + values.len();
+        let [wanted, last_start, word_size] =
+            [count, mailbox::QUEUE_CAPACITY - count, 8].map(|n| self.immediate(64, n as u64));
+        let start = self
+            .one(Instruction::AtomicAdd(displacement(mailbox::QUEUE_LENGTH)), &[mailbox, wanted]);
+        let fits = self.one(Instruction::Setp(Test::Le, Type::U64), &[start, last_start]);
+        let rest = self.unless(fits);
+        let offset = self.compute(Arithmetic::Mul, Type::U64, &[start, word_size]);
+        let [entry, tag] = [[mailbox, offset], [tag, site]]
+            .map(|terms| self.compute(Arithmetic::Add, Type::U64, &terms));
+        self.store_words(entry, mailbox::QUEUE, &[&[tag], values].concat());
+        self.emit.jump(rest, vec![]);
+        self.emit.at_end(rest);
+    }
+}

@@ -1,0 +1,207 @@
+//! A kernel in the `ptx` dialect, out of SSA form and in one sequence.
+
+use warpweft_core::{
+    error::Trace,
+    ir::{base::*, declare::OpExt, *},
+    passes::graph::{self, Dominators, Order},
+};
+
+use super::{Instruction, InstructionOp, Type};
+
+/// A position in [`Listing::registers`].
+pub type Register = u32;
+
+pub struct RegisterInfo {
+    pub bits: u32,
+    /// Its value, if it is really an immediate.
+    pub constant: Option<u64>,
+}
+
+/// One line of PTX. A target is a position in [`Listing::steps`].
+pub enum Step {
+    Run {
+        instruction: Instruction,
+        results: Box<[Register]>,
+        operands: Box<[Register]>,
+    },
+    /// Goes to `target` if the predicate has the given value, or always.
+    Branch {
+        condition: Option<(Register, bool)>,
+        target: usize,
+    },
+    Exit,
+}
+
+/// What a kernel needs besides its code.
+#[derive(Default)]
+pub struct Resources {
+    /// The size of each parameter, which is also its alignment.
+    pub parameters: Vec<u64>,
+    pub shared: Area,
+    pub local: Area,
+    pub tables: Vec<u8>,
+}
+
+/// Memory that a kernel's allocations are laid out in, one after the other.
+#[derive(Clone, Copy, Default)]
+pub struct Area {
+    pub size: u64,
+    pub align: u64,
+}
+
+impl Area {
+    /// Adds an allocation, and gives its offset.
+    pub fn claim(&mut self, extent: Extent) -> u64 {
+        let offset = self.size.checked_next_multiple_of(extent.align).unwrap_or(u64::MAX);
+        *self =
+            Self { size: offset.saturating_add(extent.size), align: self.align.max(extent.align) };
+        offset
+    }
+}
+
+impl Resources {
+    /// The offset of each parameter, and the size of them all.
+    pub fn parameter_layout(&self) -> (Vec<u64>, u64) {
+        let mut area = Area::default();
+        let offsets = self.parameters.iter().map(|&size| area.claim(Extent { size, align: size }));
+        (offsets.collect(), area.size)
+    }
+}
+
+/// What the printer prints, and the simulator runs.
+pub struct Listing {
+    pub name: String,
+    pub block_shape: [u32; 3],
+    pub resources: Resources,
+    pub registers: Vec<RegisterInfo>,
+    pub steps: Vec<Step>,
+    /// Where each step that the simulator can find fault with came from.
+    pub traces: HMap<usize, Trace>,
+}
+
+impl Listing {
+    pub fn new(ctx: &Context, kernel: KernelOp, resources: Resources) -> Self {
+        // A loop's blocks go before its exits, and a fault's after everything else.
+        let loops = Dominators::new(ctx, kernel).loops(ctx, kernel);
+        let order = Order::preferring(ctx, kernel, |block| {
+            let mut successors = graph::successors(ctx, block);
+            successors.sort_by_key(|next| std::cmp::Reverse(loops.block_loop_depth(next)));
+            successors
+        });
+        let listing = Self {
+            name: kernel.name(ctx).as_str().to_owned(),
+            block_shape: kernel.block_shape(ctx),
+            resources,
+            registers: Vec::new(),
+            steps: Vec::new(),
+            traces: HMap::new(),
+        };
+        let mut writer = Writer { ctx, order: &order, listing, registers: HMap::new() };
+        let mut starts = Vec::new();
+        for (position, block) in order.blocks.iter().enumerate() {
+            starts.push(writer.listing.steps.len());
+            block.iter(ctx).for_each(|op| writer.write(op, position + 1));
+        }
+        for step in &mut writer.listing.steps {
+            if let Step::Branch { target, .. } = step {
+                *target = starts[*target];
+            }
+        }
+        writer.listing
+    }
+}
+
+struct Writer<'a> {
+    ctx: &'a Context,
+    order: &'a Order,
+    listing: Listing,
+    registers: HMap<Value, Register>,
+}
+
+impl Writer<'_> {
+    fn fresh(&mut self, bits: u32, constant: Option<u64>) -> Register {
+        self.listing.registers.push(RegisterInfo { bits, constant });
+        self.listing.registers.len() as Register - 1
+    }
+
+    fn register(&mut self, value: Value) -> Register {
+        if let Some(&register) = self.registers.get(&value) {
+            return register;
+        }
+        let register =
+            self.fresh(Scalar::expect(self.ctx, value).bits(), constant_bits(self.ctx, value));
+        self.registers.insert(value, register);
+        register
+    }
+
+    fn registers(&mut self, values: Vec<Value>) -> Box<[Register]> {
+        values.into_iter().map(|value| self.register(value)).collect()
+    }
+
+    /// Until all blocks are placed, a target is a block's position in the order.
+    fn branch(&mut self, condition: Option<(Register, bool)>, block: Block, next: usize) {
+        let target = self.order.position(block).expect("a successor is reachable");
+        if target != next || condition.is_some() {
+            self.listing.steps.push(Step::Branch { condition, target });
+        }
+    }
+
+    fn copy(&mut self, target: Register, source: Register) {
+        let instruction =
+            Instruction::Mov(Type::untyped(self.listing.registers[source as usize].bits));
+        self.listing.steps.push(Step::Run {
+            instruction,
+            results: [target].into(),
+            operands: [source].into(),
+        });
+    }
+
+    /// Writes `op`, in the block before the one at position `next`.
+    fn write(&mut self, op: Ptr<Operation>, next: usize) {
+        let (ctx, object) = (self.ctx, Operation::get_op_dyn(op, self.ctx));
+        if let Some(run) = object.downcast_ref::<InstructionOp>() {
+            let instruction = run.instruction(ctx);
+            let is_arithmetic = matches!(
+                instruction,
+                Instruction::Compute(..)
+                    | Instruction::Cvt(..)
+                    | Instruction::Setp(..)
+                    | Instruction::Selp(_)
+            );
+            if !is_arithmetic {
+                self.listing
+                    .traces
+                    .insert(self.listing.steps.len(), Trace::of(ctx, op.deref(ctx).loc()));
+            }
+            let (results, operands) =
+                (self.registers(results(ctx, op)), self.registers(operands(ctx, op)));
+            self.listing.steps.push(Step::Run { instruction, results, operands });
+        } else if let Some(jump) = object.downcast_ref::<JumpOp>() {
+            let targets = self.registers(arguments(ctx, jump.target(ctx)));
+            let mut sources = self.registers(jump.operands(ctx));
+            // The copies happen at once, so one whose source is another's target goes by a temporary.
+            let overwritten: HSet<Register> = targets.iter().copied().collect();
+            for (source, target) in sources.iter_mut().zip(&targets) {
+                if source != target && overwritten.contains(source) {
+                    let saved = self.fresh(self.listing.registers[*source as usize].bits, None);
+                    self.copy(saved, std::mem::replace(source, saved));
+                }
+            }
+            for (&source, &target) in
+                sources.iter().zip(&targets).filter(|(source, target)| source != target)
+            {
+                self.copy(target, source);
+            }
+            self.branch(None, jump.target(ctx), next);
+        } else if let Some(branch) = object.downcast_ref::<BranchOp>() {
+            let condition = self.register(branch.condition(ctx));
+            let taken_on = self.order.position(branch.target(ctx, true)) != Some(next);
+            self.branch(Some((condition, taken_on)), branch.target(ctx, taken_on), next);
+            self.branch(None, branch.target(ctx, !taken_on), next);
+        } else if object.is::<ReturnOp>() {
+            self.listing.steps.push(Step::Exit);
+        } else {
+            assert!(object.is::<ConstantOp>(), "lowering left `{}` behind", object.get_opid());
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! The `ptx` dialect, and the two things that it becomes: a flat [`Listing`], and that as text.
+//!
+//! Each [`InstructionOp`] is one PTX instruction. Around them a kernel keeps `gpu.jump`, `gpu.branch`
+//! and `gpu.return`, which are `bra` and `exit`, and `gpu.constant`, which is an immediate.
+
+mod instruction;
+mod listing;
+mod op;
+mod text;
+
+pub use instruction::*;
+pub use listing::*;
+pub use op::InstructionOp;
+pub use text::{entry_name, print};

@@ -1,0 +1,110 @@
+//! The simulator's address spaces.
+//!
+//! A generic address is a region's number above [`OFFSET_BITS`] and an offset into it below. So every
+//! access is checked against the allocation that its pointer came from.
+
+use warpweft_core::ir::AddressSpace;
+
+const OFFSET_BITS: u32 = 40;
+const SHARED_REGION: u64 = 1;
+const LOCAL_REGION: u64 = 2;
+const TABLE_REGION: u64 = 3;
+const FIRST_ALLOCATION: u64 = 4;
+
+/// What shared and local memory hold before they are written: a NaN in every float type.
+pub const UNWRITTEN: u8 = 0xff;
+
+/// The address of the kernel's constant tables.
+pub const TABLES: u64 = TABLE_REGION << OFFSET_BITS;
+
+fn split(address: u64) -> (u64, usize) {
+    (address >> OFFSET_BITS, (address & ((1 << OFFSET_BITS) - 1)) as usize)
+}
+
+/// The generic form of an address in `space`.
+pub fn to_generic(space: AddressSpace, address: u64) -> u64 {
+    match space {
+        AddressSpace::Shared => address.wrapping_add(SHARED_REGION << OFFSET_BITS),
+        AddressSpace::Local => address.wrapping_add(LOCAL_REGION << OFFSET_BITS),
+        AddressSpace::Global | AddressSpace::Generic => address,
+    }
+}
+
+#[derive(Default)]
+pub struct GlobalMemory {
+    allocations: Vec<Vec<u8>>,
+    vacant: Vec<usize>,
+}
+
+impl GlobalMemory {
+    /// The address of `bytes` zeros, if the host has room for them.
+    pub fn allocate(&mut self, bytes: usize) -> Option<u64> {
+        let zeros = (bytes >> OFFSET_BITS == 0)
+            .then(|| bytemuck::allocation::try_zeroed_vec(bytes))?
+            .ok()?;
+        let position = self.vacant.pop().unwrap_or(self.allocations.len());
+        let address = (FIRST_ALLOCATION + position as u64).checked_mul(1 << OFFSET_BITS)?;
+        self.allocations.resize_with(self.allocations.len().max(position + 1), Vec::new);
+        self.allocations[position] = zeros;
+        Some(address)
+    }
+
+    pub fn free(&mut self, address: u64) {
+        let position = (split(address).0 - FIRST_ALLOCATION) as usize;
+        self.allocations[position] = Vec::new();
+        self.vacant.push(position);
+    }
+
+    pub fn bytes(&mut self, address: u64, len: usize) -> Option<&mut [u8]> {
+        let (region, offset) = split(address);
+        self.allocations
+            .get_mut(region.checked_sub(FIRST_ALLOCATION)? as usize)?
+            .get_mut(offset..offset + len)
+    }
+}
+
+/// All that a block's threads can reach.
+pub struct Memory<'a> {
+    pub global: &'a mut GlobalMemory,
+    pub tables: Vec<u8>,
+    pub shared: Vec<u8>,
+    /// Each thread's.
+    pub local: Vec<Vec<u8>>,
+}
+
+impl Memory<'_> {
+    /// The `len` bytes that `thread` finds at an address in `space`, which is a multiple of `align`.
+    #[inline]
+    pub fn bytes(
+        &mut self,
+        space: AddressSpace,
+        address: u64,
+        (len, align): (usize, u64),
+        thread: usize,
+    ) -> Result<&mut [u8], String> {
+        // A shared address has 32 bits, and wraps there.
+        let address =
+            if space == AddressSpace::Shared { u64::from(address as u32) } else { address };
+        let generic = to_generic(space, address);
+        let (region, offset) = split(generic);
+        let bytes = match (space, region) {
+            _ if address & (align - 1) != 0 => {
+                return Err(format!("the address {address:#x} is not aligned to {align} bytes"));
+            }
+            (AddressSpace::Shared | AddressSpace::Generic, SHARED_REGION) => {
+                self.shared.get_mut(offset..offset + len)
+            }
+            (AddressSpace::Local | AddressSpace::Generic, LOCAL_REGION) => {
+                self.local[thread].get_mut(offset..offset + len)
+            }
+            (AddressSpace::Global | AddressSpace::Generic, TABLE_REGION) => {
+                self.tables.get_mut(offset..offset + len)
+            }
+            (AddressSpace::Global | AddressSpace::Generic, _) => self.global.bytes(generic, len),
+            (AddressSpace::Shared | AddressSpace::Local, _) => None,
+        };
+        bytes.ok_or_else(|| {
+            format!("{len} bytes at the {space:?} address {address:#x} are outside any allocation")
+        })
+    }
+}

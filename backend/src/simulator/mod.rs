@@ -1,0 +1,159 @@
+//! Runs a [`Listing`](crate::ptx::Listing) on the CPU, so that tests need no GPU.
+//!
+//! Each instruction is interpreted for a warp at a time. Blocks run one after the other, and a
+//! block's warps take turns at its barriers. Runs are deterministic.
+
+mod arithmetic;
+mod block;
+mod fragments;
+mod memory;
+mod warp;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use self::memory::GlobalMemory;
+use crate::{
+    compile::Compiled,
+    executor::{Executor, Launcher, Properties},
+    host::{Error, Fault},
+    mailbox::{RECORD_TAG, RECORD_WORDS},
+};
+
+pub const PARTIAL_WARP: &str = "only some lanes of the warp reach this, which needs all 32";
+
+/// The cards that it can stand for, with the KiB of shared memory that a block may have on each.
+pub const CARDS: [(u32, u64); 7] =
+    [(80, 163), (86, 99), (87, 163), (89, 99), (90, 227), (100, 227), (120, 99)];
+
+struct State {
+    memory: GlobalMemory,
+    /// The first thing that a kernel did which the hardware leaves undefined.
+    misstep: Option<Fault>,
+}
+
+pub struct Simulator {
+    properties: Properties,
+    state: Arc<Mutex<State>>,
+    record: u64,
+}
+
+fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Simulator {
+    /// A simulator for a card of this compute capability, if it is among the [`CARDS`].
+    pub fn new(capability: u32) -> Option<Self> {
+        let (_, shared_kib) = CARDS.into_iter().find(|(card, _)| *card == capability)?;
+        let name = "simulator".to_owned();
+        let properties = Properties {
+            name,
+            capability,
+            shared_bytes_per_block: shared_kib << 10,
+            is_simulator: true,
+        };
+        let mut memory = GlobalMemory::default();
+        let record = memory.allocate(8 * RECORD_WORDS)?;
+        Some(Self {
+            properties,
+            state: Arc::new(Mutex::new(State { memory, misstep: None })),
+            record,
+        })
+    }
+
+    fn with_bytes<T>(&self, address: u64, len: usize, access: impl FnOnce(&mut [u8]) -> T) -> T {
+        access(
+            lock(&self.state)
+                .memory
+                .bytes(address, len)
+                .expect("the host stays inside its allocations"),
+        )
+    }
+}
+
+impl Executor for Simulator {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<u64, Error> {
+        lock(&self.state).memory.allocate(bytes).ok_or(Error::OutOfMemory { bytes: bytes as u128 })
+    }
+
+    fn free(&self, address: u64) {
+        lock(&self.state).memory.free(address);
+    }
+
+    fn zero(&self, address: u64, bytes: usize) -> Result<(), Error> {
+        // Pages that are only read stay unmapped, so a huge buffer costs what a kernel touches.
+        let clear = |page: &mut [u8]| page.iter().any(|&byte| byte != 0).then(|| page.fill(0));
+        self.with_bytes(address, bytes, |bytes| {
+            bytes.chunks_mut(4096).for_each(|page| _ = clear(page))
+        });
+        Ok(())
+    }
+
+    fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
+        self.with_bytes(address, bytes.len(), |target| target.copy_from_slice(bytes));
+        Ok(())
+    }
+
+    fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
+        self.with_bytes(address, bytes.len(), |source| bytes.copy_from_slice(source));
+        Ok(())
+    }
+
+    fn load(&self, kernel: &Arc<Compiled>) -> Result<Box<dyn Launcher>, Error> {
+        Ok(Box::new(Loaded {
+            kernel: kernel.clone(),
+            state: self.state.clone(),
+            record: self.record,
+        }))
+    }
+
+    fn synchronize(&self) -> Result<(), Error> {
+        lock(&self.state).misstep.take().map_or(Ok(()), |fault| Err(fault.into()))
+    }
+
+    fn record_address(&self) -> u64 {
+        self.record
+    }
+
+    fn has_record(&self) -> bool {
+        is_recorded(&mut lock(&self.state).memory, self.record)
+    }
+
+    fn take_record(&self) -> [u64; RECORD_WORDS] {
+        self.with_bytes(self.record, 8 * RECORD_WORDS, |bytes| {
+            let record = bytemuck::pod_read_unaligned(bytes);
+            bytes.fill(0);
+            record
+        })
+    }
+
+    fn cuda_stream(&self) -> Option<Arc<cudarc::driver::CudaStream>> {
+        None
+    }
+}
+
+fn is_recorded(memory: &mut GlobalMemory, record: u64) -> bool {
+    memory.bytes(record + 8 * RECORD_TAG as u64, 8).is_some_and(|tag| *tag != [0; 8])
+}
+
+struct Loaded {
+    kernel: Arc<Compiled>,
+    state: Arc<Mutex<State>>,
+    record: u64,
+}
+
+impl Launcher for Loaded {
+    fn launch(&self, blocks: [u32; 3], parameters: &mut [u8]) -> Result<(), Error> {
+        let state = &mut *lock(&self.state);
+        let outcome = block::run_grid(&self.kernel.listing, blocks, parameters, &mut state.memory);
+        // What the survivors of a fault do wrong only follows from it.
+        if !is_recorded(&mut state.memory, self.record) && state.misstep.is_none() {
+            state.misstep = outcome.err();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! Places in Rust source, and the error that points at them.
+
+use std::fmt;
+
+use pliron::{
+    context::Context,
+    location::{Location, Source},
+    uniqued_any,
+};
+
+/// A place in a Rust source file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct SourceLocation {
+    /// The file, as `file!()` would name it.
+    pub file: String,
+    /// The line, from 1.
+    pub line: u32,
+    /// The column, from 1.
+    pub column: u32,
+}
+
+impl fmt::Display for SourceLocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+/// A place, followed by the calls that led to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Trace(pub Vec<SourceLocation>);
+
+impl Trace {
+    /// Flattens an op's location.
+    pub fn of(ctx: &Context, location: &Location) -> Self {
+        let places = |inner: &Location| Self::of(ctx, inner).0;
+        Self(match location {
+            Location::SrcPos { src, pos } => vec![SourceLocation {
+                file: match src {
+                    Source::File(path) => uniqued_any::get(ctx, *path).display().to_string(),
+                    Source::InMemory => "<IR text>".to_owned(),
+                },
+                line: pos.line.unsigned_abs(),
+                column: pos.column.unsigned_abs(),
+            }],
+            Location::CallSite { callee, caller } => [places(callee), places(caller)].concat(),
+            Location::Named { child_loc, .. } => places(child_loc),
+            Location::Fused { locations, .. } => locations.first().map(places).unwrap_or_default(),
+            Location::Unknown => Vec::new(),
+        })
+    }
+}
+
+impl fmt::Display for Trace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut places = self.0.iter();
+        if let Some(first) = places.next() {
+            write!(f, "\n --> {first}")?;
+        }
+        places.try_for_each(|caller| write!(f, "\n  = called from {caller}"))
+    }
+}
+
+/// Why a kernel that rustc accepted cannot be compiled for a device.
+#[derive(Clone, Debug)]
+pub struct CompileError {
+    message: String,
+    trace: Trace,
+}
+
+impl CompileError {
+    /// An error about the code at `location`.
+    pub fn new(ctx: &Context, location: &Location, message: impl Into<String>) -> Self {
+        Self { message: message.into(), trace: Trace::of(ctx, location) }
+    }
+
+    /// Resolves the location of one of pliron's errors, so that it outlives `ctx`.
+    pub fn from_pliron(ctx: &Context, error: &pliron::result::Error) -> Self {
+        Self::new(ctx, &error.loc, error.err.to_string())
+    }
+
+    /// What is wrong.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Where it is wrong, followed by the calls that led there.
+    pub fn locations(&self) -> &[SourceLocation] {
+        &self.trace.0
+    }
+}
+
+impl fmt::Display for CompileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.message, self.trace)
+    }
+}
+
+impl std::error::Error for CompileError {}

@@ -1,0 +1,83 @@
+//! Rust's implicit conversions: autoref, dereferencing and unsizing.
+//!
+//! rustc has accepted the program, so these never decide whether two types agree. They only look at
+//! how many pointers lead to a value, and at whether it is a slice.
+
+use super::{Data, Kind, Lowering, Operand, Outcome, Ty, lowering::Term, memory};
+
+fn is_pointer(kind: &Kind) -> bool {
+    matches!(kind, Kind::Reference { .. })
+}
+
+impl Lowering<'_> {
+    /// `value` where a `ty` is expected.
+    pub(super) fn coerce(&mut self, value: Operand, ty: &Ty) -> Outcome<Operand> {
+        match (value.ty.kind(), ty.kind()) {
+            (Kind::Reference { .. }, Kind::Reference { target, .. })
+                if !matches!(target.innermost().kind(), Kind::Unknown) =>
+            {
+                self.adjust(&Term::Value(value), ty)
+            }
+            // The expected type reaches into a tuple or array expression.
+            (Kind::Tuple, Kind::Tuple) | (Kind::Array(..), Kind::Array(..))
+                if ty.contains(&is_pointer) && !ty.is_large() =>
+            {
+                let parts = memory::split(&mut self.emit, &value).into_iter().zip(ty.parts());
+                let parts = parts.map(|(part, (_, ty))| self.coerce(part, &ty));
+                let parts = parts.collect::<Outcome<Vec<_>>>()?;
+                Ok(match ty.element() {
+                    Some(element) => array_of(element, parts),
+                    None => Operand::tuple(parts),
+                })
+            }
+            _ => Ok(value),
+        }
+    }
+
+    /// `term` as the receiver of a method whose `self` is a `ty`.
+    pub(super) fn adjust(&mut self, term: &Term, ty: &Ty) -> Outcome<Operand> {
+        let Kind::Reference { target, mutable } = ty.kind() else {
+            let term = self.follow_to(term, ty.depth())?;
+            return self.read(&term);
+        };
+        let term = self.follow_to(term, target.depth())?;
+        let reference = self.borrow(&term, *mutable)?;
+        match (term.ty().kind(), target.kind()) {
+            (Kind::Array(element, len), Kind::Slice(_)) => {
+                let ty = Ty::reference(Ty::slice(element.clone()), *mutable);
+                Ok(Operand::of_leaves(&ty, [self.scalar(&reference)?, self.emit.index(*len)]))
+            }
+            _ => Ok(reference),
+        }
+    }
+}
+
+/// The array of `elements`. `fallback` is their type if there are none.
+pub(super) fn array_of(fallback: &Ty, elements: Vec<Operand>) -> Operand {
+    let element = elements.first().map_or(fallback, |first| &first.ty).clone();
+    let ty = Ty::array(element, elements.len() as u64);
+    Operand { ty, data: Data::Parts(elements.into_iter().map(|element| element.data).collect()) }
+}
+
+/// The type that values of types `a` and `b` both coerce to, as the arms of an `if` do.
+pub(super) fn common_type(a: &Ty, b: &Ty) -> Ty {
+    match (a.kind(), b.kind()) {
+        (Kind::Reference { target: x, mutable }, Kind::Reference { target: y, .. }) => {
+            let (mut x, mut y) = (x, y);
+            while x.depth() != y.depth() {
+                let deeper = if x.depth() > y.depth() { &mut x } else { &mut y };
+                *deeper = deeper.target().expect("the deeper type is a pointer");
+            }
+            let target = match (x.kind(), y.kind()) {
+                (Kind::Array(_, m), Kind::Array(_, n)) if m == n => x.clone(),
+                _ => x.element().map_or(x.clone(), |element| Ty::slice(element.clone())),
+            };
+            Ty::reference(target, *mutable)
+        }
+        (Kind::Tuple, Kind::Tuple) => {
+            Ty::tuple(a.fields().iter().zip(b.fields()).map(|(x, y)| common_type(&x.ty, &y.ty)))
+        }
+        (Kind::Array(x, len), Kind::Array(y, _)) => Ty::array(common_type(x, y), *len),
+        _ => a.clone(),
+    }
+}

@@ -1,0 +1,294 @@
+//! The types that device code can hold.
+
+use std::{
+    cmp::Ordering,
+    marker::PhantomData,
+    ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive},
+};
+
+use half::{bf16, f16};
+
+use super::{Kind, Ty};
+use crate::{ir::Scalar, messages::Words};
+
+/// Receives a host value, one scalar at a time.
+#[doc(hidden)]
+pub trait Sink {
+    /// A scalar's bits, or a slice's length before its elements.
+    fn word(&mut self, bits: u64);
+
+    /// A string.
+    fn text(&mut self, text: &str);
+
+    /// Stands in for the fields of a variant that is not the active one.
+    fn skip(&mut self, count: usize) {
+        (0..count).for_each(|_| self.word(0));
+    }
+}
+
+/// A type that device code can hold. Put `#[device]` on a struct or enum to make it one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be used in device code",
+    label = "not a device type",
+    note = "put `#[device]` on your own structs and enums",
+    note = "kernels have no heap, no `dyn`, no raw or function pointers, and no 128-bit integers",
+    note = "to pass a function, wrap it in a closure"
+)]
+pub trait DeviceType {
+    /// The number of scalars in a value, with references followed.
+    #[doc(hidden)]
+    const WORDS: usize;
+
+    #[doc(hidden)]
+    fn device_type() -> Ty;
+
+    /// Hands a constant or a kernel's argument to the device.
+    #[doc(hidden)]
+    fn to_words(&self, sink: &mut dyn Sink);
+
+    /// Takes back a value that the device wants formatted. The box allows for slices.
+    #[doc(hidden)]
+    fn from_words(words: &mut Words) -> Box<Self>;
+}
+
+/// Plain data, which a kernel can take by value: a [`DeviceType`] with no reference in it.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot take `{Self}` by value",
+    note = "it takes numbers, and arrays, tuples and `#[device]` structs and enums of them",
+    note = "a buffer is a parameter of its own, written `&[T]` or `&mut [T]`"
+)]
+pub trait Argument: DeviceType {}
+
+macro_rules! primitives {
+    ($($ty:ty: $scalar:ident, $signed:literal, $to_bits:expr, $from_bits:expr;)*) => {$(
+        impl DeviceType for $ty {
+            const WORDS: usize = 1;
+
+            fn device_type() -> Ty {
+                Ty::primitive(Scalar::$scalar, $signed)
+            }
+
+            fn to_words(&self, sink: &mut dyn Sink) {
+                let to_bits: fn(Self) -> u64 = $to_bits;
+                sink.word(to_bits(*self) & Scalar::$scalar.mask());
+            }
+
+            fn from_words(words: &mut Words) -> Box<Self> {
+                let from_bits: fn(u64) -> Self = $from_bits;
+                Box::new(from_bits(words.word()))
+            }
+        }
+
+        impl Argument for $ty {}
+    )*};
+}
+
+primitives! {
+    bool: I1, false, u64::from, |bits| bits != 0;
+    char: I32, false, u64::from, |bits| char::from_u32(bits as u32).unwrap_or_default();
+    u8: I8, false, u64::from, |bits| bits as _;
+    u16: I16, false, u64::from, |bits| bits as _;
+    u32: I32, false, u64::from, |bits| bits as _;
+    u64: I64, false, |x| x, |bits| bits;
+    usize: I64, false, |x| x as _, |bits| bits as _;
+    i8: I8, true, |x| x as _, |bits| bits as _;
+    i16: I16, true, |x| x as _, |bits| bits as _;
+    i32: I32, true, |x| x as _, |bits| bits as _;
+    i64: I64, true, |x| x as _, |bits| bits as _;
+    isize: I64, true, |x| x as _, |bits| bits as _;
+    f16: F16, false, |x| x.to_bits().into(), |bits| f16::from_bits(bits as _);
+    bf16: BF16, false, |x| x.to_bits().into(), |bits| bf16::from_bits(bits as _);
+    f32: F32, false, |x| x.to_bits().into(), |bits| f32::from_bits(bits as _);
+    f64: F64, false, f64::to_bits, f64::from_bits;
+}
+
+const _: () = assert!(usize::BITS == 64, "a kernel's `usize` has 64 bits, so the host's must too");
+
+/// Text can be passed around and shown, but not looked into: it stays on the host.
+impl DeviceType for &str {
+    const WORDS: usize = 1;
+
+    fn device_type() -> Ty {
+        Ty::record(Kind::Struct, [("text", u32::device_type())])
+    }
+
+    fn to_words(&self, sink: &mut dyn Sink) {
+        sink.text(self);
+    }
+
+    fn from_words(words: &mut Words) -> Box<Self> {
+        Box::new(words.text().to_owned().leak())
+    }
+}
+
+macro_rules! references {
+    ($($ty:ty, $mutable:literal;)*) => {$(
+        impl<T: DeviceType + ?Sized> DeviceType for $ty {
+            const WORDS: usize = T::WORDS;
+
+            fn device_type() -> Ty {
+                Ty::reference(T::device_type(), $mutable)
+            }
+
+            fn to_words(&self, sink: &mut dyn Sink) {
+                T::to_words(self, sink);
+            }
+
+            // The reference may be `'static`, so nothing short of a leak can back it.
+            fn from_words(words: &mut Words) -> Box<Self> {
+                Box::new(Box::leak(T::from_words(words)))
+            }
+        }
+    )*};
+}
+
+references!(&T, false; &mut T, true;);
+
+impl<T: DeviceType> DeviceType for [T] {
+    const WORDS: usize = 1;
+
+    fn device_type() -> Ty {
+        Ty::slice(T::device_type())
+    }
+
+    fn to_words(&self, sink: &mut dyn Sink) {
+        sink.word(self.len() as u64);
+        self.iter().for_each(|element| element.to_words(sink));
+    }
+
+    fn from_words(words: &mut Words) -> Box<Self> {
+        (0..words.word()).map(|_| *T::from_words(words)).collect()
+    }
+}
+
+impl<T: DeviceType, const N: usize> DeviceType for [T; N] {
+    const WORDS: usize = N * T::WORDS;
+
+    fn device_type() -> Ty {
+        Ty::array(T::device_type(), N as u64)
+    }
+
+    fn to_words(&self, sink: &mut dyn Sink) {
+        self.iter().for_each(|element| element.to_words(sink));
+    }
+
+    fn from_words(words: &mut Words) -> Box<Self> {
+        Box::new(std::array::from_fn(|_| *T::from_words(words)))
+    }
+}
+
+impl<T: Argument, const N: usize> Argument for [T; N] {}
+
+macro_rules! tuples {
+    ($(($($field:tt $ty:ident)*))*) => {$(
+        #[allow(unused_variables, reason = "the unit has no fields")]
+        impl<$($ty: DeviceType),*> DeviceType for ($($ty,)*) {
+            const WORDS: usize = 0 $(+ $ty::WORDS)*;
+
+            fn device_type() -> Ty {
+                Ty::tuple([$($ty::device_type()),*])
+            }
+
+            fn to_words(&self, sink: &mut dyn Sink) {
+                $(self.$field.to_words(sink);)*
+            }
+
+            fn from_words(words: &mut Words) -> Box<Self> {
+                Box::new(($(*$ty::from_words(words),)*))
+            }
+        }
+
+        impl<$($ty: Argument),*> Argument for ($($ty,)*) {}
+    )*};
+}
+
+tuples! {
+    () (0 A) (0 A 1 B) (0 A 1 B 2 C) (0 A 1 B 2 C 3 D) (0 A 1 B 2 C 3 D 4 E)
+    (0 A 1 B 2 C 3 D 4 E 5 F) (0 A 1 B 2 C 3 D 4 E 5 F 6 G) (0 A 1 B 2 C 3 D 4 E 5 F 6 G 7 H)
+    (0 A 1 B 2 C 3 D 4 E 5 F 6 G 7 H 8 I) (0 A 1 B 2 C 3 D 4 E 5 F 6 G 7 H 8 I 9 J)
+    (0 A 1 B 2 C 3 D 4 E 5 F 6 G 7 H 8 I 9 J 10 K)
+    (0 A 1 B 2 C 3 D 4 E 5 F 6 G 7 H 8 I 9 J 10 K 11 L)
+}
+
+impl<T: ?Sized> DeviceType for PhantomData<T> {
+    const WORDS: usize = 0;
+
+    fn device_type() -> Ty {
+        Ty::structure::<Self>(Vec::new())
+    }
+
+    fn to_words(&self, _: &mut dyn Sink) {}
+
+    fn from_words(_: &mut Words) -> Box<Self> {
+        Box::new(PhantomData)
+    }
+}
+
+impl<T: ?Sized> Argument for PhantomData<T> {}
+
+impl<T: DeviceType> DeviceType for RangeInclusive<T> {
+    const WORDS: usize = 2 * T::WORDS + 1;
+
+    fn device_type() -> Ty {
+        let bounds = ["start", "end"].map(|name| (name, T::device_type()));
+        Ty::record(Kind::Struct, bounds.into_iter().chain([("exhausted", bool::device_type())]))
+    }
+
+    // Not an `Argument`: without more bounds, the host cannot tell if one is exhausted.
+    fn to_words(&self, sink: &mut dyn Sink) {
+        (self.start(), self.end(), false).to_words(sink);
+    }
+
+    fn from_words(words: &mut Words) -> Box<Self> {
+        let (start, end, _) = *<(T, T, bool)>::from_words(words);
+        Box::new(start..=end)
+    }
+}
+
+/// Indexing tells an inclusive range by its field `exhausted`, so this has one too.
+impl<T: DeviceType> DeviceType for RangeToInclusive<T> {
+    const WORDS: usize = T::WORDS + 1;
+
+    fn device_type() -> Ty {
+        Ty::record(Kind::Struct, [("end", T::device_type()), ("exhausted", bool::device_type())])
+    }
+
+    fn to_words(&self, sink: &mut dyn Sink) {
+        (&self.end, false).to_words(sink);
+    }
+
+    fn from_words(words: &mut Words) -> Box<Self> {
+        Box::new(..=<(T, bool)>::from_words(words).0)
+    }
+}
+
+/// The body of [`DeviceType`] for a type whose values only ever exist on a device.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! device_only_items {
+    ($description:expr) => {
+        const WORDS: usize = 0;
+
+        fn device_type() -> $crate::front::Ty {
+            $description
+        }
+
+        fn to_words(&self, _: &mut dyn $crate::front::Sink) {
+            ::core::unreachable!("no constant has a value of this type")
+        }
+
+        fn from_words(_: &mut $crate::messages::Words) -> ::std::boxed::Box<Self> {
+            ::core::unreachable!("lowering refuses to send a value of this type")
+        }
+    };
+}
+
+warpweft_macros::describe_foreign_types! {
+    enum Option<T> { None, Some(T) }
+    enum Result<T, E> { Ok(T), Err(E) }
+    enum Ordering { Less, Equal, Greater }
+    struct Range<T> { start: T, end: T }
+    struct RangeFrom<T> { start: T }
+    struct RangeTo<T> { end: T }
+    struct RangeFull;
+}

@@ -1,0 +1,84 @@
+//! Lowers a `#[kernel]` function to a [`KernelOp`].
+
+use std::{cell::RefCell, rc::Rc};
+
+use pliron::location::Source;
+
+use super::{Body, Builder, Data, Function, Kind, Lowering, Operand, Ty, builder::position};
+use crate::{
+    error::CompileError,
+    ir::{base::*, *},
+    messages::Messages,
+};
+
+/// A kernel's ops, and what the host needs to show its messages.
+pub struct BuiltKernel {
+    /// The ops.
+    pub kernel: KernelOp,
+    /// The host's side of its `panic!`s and `println!`s.
+    pub messages: Messages,
+}
+
+/// The most scalars that a kernel can be given. The back end has a tighter limit, in bytes.
+const MAX_PARAMETERS: usize = 4096;
+
+/// Runs the builder calls of `function`, for blocks of `block_shape` threads.
+///
+/// The kernel has one parameter for each word that `DeviceType::to_words` gives for an argument, and
+/// a pointer and a length for each slice.
+pub fn build_kernel(
+    ctx: &mut Context,
+    function: Function,
+    block_shape: [u32; 3],
+) -> Result<BuiltKernel, CompileError> {
+    let Body::Calls(calls) = function.body else { unreachable!("a kernel has a body") };
+    let name = function.name.rsplit("::").next().unwrap_or_default();
+    let kernel = KernelOp::new(ctx, name, block_shape, vec![]);
+    let location =
+        position(Source::new_from_file(ctx, function.file.unwrap_or_default()), function.site);
+    kernel.get_operation().deref_mut(ctx).set_loc(location.clone());
+
+    let mut lowering = Lowering {
+        emit: Emitter::new(ctx, kernel),
+        entries: vec![Operand::unit().into()],
+        labels: Vec::new(),
+        live: true,
+        error: None,
+        messages: Messages::default(),
+    };
+    let mut arguments = Vec::new();
+    for ty in (0..function.inputs).map(|row| function.ty(row)) {
+        let Some(data) = parameter(&mut lowering.emit, &ty) else {
+            let message = format!("a kernel takes at most {MAX_PARAMETERS} numbers; use a buffer");
+            return Err(CompileError::new(ctx, &location, message));
+        };
+        arguments.push(lowering.keep(Operand { ty, data }));
+    }
+    let lowering = RefCell::new(lowering);
+    let body = (Rc::new(function), calls, Ty::unknown());
+    Builder::run(&lowering, body, (Location::Unknown, 0), &arguments);
+
+    let Lowering { mut emit, live, error, messages, .. } = lowering.into_inner();
+    if live {
+        emit.insert(ReturnOp::new);
+    }
+    error.map_or(Ok(BuiltKernel { kernel, messages }), Err)
+}
+
+/// Adds the parameters that carry a `ty`, unless there are too many.
+fn parameter(emit: &mut Emitter, ty: &Ty) -> Option<Data> {
+    let ir_type = match ty.kind() {
+        Kind::Primitive(primitive) => primitive.scalar.get(emit.ctx),
+        Kind::Reference { target, .. } if !target.is_slice() => {
+            AddressSpace::Global.pointer(emit.ctx)
+        }
+        Kind::Array(_, len) if *len > MAX_PARAMETERS as u64 => return None,
+        _ => {
+            let parts = ty.parts().into_iter().map(|(_, part)| parameter(emit, &part));
+            return parts.collect::<Option<_>>().map(Data::Parts);
+        }
+    };
+    let entry = emit.kernel().entry(emit.ctx);
+    let index = BasicBlock::push_argument(entry, emit.ctx, ir_type);
+    (index < MAX_PARAMETERS).then(|| Data::Leaf(entry.deref(emit.ctx).get_argument(index)))
+}

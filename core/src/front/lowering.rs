@@ -1,0 +1,270 @@
+//! The state of one kernel's construction, and the values that it passes around.
+
+use std::rc::Rc;
+
+use super::{Kind, Ty, control::Edge};
+use crate::{
+    error::CompileError,
+    ir::{base::*, *},
+    messages::Messages,
+};
+
+/// A result, or what is wrong with the code being lowered.
+pub type Outcome<T> = Result<T, String>;
+
+/// The IR values that make up a Rust value.
+#[derive(Clone)]
+pub enum Data {
+    /// A scalar, pointer or other single value.
+    Leaf(Value),
+    /// The fields or elements.
+    Parts(Rc<[Data]>),
+    /// An array, at an address whose contents do not change while the value is in use.
+    Memory(Value),
+    /// A field of a variant that is not the active one.
+    Undefined,
+}
+
+/// A Rust value.
+#[derive(Clone)]
+pub struct Operand {
+    /// Its type.
+    pub ty: Ty,
+    /// Its contents.
+    pub data: Data,
+}
+
+impl Operand {
+    /// A value that is held as one IR value.
+    pub fn leaf(ty: &Ty, value: Value) -> Self {
+        Self { ty: ty.clone(), data: Data::Leaf(value) }
+    }
+
+    /// A value of type `ty` whose parts are each one IR value.
+    pub fn of_leaves(ty: &Ty, values: impl IntoIterator<Item = Value>) -> Self {
+        Self { ty: ty.clone(), data: Data::Parts(values.into_iter().map(Data::Leaf).collect()) }
+    }
+
+    /// A tuple.
+    pub fn tuple(fields: Vec<Self>) -> Self {
+        let ty = Ty::tuple(fields.iter().map(|field| field.ty.clone()));
+        Self { ty, data: Data::Parts(fields.into_iter().map(|field| field.data).collect()) }
+    }
+
+    /// `()`.
+    pub fn unit() -> Self {
+        Self::tuple(Vec::new())
+    }
+
+    pub(super) fn bool(value: Value) -> Self {
+        Self::leaf(&Ty::primitive(Scalar::I1, false), value)
+    }
+}
+
+/// Where a Rust value is stored.
+#[derive(Clone)]
+pub struct Place {
+    /// The type of what is there.
+    pub ty: Ty,
+    /// The address.
+    pub ptr: Value,
+    /// The number of elements, if the type is a slice.
+    pub len: Option<Value>,
+    /// Whether it is part of a [`Data::Memory`], and so must be copied before it is changed.
+    pub(super) frozen: bool,
+}
+
+impl Place {
+    /// `&self` or `&mut self`.
+    pub fn reference(self, mutable: bool) -> Operand {
+        let (ty, ptr) = (Ty::reference(self.ty, mutable), self.ptr);
+        self.len.map_or_else(|| Operand::leaf(&ty, ptr), |len| Operand::of_leaves(&ty, [ptr, len]))
+    }
+}
+
+/// What an expression gave.
+#[derive(Clone)]
+pub(super) enum Term {
+    Value(Operand),
+    Place(Place),
+    /// A variable that has not been assigned yet, with its type if that was written.
+    Declared(Ty),
+}
+
+impl Term {
+    pub(super) fn ty(&self) -> &Ty {
+        match self {
+            Self::Value(Operand { ty, .. })
+            | Self::Place(Place { ty, .. })
+            | Self::Declared(ty) => ty,
+        }
+    }
+}
+
+/// What a [`Handle`](super::Handle) stands for.
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub term: Term,
+    /// In a pattern: the variant that matched, whose fields come next.
+    pub variant: Option<usize>,
+    /// In a pattern: whether bindings are references by default, and if so whether `&mut`.
+    pub by_reference: Option<bool>,
+}
+
+impl From<Term> for Entry {
+    fn from(term: Term) -> Self {
+        Self { term, variant: None, by_reference: None }
+    }
+}
+
+impl From<Operand> for Entry {
+    fn from(value: Operand) -> Self {
+        Term::Value(value).into()
+    }
+}
+
+impl From<Place> for Entry {
+    fn from(place: Place) -> Self {
+        Term::Place(place).into()
+    }
+}
+
+impl From<()> for Entry {
+    fn from((): ()) -> Self {
+        Operand::unit().into()
+    }
+}
+
+/// One kernel under construction. An intrinsic gets this to emit its ops.
+pub struct Lowering<'c> {
+    /// Where the ops go.
+    pub emit: Emitter<'c>,
+    pub(super) entries: Vec<Entry>,
+    pub(super) labels: Vec<Vec<Edge>>,
+    /// Whether the code being lowered can be reached. If not, builder calls do nothing.
+    pub(super) live: bool,
+    /// The first error, after which nothing is live again.
+    pub(super) error: Option<CompileError>,
+    pub(super) messages: Messages,
+}
+
+impl Lowering<'_> {
+    /// The IR value of an operand that is held as one.
+    pub fn scalar(&mut self, operand: &Operand) -> Outcome<Value> {
+        match (&operand.data, operand.ty.ir_type(self.emit.ctx)) {
+            (Data::Leaf(value), _) => Ok(*value),
+            (Data::Undefined, Some(ty)) => Ok(self.emit.undefined(ty)),
+            _ => Err("expected a number or a reference here".into()),
+        }
+    }
+
+    /// The IR value of each part of an array, tuple or struct of scalars.
+    pub fn scalars(&mut self, operand: &Operand) -> Outcome<Vec<Value>> {
+        super::memory::split(&mut self.emit, operand).iter().map(|part| self.scalar(part)).collect()
+    }
+
+    /// The fields or elements of `operand`.
+    pub fn parts(&mut self, operand: &Operand) -> Vec<Operand> {
+        super::memory::split(&mut self.emit, operand)
+    }
+
+    /// The bits of an operand that the library passes as a constant.
+    pub fn known(&mut self, operand: &Operand) -> Outcome<u64> {
+        let value = self.scalar(operand)?;
+        constant_bits(self.emit.ctx, value).ok_or_else(|| "expected a constant here".into())
+    }
+
+    /// `value` with each number in it replaced by what `map` makes of it.
+    pub fn map_scalars(
+        &mut self,
+        value: &Operand,
+        map: &mut dyn FnMut(&mut Emitter, Value) -> Value,
+    ) -> Outcome<Operand> {
+        let data = match value.ty.kind() {
+            Kind::Primitive(_) => {
+                let scalar = self.scalar(value)?;
+                Data::Leaf(map(&mut self.emit, scalar))
+            }
+            Kind::Array(..) | Kind::Tuple | Kind::Struct | Kind::Enum(_) => {
+                let parts = self.parts(value);
+                let parts = parts.iter().map(|part| Ok(self.map_scalars(part, map)?.data));
+                Data::Parts(parts.collect::<Outcome<_>>()?)
+            }
+            _ => return Err("threads can only exchange plain data, with no reference in it".into()),
+        };
+        Ok(Operand { ty: value.ty.clone(), data })
+    }
+
+    /// A new local variable.
+    pub fn variable(&mut self, ty: &Ty) -> Place {
+        let ptr = self.emit.allocate(AddressSpace::Local, ty.extent());
+        Place { ty: ty.clone(), ptr, len: None, frozen: false }
+    }
+
+    /// A new local variable that holds `value`.
+    pub fn spill(&mut self, value: &Operand) -> Place {
+        let place = self.variable(&value.ty);
+        super::memory::store(&mut self.emit, place.ptr, value);
+        place
+    }
+
+    /// The value that is in `place` now.
+    pub fn load(&mut self, place: &Place) -> Outcome<Operand> {
+        match place.ty.kind() {
+            Kind::Slice(_) => Err("a slice can only be used through a reference".into()),
+            Kind::Array(..) if place.frozen => {
+                Ok(Operand { ty: place.ty.clone(), data: Data::Memory(place.ptr) })
+            }
+            _ => Ok(super::memory::load(&mut self.emit, place.ptr, &place.ty)),
+        }
+    }
+
+    /// What a reference or `Shared` points to.
+    pub fn dereference(&mut self, pointer: &Operand) -> Outcome<Place> {
+        let ty = pointer.ty.target().ok_or("device code can only dereference a reference")?.clone();
+        let (ptr, len) = match ty.is_slice() {
+            true => self.scalars(pointer).map(|parts| (parts[0], Some(parts[1])))?,
+            false => (self.scalar(pointer)?, None),
+        };
+        Ok(Place { ty, ptr, len, frozen: false })
+    }
+
+    pub(super) fn read(&mut self, term: &Term) -> Outcome<Operand> {
+        match term {
+            Term::Value(value) => Ok(value.clone()),
+            Term::Place(place) => self.load(place),
+            // Only a closure that mentions the variable without using it gets here.
+            Term::Declared(_) => Ok(Operand::unit()),
+        }
+    }
+
+    /// `term` as a place, which is a temporary if it had none.
+    pub(super) fn locate(&mut self, term: &Term, mutable: bool) -> Outcome<Place> {
+        Ok(match term {
+            Term::Place(place) if !(mutable && place.frozen) => place.clone(),
+            Term::Value(Operand { ty, data: Data::Memory(ptr) }) if !mutable => {
+                Place { ty: ty.clone(), ptr: *ptr, len: None, frozen: true }
+            }
+            _ => {
+                let value = self.read(term)?;
+                self.spill(&value)
+            }
+        })
+    }
+
+    /// `&term` or `&mut term`.
+    pub(super) fn borrow(&mut self, term: &Term, mutable: bool) -> Outcome<Operand> {
+        Ok(self.locate(term, mutable)?.reference(mutable))
+    }
+
+    /// `*term`.
+    pub(super) fn follow(&mut self, term: &Term) -> Outcome<Term> {
+        let pointer = self.read(term)?;
+        self.dereference(&pointer).map(Term::Place)
+    }
+
+    /// Dereferences `term` until it is `depth` pointers away from its target.
+    pub(super) fn follow_to(&mut self, term: &Term, depth: usize) -> Outcome<Term> {
+        (depth..term.ty().depth()).try_fold(term.clone(), |term, _| self.follow(&term))
+    }
+}

@@ -1,0 +1,186 @@
+//! The calls that the macro writes for patterns.
+//!
+//! A test that fails goes to the label `otherwise`. Each call that looks inside a value first
+//! follows its references, and notes that bindings are then references by default.
+
+use super::{
+    Builder, Handle, Kind, Label, Lowering, Operator, Outcome, Site, Ty,
+    lowering::{Entry, Place, Term},
+    memory,
+};
+use crate::ir::*;
+
+impl Builder<'_, '_> {
+    /// A binding: `name`, or `mut name` if `mutable`.
+    pub fn bind(&self, site: Site, subject: Handle, mutable: bool) -> Handle {
+        self.step(site, |l| {
+            let Entry { term, by_reference, .. } = l.entries[subject.0].clone();
+            // `mut` resets the default mode, in the editions that allow it at all.
+            let value = match by_reference.filter(|_| !mutable) {
+                Some(mutable) => l.borrow(&term, mutable)?,
+                None => l.read(&term)?,
+            };
+            // An array needs an address to be indexed, and gets it once, here.
+            let needs_address = value.ty.contains(&|kind| matches!(kind, Kind::Array(..)))
+                && !matches!(value.data, super::Data::Memory(_));
+            Ok(if mutable || needs_address {
+                Term::Place(l.spill(&value))
+            } else {
+                Term::Value(value)
+            })
+        })
+    }
+
+    /// Tests that `subject` is the variant `name`, if it is an enum, and opens it.
+    pub fn variant(&self, site: Site, subject: Handle, name: &str, otherwise: Label) -> Handle {
+        self.step(site, |l| {
+            let entry = l.open(subject)?;
+            let variant = l.variant_position(entry.term.ty(), name)?;
+            if let Some(variant) = variant {
+                let tag = l.project(&entry.term, 0);
+                let tag = l.read(&tag).and_then(|tag| l.scalar(&tag))?;
+                let matches = l.emit.compare_with(Comparison::Eq, tag, variant as u64);
+                l.require(matches, otherwise);
+            }
+            Ok(Entry { variant, ..entry })
+        })
+    }
+
+    /// Tests that an array or slice has `len` elements, or more unless `exact`, and opens it.
+    pub fn sequence(
+        &self,
+        site: Site,
+        subject: Handle,
+        len: u64,
+        exact: bool,
+        otherwise: Label,
+    ) -> Handle {
+        self.step(site, |l| {
+            let entry = l.open(subject)?;
+            let place = l.locate(&entry.term, false)?;
+            let (wanted, actual) = (l.emit.index(len), l.length(&place)?);
+            let kind = if exact { Comparison::Eq } else { Comparison::ULe };
+            let matches = l.emit.compare(kind, wanted, actual);
+            l.require(matches, otherwise);
+            Ok(Entry { term: Term::Place(place), ..entry })
+        })
+    }
+
+    /// The field `name` of an opened struct or variant.
+    pub fn member(&self, site: Site, subject: Handle, name: &str) -> Handle {
+        self.step(site, |l| {
+            let entry = l.entries[subject.0].clone();
+            let position = l.field_position(entry.term.ty(), entry.variant, name)?;
+            Ok(Entry { term: l.project(&entry.term, position), variant: None, ..entry })
+        })
+    }
+
+    /// A field or element by its position, which counts from the end if it is negative.
+    pub fn nth(&self, site: Site, subject: Handle, position: i64) -> Handle {
+        self.step(site, |l| {
+            let entry = l.open(subject)?;
+            let term = if entry.term.ty().element().is_some() {
+                let place = l.locate(&entry.term, false)?;
+                let origin = if position < 0 { l.length(&place)? } else { l.emit.index(0) };
+                let index = l.emit.binary_with(Binary::Add, origin, position as u64);
+                Term::Place(l.element(&place, index)?)
+            } else {
+                let fields = l.field_positions(entry.term.ty(), entry.variant);
+                let origin = if position < 0 { fields.end } else { fields.start };
+                l.project(&entry.term, origin.wrapping_add_signed(position as isize))
+            };
+            Ok(Entry { term, variant: None, ..entry })
+        })
+    }
+
+    /// The elements of an opened sequence without the first `front` and the last `back`.
+    pub fn rest(&self, site: Site, subject: Handle, front: u64, back: u64) -> Handle {
+        self.step(site, |l| {
+            let entry = l.entries[subject.0].clone();
+            let whole = l.locate(&entry.term, false)?;
+            let (start, len) = (l.emit.index(front), l.length(&whole)?);
+            let end = l.emit.binary_with(Binary::Sub, len, back);
+            let mut rest = l.subslice(&whole, start, end)?;
+            if let Kind::Array(element, len) = whole.ty.kind() {
+                rest =
+                    Place { ty: Ty::array(element.clone(), len - front - back), len: None, ..rest };
+            }
+            Ok(Entry { term: Term::Place(rest), ..entry })
+        })
+    }
+
+    /// An integer, `bool` or `char` literal in a pattern, which has the type of `subject`.
+    pub fn integer_like(&self, site: Site, subject: Handle, bits: u64) -> Handle {
+        self.float_like(site, subject, bits as u32, bits)
+    }
+
+    /// The same for a float, as rustc rounds its literal to each type.
+    pub fn float_like(&self, site: Site, subject: Handle, single: u32, double: u64) -> Handle {
+        self.step(site, |l| {
+            let ty = l.term(subject).ty().innermost().clone();
+            let bits = if ty.extent().size == 4 { single.into() } else { double };
+            l.constant(&ty, |sink| sink.word(bits))
+        })
+    }
+
+    /// Tests `subject` against a literal or constant, or against one bound of a range.
+    pub fn test(
+        &self,
+        site: Site,
+        subject: Handle,
+        operator: Operator,
+        other: Handle,
+        otherwise: Label,
+    ) {
+        self.attempt(site, |l| {
+            let (subject, other) = (l.term(subject), l.term(other));
+            l.test(&subject, operator, &other, otherwise)
+        });
+    }
+}
+
+impl Lowering<'_> {
+    /// Follows the references in front of what a pattern looks into.
+    fn open(&mut self, subject: Handle) -> Outcome<Entry> {
+        let mut entry = self.entries[subject.0].clone();
+        while let Kind::Reference { mutable, .. } = entry.term.ty().kind() {
+            entry.by_reference = Some(*mutable && entry.by_reference.unwrap_or(true));
+            entry.term = self.follow(&entry.term)?;
+        }
+        Ok(entry)
+    }
+
+    /// Compares part by part. An enum's tag comes first, and ends the test if it differs.
+    fn test(
+        &mut self,
+        subject: &Term,
+        operator: Operator,
+        constant: &Term,
+        otherwise: Label,
+    ) -> Outcome<()> {
+        if !self.live {
+            return Ok(());
+        }
+        let (subject, constant) = (self.follow_to(subject, 0)?, self.follow_to(constant, 0)?);
+        let (subject, constant) = (self.read(&subject)?, self.read(&constant)?);
+        if subject.ty.as_primitive().is_some() {
+            let holds = self.operate(operator, &subject, &constant)?;
+            let holds = self.scalar(&holds)?;
+            self.require(holds, otherwise);
+            return Ok(());
+        }
+        let [parts, wanted] =
+            [&subject, &constant].map(|value| memory::split(&mut self.emit, value));
+        let mut positions = Vec::from_iter(0..parts.len());
+        if let Kind::Enum(variants) = constant.ty.kind() {
+            let tag = self.scalar(&wanted[0])?;
+            let tag = constant_bits(self.emit.ctx, tag).ok_or("this pattern is not a constant")?;
+            positions.retain(|at| *at == 0 || variants[tag as usize].fields.contains(at));
+        }
+        for at in positions {
+            let [part, wanted] = [&parts, &wanted].map(|side| Term::Value(side[at].clone()));
+            self.test(&part, operator, &wanted, otherwise)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! The calls that the macro writes for places: fields, elements, sub-slices and references.
+
+use super::{
+    Builder, Data, Handle, Kind, Lowering, Operand, Outcome, Site, Ty,
+    lowering::{Place, Term},
+};
+use crate::ir::{base::*, *};
+
+impl Builder<'_, '_> {
+    /// `base.name`.
+    pub fn field(&self, site: Site, base: Handle, name: &str) -> Handle {
+        self.step(site, |l| {
+            let base = l.follow_to(&l.term(base), 0)?;
+            let position = l.field_position(base.ty(), None, name)?;
+            Ok(l.project(&base, position))
+        })
+    }
+
+    /// `base` with its pointers followed, which Rust does before it evaluates an index.
+    pub fn indexed(&self, site: Site, base: Handle) -> Handle {
+        self.step(site, |l| l.follow_to(&l.term(base), 0))
+    }
+
+    /// `base[index]`, for a number or a range.
+    pub fn index(&self, site: Site, base: Handle, index: Handle) -> Handle {
+        self.step(site, |l| {
+            let (base, index) = (l.locate(&l.term(base), false)?, l.value(index)?);
+            let len = l.length(&base)?;
+            if index.ty.as_primitive().is_none() {
+                let (start, end) = l.checked_range(&index, len)?;
+                return l.subslice(&base, start, end);
+            }
+            let index = l.scalar(&index)?;
+            let inside = l.emit.compare(Comparison::ULt, index, len);
+            let message = "index out of bounds: the len is {} but the index is {}";
+            l.emit.check(inside, message, &[len, index]);
+            l.element(&base, index)
+        })
+    }
+
+    /// `*pointer`.
+    pub fn dereference(&self, site: Site, pointer: Handle) -> Handle {
+        self.step(site, |l| l.follow(&l.term(pointer)))
+    }
+
+    /// `&place` or `&mut place`.
+    pub fn borrow(&self, site: Site, place: Handle, mutable: bool) -> Handle {
+        self.step(site, |l| l.borrow(&l.term(place), mutable))
+    }
+}
+
+impl Lowering<'_> {
+    /// The position of `ty`'s variant `name`, if it is an enum.
+    pub(super) fn variant_position(&self, ty: &Ty, name: &str) -> Outcome<Option<usize>> {
+        match (ty.kind(), ty.variant(name)) {
+            (_, Some((position, _))) => Ok(Some(position)),
+            (Kind::Struct, None) => Ok(None),
+            _ => Err(format!(
+                "`{name}` is not a variant's own name; device code needs variants unrenamed, and \
+                 constants in capitals"
+            )),
+        }
+    }
+
+    /// The positions in `ty` of the fields of `variant`, or of all of them.
+    pub(super) fn field_positions(
+        &self,
+        ty: &Ty,
+        variant: Option<usize>,
+    ) -> std::ops::Range<usize> {
+        match (ty.kind(), variant) {
+            (Kind::Enum(variants), Some(variant)) => variants[variant].fields.clone(),
+            _ => 0..ty.fields().len(),
+        }
+    }
+
+    pub(super) fn field_position(
+        &self,
+        ty: &Ty,
+        variant: Option<usize>,
+        name: &str,
+    ) -> Outcome<usize> {
+        let mut positions = self.field_positions(ty, variant);
+        match ty.kind() {
+            Kind::Tuple => name.parse().ok(),
+            _ => positions.find(|&position| ty.fields()[position].name == name),
+        }
+        .ok_or_else(|| format!("device code cannot reach the field `{name}` of this type"))
+    }
+
+    /// The field of `base` at `position`.
+    pub(super) fn project(&mut self, base: &Term, position: usize) -> Term {
+        let field = &base.ty().fields()[position];
+        let ty = field.ty.clone();
+        match base {
+            Term::Place(place) => Term::Place(Place {
+                ty,
+                ptr: self.emit.offset_by(place.ptr, field.offset),
+                ..*place
+            }),
+            Term::Value(Operand { data: Data::Parts(parts), .. }) => {
+                Term::Value(Operand { ty, data: parts[position].clone() })
+            }
+            Term::Value(_) | Term::Declared(_) => {
+                Term::Value(Operand { ty, data: Data::Undefined })
+            }
+        }
+    }
+
+    /// The number of elements in an array or slice.
+    pub fn length(&mut self, place: &Place) -> Outcome<Value> {
+        match (place.ty.kind(), place.len) {
+            (Kind::Array(_, len), _) => Ok(self.emit.index(*len)),
+            (_, len) => len.ok_or_else(|| "expected an array or a slice here".into()),
+        }
+    }
+
+    /// The element of `base` at `index`, which is in bounds.
+    pub fn element(&mut self, base: &Place, index: Value) -> Outcome<Place> {
+        let ty = base.ty.element().ok_or("expected an array or a slice here")?.clone();
+        let ptr = self.emit.element(base.ptr, index, ty.extent().size);
+        Ok(Place { ty, ptr, len: None, frozen: base.frozen })
+    }
+
+    /// The elements of `base` in `start..end`, which is in bounds.
+    pub fn subslice(&mut self, base: &Place, start: Value, end: Value) -> Outcome<Place> {
+        let first = self.element(base, start)?;
+        let len = Some(self.emit.binary(Binary::Sub, end, start));
+        Ok(Place { ty: Ty::slice(first.ty), len, ..first })
+    }
+
+    /// The start and end of `range` in a slice of `len` elements, checked as Rust checks them.
+    fn checked_range(&mut self, range: &Operand, len: Value) -> Outcome<(Value, Value)> {
+        let (ty, parts) = (&range.ty, self.scalars(range)?);
+        let bound =
+            |name| ty.fields().iter().position(|field| field.name == name).map(|at| parts[at]);
+        if !matches!(ty.kind(), Kind::Struct) {
+            return Err("device code can only index by a number or a range".into());
+        }
+        let start = bound("start").unwrap_or_else(|| self.emit.index(0));
+        let starts_inside = self.emit.compare(Comparison::ULe, start, len);
+        let late_start = "range start index {} out of range for slice of length {}";
+        let Some(end) = bound("end") else {
+            self.emit.check(starts_inside, late_start, &[start, len]);
+            return Ok((start, len));
+        };
+        let is_inclusive = bound("exhausted").is_some();
+        let kind = if is_inclusive { Comparison::ULt } else { Comparison::ULe };
+        let ends_inside = self.emit.compare(kind, end, len);
+        let late_end = "range end index {} out of range for slice of length {}";
+        self.emit.check(ends_inside, late_end, &[end, len]);
+        let end = self.emit.binary_with(Binary::Add, end, is_inclusive.into());
+        let start = bound("exhausted").map_or(start, |spent| self.emit.select(spent, end, start));
+        let ordered = self.emit.compare(Comparison::ULe, start, end);
+        self.emit.check(ordered, "slice index starts at {} but ends at {}", &[start, end]);
+        Ok((start, end))
+    }
+}

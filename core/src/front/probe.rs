@@ -1,0 +1,404 @@
+//! How a twin gets types out of rustc.
+//!
+//! Nothing that takes a [`Probe`] ever runs: a shadow is dead code, there to be type-checked. What
+//! it infers stays in the type parameters of the [`Slot`]s, which the functions in [`row`] read.
+
+use std::marker::PhantomData;
+
+use super::{DeviceType, Function, Row, Ty};
+use crate::messages::Words;
+
+/// Carries one inferred type from a shadow to its table.
+pub struct Slot<T: ?Sized>(PhantomData<fn(&T) -> &T>);
+
+impl<T: ?Sized> Copy for Slot<T> {}
+
+impl<T: ?Sized> Clone for Slot<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+/// A slot whose type is still to be inferred.
+pub fn slot<T: ?Sized>() -> Slot<T> {
+    Slot(PhantomData)
+}
+
+/// The slot for a parameter whose type has no name.
+pub fn slot_of<T>(_: &T) -> Slot<T> {
+    slot()
+}
+
+/// A value of any type, for code that never runs.
+pub fn any<T>() -> T {
+    unreachable!("a shadow is never run")
+}
+
+impl<T> Slot<T> {
+    /// A value of the slot's type.
+    pub fn value(self) -> T {
+        any()
+    }
+}
+
+/// Makes a closure that captures nothing but slots, from its type alone.
+fn conjure<F: Copy>() -> F {
+    const { assert!(size_of::<F>() == 0) };
+    // SAFETY: `F` has no bytes. The macro only passes closures, whose captures are slots, and a
+    // slot has no invariant.
+    unsafe { std::mem::zeroed() }
+}
+
+/// The type of the closure inside a twin.
+#[diagnostic::on_unimplemented(
+    message = "this function cannot be called from device code",
+    label = "it has no device version",
+    note = "put `#[device]` on it, or compute its result on the host and pass that to the kernel"
+)]
+pub trait DeviceFn {
+    /// Runs the closure.
+    fn function() -> Function;
+}
+
+#[diagnostic::do_not_recommend]
+impl<F: Fn() -> Function + Copy> DeviceFn for F {
+    fn function() -> Function {
+        conjure::<F>()()
+    }
+}
+
+/// What a twin returns: its function returns `R`, and `F` describes it.
+pub struct Call<R, F, Link = Same>(PhantomData<(Slot<R>, F, Link)>);
+
+impl<R, F, Link> Call<R, F, Link> {
+    /// A twin's result, before its closure is written.
+    pub fn pending() -> Self {
+        Self(PhantomData)
+    }
+
+    /// The slot for `R`.
+    pub fn output(&self) -> Slot<R> {
+        slot()
+    }
+
+    /// Names `F`.
+    pub fn define(self, _: F) -> Self
+    where
+        F: Fn() -> Function + Copy,
+    {
+        self
+    }
+}
+
+/// A twin returns the type that its function does.
+pub struct Same;
+/// Both return `impl Trait`, and so differ.
+pub struct Opaque;
+
+/// How a twin's return type relates to its function's.
+pub trait Links<Real, Twin> {}
+impl<R> Links<R, R> for Same {}
+impl<Real, Twin> Links<Real, Twin> for Opaque {}
+
+/// Gives a name to `!`.
+pub trait Returns {
+    /// The return type.
+    type Output;
+}
+
+impl<R> Returns for fn() -> R {
+    type Output = R;
+}
+
+/// The type `!`.
+pub type Never = <fn() -> ! as Returns>::Output;
+
+/// A call's result. Returning `R` itself would steer the inference of its coercions.
+pub struct Returned<R>(PhantomData<R>);
+
+impl<R> Returned<R> {
+    /// The result.
+    pub fn get(self) -> R {
+        any()
+    }
+}
+
+/// What `base[index]` accepts as a base: the types that lowering can index itself.
+#[diagnostic::on_unimplemented(
+    message = "device code cannot index `{Self}`",
+    note = "arrays, slices and shared memory can be indexed; give other types a method"
+)]
+pub trait Indexable {}
+impl<T> Indexable for [T] {}
+impl<T, const N: usize> Indexable for [T; N] {}
+impl<T: Indexable + ?Sized> Indexable for &T {}
+impl<T: Indexable + ?Sized> Indexable for &mut T {}
+
+/// What `?` applies to.
+pub trait Try {
+    /// What it gives when it goes on.
+    type Output;
+    /// What it has when it returns.
+    type Residual;
+}
+
+impl<T> Try for Option<T> {
+    type Output = T;
+    type Residual = Option<()>;
+}
+
+impl<T, E> Try for Result<T, E> {
+    type Output = T;
+    type Residual = Result<(), E>;
+}
+
+/// Records types in a shadow. Everything in one goes through it, so that when the gate makes it
+/// rustc's error type, the shadow's errors go quiet.
+#[derive(Clone, Copy)]
+pub struct Probe;
+
+#[allow(missing_docs, reason = "each returns what the probed code would, and fills its slot")]
+impl Probe {
+    pub fn open(self) -> Self {
+        self
+    }
+
+    pub fn id<T>(self, value: T) -> T {
+        value
+    }
+
+    pub fn tap<T>(self, _: Slot<T>, value: T) -> T {
+        value
+    }
+
+    /// Taps a place without moving from it.
+    pub fn place<'a, T: ?Sized>(self, _: Slot<T>, _: &T) -> &'a mut T {
+        any()
+    }
+
+    pub fn receiver<T: ?Sized>(self, _: &T) -> Receiver<T> {
+        any()
+    }
+
+    pub fn indexed<'a, T: Indexable + ?Sized>(self, _: &T) -> &'a mut T {
+        any()
+    }
+
+    pub fn call<R, F, Link>(self, _: Slot<F>, _: Call<R, F, Link>) -> Returned<R> {
+        any()
+    }
+
+    pub fn constant<T, F: Fn() -> T>(self, _: Slot<F>, _: F) -> T {
+        any()
+    }
+
+    pub fn formatter<F: Fn(&mut Words) -> String>(self, _: Slot<F>, _: F) {}
+
+    /// Ties a shadow's result to the `impl Trait` that its twin returns.
+    pub fn returns<R>(self, _: Slot<R>, _: impl FnOnce() -> R) {}
+
+    /// The operand of `?`, as what it goes on with or what it returns.
+    pub fn branch<T: Try, R: Try<Residual = T::Residual>>(
+        self,
+        _: Slot<R>,
+        _: T,
+    ) -> Result<T::Output, R> {
+        any()
+    }
+}
+
+macro_rules! arities {
+    ($($link:ident $missing:ident ($($arg:ident)*))*) => {$(
+        /// Gives a function the generic arguments that its twin infers.
+        #[allow(clippy::type_complexity)]
+        pub fn $link<$($arg,)* R, S, F, L: Links<R, S>>(
+            _: unsafe fn($($arg),*) -> R,
+            _: unsafe fn($($arg),*) -> Call<S, F, L>,
+        ) {
+        }
+
+        /// Stands in for the enum that a function with a twin has beside it.
+        pub enum $missing {}
+
+        impl $missing {
+            /// Reports the missing twin, since `()` is not a [`DeviceFn`].
+            #[allow(clippy::too_many_arguments)]
+            pub fn twin<$($arg,)* R>($(_: $arg),*) -> Call<R, ()> {
+                any()
+            }
+        }
+    )*};
+}
+
+arities! {
+    link0 Missing0 () link1 Missing1 (A) link2 Missing2 (A B) link3 Missing3 (A B C)
+    link4 Missing4 (A B C D) link5 Missing5 (A B C D E) link6 Missing6 (A B C D E G)
+    link7 Missing7 (A B C D E G H) link8 Missing8 (A B C D E G H I)
+    link9 Missing9 (A B C D E G H I J) link10 Missing10 (A B C D E G H I J K)
+    link11 Missing11 (A B C D E G H I J K M) link12 Missing12 (A B C D E G H I J K M N)
+    link13 Missing13 (A B C D E G H I J K M N O) link14 Missing14 (A B C D E G H I J K M N O P)
+    link15 Missing15 (A B C D E G H I J K M N O P Q)
+    link16 Missing16 (A B C D E G H I J K M N O P Q T)
+}
+
+/// Keeps a mistake from being reported twice, in the function and in its shadow.
+///
+/// The *checker* is an `async` copy of the body, whose future holds [`NOT_SEND`](gate::NOT_SEND). If
+/// the body is broken, the future has rustc's error type instead, which passes for `Send`. That
+/// selects [`Broken`](gate::Broken), whose probe cannot be inferred, and rustc says nothing more
+/// about code that depends on it. The checker's own errors equal the function's, and are dropped.
+pub mod gate {
+    use super::{PhantomData, Probe, any};
+
+    /// Keeps a healthy checker's future from being `Send`.
+    pub const NOT_SEND: PhantomData<*const ()> = PhantomData;
+
+    /// A checker's future.
+    pub struct Watch<T>(pub T);
+
+    /// Applies when the checker has an error.
+    pub trait Broken {
+        /// A probe that swallows errors.
+        fn verdict<Unknown>(&self) -> Unknown {
+            any()
+        }
+    }
+
+    impl<T: Send> Broken for Watch<T> {}
+
+    /// Applies otherwise.
+    pub trait Healthy {
+        /// The real probe.
+        fn verdict(&self) -> Probe {
+            Probe
+        }
+    }
+
+    impl<T> Healthy for &Watch<T> {}
+}
+
+/// Tells whether `a += b` is Rust's built-in one, which evaluates `b` first. Method lookup picks
+/// between the two traits in the user's own function, where a type parameter is never primitive.
+pub mod order {
+    use super::{Row, Slot};
+
+    /// The types of a compound assignment's operands.
+    pub struct Operands<A, B>(pub Slot<A>, pub Slot<B>);
+
+    /// A type that the compiler does arithmetic on itself.
+    pub trait Native {}
+
+    macro_rules! native {
+        ($($ty:ty)*) => {$(impl Native for $ty {})*};
+    }
+
+    native!(bool u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
+
+    /// Applies to two primitives.
+    pub trait Builtin {
+        /// The answer.
+        fn order(&self) -> Row {
+            Row::Builtin(true)
+        }
+    }
+
+    impl<A: Native, B: Native> Builtin for Operands<A, B> {}
+
+    /// Applies otherwise.
+    pub trait Overloaded {
+        /// The answer.
+        fn order(&self) -> Row {
+            Row::Builtin(false)
+        }
+    }
+
+    impl<A, B> Overloaded for &Operands<A, B> {}
+}
+
+/// The [`Function`] of a twin's call, which is type-checked but not made.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! function_of {
+    ($call:expr) => {{
+        let slot = $crate::front::probe::slot();
+        if false {
+            $crate::front::probe::Probe.call(slot, $call);
+        }
+        $crate::front::probe::function(slot)
+    }};
+}
+
+/// What builds the function whose twin filled this slot.
+pub fn function<F: DeviceFn>(_: Slot<F>) -> fn() -> Function {
+    F::function
+}
+
+/// Turns slots into the rows of a table.
+pub mod row {
+    use super::{DeviceFn, DeviceType, Row, Slot, Ty, Words, conjure};
+
+    /// A type.
+    pub fn ty<T: DeviceType>(_: Slot<T>) -> Row {
+        Row::Type(T::device_type)
+    }
+
+    /// A type that involves a closure's, or `!`.
+    pub const UNKNOWN: Row = Row::Type(Ty::unknown);
+
+    /// A constant.
+    pub fn constant<T: DeviceType, F: Fn() -> T + Copy>(_: Slot<F>) -> Row {
+        Row::Constant(T::device_type, |sink| conjure::<F>()().to_words(sink))
+    }
+
+    /// A method or associated function.
+    pub fn callee<F: DeviceFn>(_: Slot<F>) -> Row {
+        Row::Callee(F::function)
+    }
+
+    /// A free function, beside the one that the host would call.
+    pub fn named<F: DeviceFn, Real>(_: Slot<F>, _: Slot<Real>) -> Row {
+        Row::Named(F::function, std::any::type_name::<Real>())
+    }
+
+    /// The host's part of a `panic!` or `println!`.
+    pub fn formatter<F: Fn(&mut Words) -> String + Copy>(_: Slot<F>) -> Row {
+        Row::Formatter(|words| conjure::<F>()(words))
+    }
+}
+
+/// `[element; N]`, for an element of any type.
+pub fn repeated<T, const N: usize>(_: T, _: [(); N]) -> [T; N] {
+    any()
+}
+
+/// The receiver of a method with the name of one of a number's own. The library's twins are found on
+/// this first, so they win over those of a user's trait, as the number's own methods do.
+pub struct Receiver<T: ?Sized>(PhantomData<T>);
+
+impl<T: ?Sized> std::ops::Deref for Receiver<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        any()
+    }
+}
+
+impl<T: ?Sized> std::ops::DerefMut for Receiver<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        any()
+    }
+}
+
+/// One argument of a message, back on the host.
+pub fn received<T: DeviceType>(_: Slot<T>, words: &mut Words) -> T {
+    *T::from_words(words)
+}
+
+/// Implemented for each device type, which conflicts with this blanket if the type has `Drop`.
+pub trait DeviceTypesCannotImplementDrop {}
+#[allow(drop_bounds, reason = "only an explicit `Drop` is in question")]
+impl<T: Drop> DeviceTypesCannotImplementDrop for T {}
+
+/// The same for `Deref`, whose calls are implicit.
+pub trait DeviceTypesCannotImplementDeref {}
+impl<T: std::ops::Deref> DeviceTypesCannotImplementDeref for T {}

@@ -1,0 +1,76 @@
+//! What a twin yields: a function's builder calls, and the table whose rows they name.
+
+use std::rc::Rc;
+
+use super::{Builder, Handle, Lowering, Operand, Outcome, Sink, Site, Ty};
+use crate::messages::Formatter;
+
+/// One fact that rustc inferred about a function's body.
+#[derive(Clone, Copy)]
+pub enum Row {
+    /// A type.
+    Type(fn() -> Ty),
+    /// A constant's type and value.
+    Constant(fn() -> Ty, fn(&mut dyn Sink)),
+    /// The twin of a function, method or operator.
+    Callee(fn() -> Function),
+    /// The same for a free function, with the name of the one that the host would call.
+    Named(fn() -> Function, &'static str),
+    /// The host code that formats a message.
+    Formatter(Formatter),
+    /// Whether both operands of a compound assignment are primitives in the source.
+    Builtin(bool),
+}
+
+/// A function's builder calls. They take its parameters.
+pub type Calls = fn(&Builder, &[Handle]) -> Handle;
+
+/// How a function's ops are constructed.
+#[derive(Clone, Copy)]
+pub enum Body {
+    /// By the calls that the macro wrote.
+    Calls(Calls),
+    /// Directly, from the arguments and the return type.
+    Intrinsic(fn(&mut Lowering, &[Operand], &Ty) -> Outcome<Operand>),
+}
+
+/// One instance of a device function.
+pub struct Function {
+    /// The path of a free function. A method has none.
+    pub name: &'static str,
+    /// Where it is. Library code has no file, so that its ops carry their caller's line.
+    pub file: Option<&'static str>,
+    /// Where its name is.
+    pub site: Site,
+    /// The number of parameters. Their types are the first rows, and the return type is next.
+    pub inputs: usize,
+    /// The facts that its body needs.
+    pub table: Vec<Row>,
+    /// Its body.
+    pub body: Body,
+}
+
+impl Function {
+    /// The type in `row`.
+    pub(super) fn ty(&self, row: usize) -> Ty {
+        match self.table[row] {
+            Row::Type(ty) | Row::Constant(ty, _) => ty(),
+            _ => unreachable!("the macro named a row that holds no type"),
+        }
+    }
+
+    /// The return type.
+    pub(super) fn output(&self) -> Ty {
+        self.ty(self.inputs)
+    }
+}
+
+/// A closure's builder calls, which take its captures and then its parameters.
+#[derive(Clone)]
+pub struct ClosureBody {
+    pub(super) calls: Calls,
+    /// The function that it is written in, whose table it shares.
+    pub(super) parent: Rc<Function>,
+    /// Whether each capture is a reference to the variable, and not its value.
+    pub(super) borrows: bool,
+}

@@ -1,0 +1,315 @@
+//! Rust's types, as lowering sees them, and their layout in device memory.
+
+use std::{ops::Range, rc::Rc};
+
+use super::table::ClosureBody;
+use crate::ir::{AddressSpace, Extent, Scalar, base::*};
+
+/// An array with more scalars than this is handled in memory, not scalar by scalar.
+const MAX_FLAT_LEAVES: u64 = 256;
+
+/// A number, `bool` or `char`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Primitive {
+    /// How it is held.
+    pub scalar: Scalar,
+    /// Whether it is a signed integer.
+    pub signed: bool,
+}
+
+/// A field of a struct, tuple, variant or closure.
+#[derive(Clone)]
+pub struct Field {
+    /// The name, or the position in digits.
+    pub name: &'static str,
+    /// The type.
+    pub ty: Ty,
+    /// The distance from the start of the whole value, in bytes.
+    pub offset: u64,
+}
+
+/// A variant of an enum.
+#[derive(Clone)]
+pub struct Variant {
+    /// The name.
+    pub name: &'static str,
+    /// What `as i64` gives, if no variant has fields.
+    pub discriminant: i64,
+    /// Its positions among the enum's fields.
+    pub fields: Range<usize>,
+}
+
+/// What sort of type a [`Ty`] is.
+#[derive(Clone)]
+pub enum Kind {
+    /// A number, `bool` or `char`.
+    Primitive(Primitive),
+    /// One value of a dialect's own type.
+    Opaque(fn(&Context) -> TypeHandle),
+    /// A reference. One to a slice is a pointer and a length.
+    Reference {
+        /// What it refers to.
+        target: Ty,
+        /// Whether it is `&mut`.
+        mutable: bool,
+    },
+    /// A pointer to shared memory, which dereferences like a reference.
+    Shared(Ty),
+    /// An array, with its length.
+    Array(Ty, u64),
+    /// A slice. Only places have this type.
+    Slice(Ty),
+    /// A tuple.
+    Tuple,
+    /// A struct.
+    Struct,
+    /// An enum. Its first field is the active variant's position, and the fields of all variants
+    /// follow without overlapping, so that each can become a register.
+    Enum(Vec<Variant>),
+    /// A closure. Its fields are its captures.
+    Closure(ClosureBody),
+    /// A type that rustc cannot describe to us, because it is a closure's. The value knows.
+    Unknown,
+}
+
+struct Layout {
+    kind: Kind,
+    fields: Vec<Field>,
+    extent: Extent,
+    leaves: u64,
+    has_host_layout: bool,
+}
+
+/// A Rust type.
+#[derive(Clone)]
+pub struct Ty(Rc<Layout>);
+
+/// Positions as field names.
+pub(super) fn position_name(position: usize) -> &'static str {
+    const NAMES: [&str; 16] =
+        ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14", "15"];
+    NAMES.get(position).copied().unwrap_or_default()
+}
+
+impl Ty {
+    fn leaf(kind: Kind, size: u64, leaves: u64) -> Self {
+        let has_host_layout = matches!(kind, Kind::Primitive(_));
+        let extent = Extent { size, align: size.clamp(1, 8) };
+        Self(Rc::new(Layout { kind, fields: Vec::new(), extent, leaves, has_host_layout }))
+    }
+
+    /// A number, `bool` or `char`.
+    pub fn primitive(scalar: Scalar, signed: bool) -> Self {
+        Self::leaf(Kind::Primitive(Primitive { scalar, signed }), scalar.bytes(), 1)
+    }
+
+    /// A type that is one IR value, made of `components` 8-byte parts.
+    pub fn opaque(ir_type: fn(&Context) -> TypeHandle, components: usize) -> Self {
+        Self::leaf(Kind::Opaque(ir_type), 8 * components as u64, 1)
+    }
+
+    /// `&target` or `&mut target`.
+    pub fn reference(target: Self, mutable: bool) -> Self {
+        let leaves = if target.is_slice() { 2 } else { 1 };
+        Self::leaf(Kind::Reference { target, mutable }, 8 * leaves, leaves)
+    }
+
+    /// `Shared<target>`.
+    pub fn shared(target: Self) -> Self {
+        Self::leaf(Kind::Shared(target), 8, 1)
+    }
+
+    /// `[element]`.
+    pub fn slice(element: Self) -> Self {
+        Self::leaf(Kind::Slice(element), 0, 0)
+    }
+
+    /// A closure's type, where the closure is not at hand.
+    pub fn unknown() -> Self {
+        Self::leaf(Kind::Unknown, 0, 0)
+    }
+
+    /// `[element; len]`.
+    pub fn array(element: Self, len: u64) -> Self {
+        let Layout { extent, leaves, has_host_layout, .. } = *element.0;
+        Self(Rc::new(Layout {
+            kind: Kind::Array(element, len),
+            fields: Vec::new(),
+            extent: Extent { size: extent.size.saturating_mul(len), ..extent },
+            leaves: leaves.saturating_mul(len),
+            has_host_layout,
+        }))
+    }
+
+    /// A type whose fields follow each other in order.
+    pub fn record(kind: Kind, fields: impl IntoIterator<Item = (&'static str, Self)>) -> Self {
+        let mut extent = Extent { size: 0, align: 1 };
+        let place = |(name, ty): (_, Self)| {
+            let Extent { size, align } = ty.extent();
+            let offset = extent.size.next_multiple_of(align);
+            extent = Extent { size: offset + size, align: extent.align.max(align) };
+            Field { name, ty, offset }
+        };
+        let fields: Vec<_> = fields.into_iter().map(place).collect();
+        extent.size = extent.size.next_multiple_of(extent.align);
+        let leaves = fields.iter().map(|field| field.ty.0.leaves).sum();
+        Self(Rc::new(Layout { kind, fields, extent, leaves, has_host_layout: false }))
+    }
+
+    /// A tuple.
+    pub fn tuple(fields: impl IntoIterator<Item = Self>) -> Self {
+        Self::record(Kind::Tuple, (0..).map(position_name).zip(fields))
+    }
+
+    /// The struct `T`, from each field's name, type and offset on the host.
+    ///
+    /// It keeps the host's layout if its fields all do, so that it can be a buffer's element.
+    pub fn structure<T>(fields: Vec<(&'static str, Self, usize)>) -> Self {
+        if !fields.iter().all(|(_, ty, _)| ty.0.has_host_layout) {
+            return Self::record(Kind::Struct, fields.into_iter().map(|(name, ty, _)| (name, ty)));
+        }
+        let fields = fields.into_iter().map(|(name, ty, at)| Field { name, ty, offset: at as u64 });
+        let fields: Vec<_> = fields.collect();
+        Self(Rc::new(Layout {
+            kind: Kind::Struct,
+            extent: Extent { size: size_of::<T>() as u64, align: align_of::<T>() as u64 },
+            leaves: fields.iter().map(|field| field.ty.0.leaves).sum(),
+            fields,
+            has_host_layout: true,
+        }))
+    }
+
+    /// An enum, from each variant's name, discriminant and fields.
+    #[expect(clippy::type_complexity, reason = "the macro writes these as literals")]
+    pub fn enumeration(variants: Vec<(&'static str, i64, Vec<(&'static str, Self)>)>) -> Self {
+        let mut all = vec![("", Self::primitive(Scalar::I32, false))];
+        let describe = |(name, discriminant, fields)| {
+            let first = all.len();
+            all.extend::<Vec<_>>(fields);
+            Variant { name, discriminant, fields: first..all.len() }
+        };
+        let variants = variants.into_iter().map(describe).collect();
+        Self::record(Kind::Enum(variants), all)
+    }
+
+    /// This type with other field types, as when a value fills in a closure's.
+    pub(super) fn with_field_types(&self, types: Vec<Self>) -> Self {
+        if self.0.has_host_layout {
+            return self.clone();
+        }
+        Self::record(self.kind().clone(), self.fields().iter().map(|field| field.name).zip(types))
+    }
+
+    /// What sort of type this is.
+    pub fn kind(&self) -> &Kind {
+        &self.0.kind
+    }
+
+    /// The fields of a tuple, struct, enum or closure.
+    pub fn fields(&self) -> &[Field] {
+        &self.0.fields
+    }
+
+    /// The size and alignment.
+    pub fn extent(&self) -> Extent {
+        self.0.extent
+    }
+
+    /// The number, `bool` or `char` that this is, if it is one.
+    pub fn as_primitive(&self) -> Option<Primitive> {
+        if let Kind::Primitive(primitive) = self.kind() { Some(*primitive) } else { None }
+    }
+
+    /// The element type of an array or slice.
+    pub fn element(&self) -> Option<&Self> {
+        if let Kind::Array(element, _) | Kind::Slice(element) = self.kind() {
+            return Some(element);
+        }
+        None
+    }
+
+    /// What a reference or `Shared` points to.
+    pub fn target(&self) -> Option<&Self> {
+        if let Kind::Reference { target, .. } | Kind::Shared(target) = self.kind() {
+            return Some(target);
+        }
+        None
+    }
+
+    /// How many times this can be dereferenced.
+    pub(super) fn depth(&self) -> usize {
+        self.target().map_or(0, |target| target.depth() + 1)
+    }
+
+    /// What is left after dereferencing as often as possible.
+    pub(super) fn innermost(&self) -> &Self {
+        self.target().map_or(self, Self::innermost)
+    }
+
+    pub(super) fn is_slice(&self) -> bool {
+        matches!(self.kind(), Kind::Slice(_))
+    }
+
+    /// Whether values of this type stay in memory.
+    pub(super) fn is_large(&self) -> bool {
+        matches!(self.kind(), Kind::Array(_, len) if self.0.leaves.max(*len) > MAX_FLAT_LEAVES)
+    }
+
+    /// Whether `test` holds of this type or of one that it contains by value.
+    pub(super) fn contains(&self, test: &impl Fn(&Kind) -> bool) -> bool {
+        test(self.kind())
+            || self.element().is_some_and(|element| element.contains(test))
+            || self.fields().iter().any(|field| field.ty.contains(test))
+    }
+
+    /// Whether two values of one Rust type have the same shape here as well.
+    ///
+    /// They do not when rustc has turned two closures into function pointers, or when only one has
+    /// the variant that holds a closure.
+    pub(super) fn agrees_with(&self, other: &Self) -> bool {
+        let same_kind = match (self.kind(), other.kind()) {
+            (Kind::Closure(a), Kind::Closure(b)) => std::ptr::fn_addr_eq(a.calls, b.calls),
+            (Kind::Array(_, m), Kind::Array(_, n)) => m == n,
+            (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
+        };
+        let inner = |ty: &Self| {
+            let fields = ty.fields().iter().map(|field| &field.ty);
+            fields.chain(ty.element()).chain(ty.target()).cloned().collect::<Vec<_>>()
+        };
+        same_kind && inner(self).iter().zip(&inner(other)).all(|(a, b)| a.agrees_with(b))
+    }
+
+    /// The IR type of a value that is held as one.
+    pub(super) fn ir_type(&self, ctx: &Context) -> Option<TypeHandle> {
+        match self.kind() {
+            Kind::Primitive(primitive) => Some(primitive.scalar.get(ctx)),
+            Kind::Opaque(ir_type) => Some(ir_type(ctx)),
+            Kind::Shared(_) => Some(AddressSpace::Shared.pointer(ctx)),
+            Kind::Reference { target, .. } if !target.is_slice() => {
+                Some(AddressSpace::Generic.pointer(ctx))
+            }
+            _ => None,
+        }
+    }
+
+    /// The offset and type of each part of a value that is not held as one.
+    pub(super) fn parts(&self) -> Vec<(u64, Self)> {
+        match self.kind() {
+            Kind::Array(element, len) => {
+                (0..*len).map(|i| (i * element.extent().size, element.clone())).collect()
+            }
+            Kind::Reference { target, mutable } => {
+                let element = target.element().expect("only a slice's reference has parts");
+                let pointer = Self::reference(element.clone(), *mutable);
+                vec![(0, pointer), (8, Self::primitive(Scalar::I64, false))]
+            }
+            _ => self.fields().iter().map(|field| (field.offset, field.ty.clone())).collect(),
+        }
+    }
+
+    /// The variant called `name`, and its position.
+    pub(super) fn variant(&self, name: &str) -> Option<(usize, &Variant)> {
+        let Kind::Enum(variants) = self.kind() else { return None };
+        variants.iter().enumerate().find(|(_, variant)| variant.name == name)
+    }
+}

@@ -1,0 +1,152 @@
+//! The parts that all op declarations share.
+
+use pliron::{attribute::AttributeDict, result::Result, verify_err};
+
+use super::base::*;
+
+/// What a file that declares ops needs in scope, beside [`base`](super::base).
+pub mod prelude {
+    pub use pliron::{
+        builtin::op_interfaces::{
+            AtLeastNOpdsInterface, AtMostNOpdsInterface, NOpdsInterface, NResultsInterface,
+            OneResultInterface, SameResultsType,
+        },
+        common_traits::Verify,
+        derive::{op_interface_impl, pliron_attr, pliron_op, pliron_type},
+        result::Result,
+    };
+
+    pub use super::{OpExt, create, require};
+    pub use crate::{attribute, effects, ir::base::*, ir::interfaces::*, operands, pure};
+}
+
+/// A new op that is in no block, and has no attributes yet.
+pub fn create<T: Op>(ctx: &mut Context, results: Vec<TypeHandle>, operands: Vec<Value>) -> T {
+    T::from_operation(Operation::new(ctx, T::get_concrete_op_info(), results, operands, vec![], 0))
+}
+
+/// The body of every [`MaterializableOp`](super::MaterializableOp).
+pub fn materialize<T: Op>(
+    model: &T,
+    ctx: &mut Context,
+    results: Vec<TypeHandle>,
+    operands: Vec<Value>,
+    attributes: AttributeDict,
+) -> Ptr<Operation> {
+    let successors = model.get_operation().deref(ctx).successors().collect();
+    let op = Operation::new(ctx, T::get_concrete_op_info(), results, operands, successors, 0);
+    op.deref_mut(ctx).attributes = attributes;
+    op.deref_mut(ctx).set_loc(model.loc(ctx));
+    op
+}
+
+/// One rule of a verifier: `rule` completes a sentence that starts with the op's name.
+pub fn require(ctx: &Context, op: &dyn Op, holds: bool, rule: &str) -> Result<()> {
+    if holds { Ok(()) } else { verify_err!(op.loc(ctx), "`{}` {rule}", op.get_opid()) }
+}
+
+/// Shorthands for any op.
+pub trait OpExt: Op {
+    /// The operand at `index`.
+    fn operand(&self, ctx: &Context, index: usize) -> Value {
+        self.get_operation().deref(ctx).get_operand(index)
+    }
+
+    /// All operands.
+    fn operands(&self, ctx: &Context) -> Vec<Value> {
+        operands(ctx, self.get_operation())
+    }
+
+    /// The first result.
+    fn result(&self, ctx: &Context) -> Value {
+        self.get_operation().deref(ctx).get_result(0)
+    }
+}
+
+impl<T: Op + ?Sized> OpExt for T {}
+
+/// Declares an op's accessors for its leading operands.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! operands {
+    ($($index:literal => $name:ident $(/ $as_use:ident)?),* $(,)?) => {$(
+        #[doc = concat!("The operand `", stringify!($name), "`.")]
+        pub fn $name(&self, ctx: &Context) -> Value {
+            self.operand(ctx, $index)
+        }
+        $(
+            #[doc = concat!("This op's use of `", stringify!($name), "`.")]
+            pub fn $as_use(&self, ctx: &Context) -> ::pliron::value::Use<Value> {
+                self.get_operation().deref(ctx).get_operand_as_use($index)
+            }
+        )?
+    )*};
+}
+
+/// Declares an op's accessor for an attribute that its verifier requires.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! attribute {
+    ($name:ident: &$ty:ty = $getter:ident) => {
+        #[doc = concat!("The attribute `", stringify!($name), "`.")]
+        pub fn $name<'c>(&self, ctx: &'c Context) -> ::std::cell::Ref<'c, $ty> {
+            self.$getter(ctx).expect("a verified op has its attributes")
+        }
+    };
+    ($name:ident: $ty:ty = $getter:ident) => {
+        #[doc = concat!("The attribute `", stringify!($name), "`.")]
+        pub fn $name(&self, ctx: &Context) -> $ty {
+            (*self.$getter(ctx).expect("a verified op has its attributes")).into()
+        }
+    };
+}
+
+/// Declares what an op does: whether it must stay though unused, and the memory that it touches.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! effects {
+    ($op:ident, side_effects: $side_effects:literal, memory: $memory:expr) => {
+        #[op_interface_impl]
+        impl MaterializableOp for $op {
+            fn materialize(
+                &self,
+                ctx: &mut Context,
+                result_ty: Vec<TypeHandle>,
+                operands: Vec<Value>,
+                attributes: ::pliron::attribute::AttributeDict,
+            ) -> Ptr<Operation> {
+                $crate::ir::declare::materialize(self, ctx, result_ty, operands, attributes)
+            }
+        }
+
+        #[op_interface_impl]
+        impl SideEffects for $op {
+            fn has_side_effects(&self, _: &Context) -> bool {
+                $side_effects
+            }
+        }
+
+        #[op_interface_impl]
+        impl MemoryEffectsOp for $op {
+            fn memory_effects(&self, ctx: &Context) -> Vec<MemoryEffect> {
+                let memory: fn(&Self, &Context) -> Vec<MemoryEffect> = $memory;
+                memory(self, ctx)
+            }
+        }
+    };
+}
+
+/// Declares ops whose results depend on their operands alone, and which can run anywhere.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! pure {
+    ($($op:ident),*) => {$(
+        effects!($op, side_effects: false, memory: |_, _| vec![]);
+
+        #[op_interface_impl]
+        impl ConditionallySpeculatable for $op {}
+
+        #[op_interface_impl]
+        impl UniformOpInterface for $op {}
+    )*};
+}

@@ -1,0 +1,348 @@
+//! Constructs ops at a point in a kernel, folding them as it goes.
+
+use super::{base::*, declare::OpExt, *};
+
+#[derive(Clone, Copy)]
+enum Point {
+    End(Block),
+    Before(Ptr<Operation>),
+}
+
+/// Inserts ops into a kernel. Each is simplified first, and constants are shared.
+pub struct Emitter<'c> {
+    /// The context that owns the kernel.
+    pub ctx: &'c mut Context,
+    /// The location that new ops get.
+    pub location: Location,
+    kernel: KernelOp,
+    point: Point,
+    constants: HMap<(Scalar, u64), Value>,
+    emitted: usize,
+}
+
+impl<'c> Emitter<'c> {
+    /// An emitter at the end of `kernel`'s entry block.
+    pub fn new(ctx: &'c mut Context, kernel: KernelOp) -> Self {
+        let entry = kernel.entry(ctx);
+        let mut constants = HMap::new();
+        for op in ops_of(ctx, entry).into_iter().rev() {
+            if let Some(constant) = Operation::get_op::<ConstantOp>(op, ctx) {
+                // At the very start, it dominates wherever this emitter may use it.
+                op.unlink(ctx);
+                op.insert_at_front(entry, ctx);
+                let value = constant.result(ctx);
+                constants.insert((Scalar::expect(ctx, value), constant.bits(ctx)), value);
+            }
+        }
+        let location = kernel.loc(ctx);
+        Self { ctx, location, kernel, point: Point::End(entry), constants, emitted: 0 }
+    }
+
+    /// The kernel being edited.
+    pub fn kernel(&self) -> KernelOp {
+        self.kernel
+    }
+
+    /// The number of ops inserted so far.
+    pub fn emitted(&self) -> usize {
+        self.emitted
+    }
+
+    /// Inserts at the end of `block` from now on.
+    pub fn at_end(&mut self, block: Block) {
+        self.point = Point::End(block);
+    }
+
+    /// Inserts before `op`, with its location, from now on.
+    pub fn before(&mut self, op: Ptr<Operation>) {
+        self.point = Point::Before(op);
+        self.location = op.deref(self.ctx).loc().clone();
+    }
+
+    /// The block that ops go to.
+    pub fn block(&self) -> Block {
+        match self.point {
+            Point::End(block) => block,
+            Point::Before(op) => block_of(self.ctx, op),
+        }
+    }
+
+    /// A new, empty block of the kernel.
+    pub fn new_block(&mut self, arguments: Vec<TypeHandle>) -> Block {
+        let block = BasicBlock::new(self.ctx, None, arguments);
+        block.insert_at_back(self.kernel.body(self.ctx), self.ctx);
+        block
+    }
+
+    /// Inserts the op that `build` makes, as it is.
+    pub fn insert<T: Op>(&mut self, build: impl FnOnce(&mut Context) -> T) -> T {
+        let op = self.located(build);
+        match self.point {
+            Point::End(block) => op.get_operation().insert_at_back(block, self.ctx),
+            Point::Before(mark) => op.get_operation().insert_before(self.ctx, mark),
+        }
+        op
+    }
+
+    /// Inserts an op with no operands at the start of the kernel, and gives its result.
+    pub fn insert_at_entry<T: Op>(&mut self, build: impl FnOnce(&mut Context) -> T) -> Value {
+        let op = self.located(build);
+        op.get_operation().insert_at_front(self.kernel.entry(self.ctx), self.ctx);
+        op.result(self.ctx)
+    }
+
+    fn located<T: Op>(&mut self, build: impl FnOnce(&mut Context) -> T) -> T {
+        let op = build(self.ctx);
+        op.get_operation().deref_mut(self.ctx).set_loc(self.location.clone());
+        self.emitted += 1;
+        op
+    }
+
+    /// The result of the op that `build` makes, or something simpler.
+    pub fn value<T: Op>(&mut self, build: impl FnOnce(&mut Context) -> T) -> Value {
+        let op = self.insert(build);
+        let Some(simpler) = self.fold(&op) else { return op.result(self.ctx) };
+        Operation::erase(op.get_operation(), self.ctx);
+        self.emitted -= 1;
+        simpler
+    }
+
+    /// A simpler value to use instead of the one result of `op`, which is in the kernel.
+    pub fn fold(&mut self, op: &dyn Op) -> Option<Value> {
+        if let Some(evaluate) = op_cast::<dyn Evaluate>(op) {
+            let operands = op.operands(self.ctx).into_iter();
+            let known: Option<Vec<_>> = operands.map(|v| constant_bits(self.ctx, v)).collect();
+            if let Some(bits) = known.and_then(|known| evaluate.evaluate(self.ctx, &known)) {
+                return Some(self.constant(Scalar::expect(self.ctx, op.result(self.ctx)), bits));
+            }
+        }
+        let simplify = op_cast::<dyn Simplify>(op)?;
+        let point = std::mem::replace(&mut self.point, Point::Before(op.get_operation()));
+        let simpler = simplify.simplify(self);
+        self.point = point;
+        simpler
+    }
+
+    /// Erases `op`, and gives the users of its results `values` instead.
+    pub fn replace(&mut self, op: Ptr<Operation>, values: &[Value]) {
+        for (old, new) in results(self.ctx, op).iter().zip(values) {
+            old.replace_all_uses_with(self.ctx, new);
+        }
+        Operation::erase(op, self.ctx);
+    }
+
+    /// The scalar with the low bits of `bits`.
+    pub fn constant(&mut self, ty: Scalar, bits: u64) -> Value {
+        let bits = bits & ty.mask();
+        if let Some(&value) = self.constants.get(&(ty, bits)) {
+            return value;
+        }
+        let value = self.insert_at_entry(|ctx| ConstantOp::new(ctx, ty, bits));
+        self.constants.insert((ty, bits), value);
+        value
+    }
+
+    /// An `i1` constant.
+    pub fn bool(&mut self, value: bool) -> Value {
+        self.constant(Scalar::I1, value.into())
+    }
+
+    /// An `i64` constant.
+    pub fn index(&mut self, value: u64) -> Value {
+        self.constant(Scalar::I64, value)
+    }
+
+    /// See [`UndefinedOp`].
+    pub fn undefined(&mut self, ty: TypeHandle) -> Value {
+        self.insert_at_entry(|ctx| UndefinedOp::new(ctx, ty))
+    }
+
+    /// See [`BinaryOp`].
+    pub fn binary(&mut self, kind: Binary, lhs: Value, rhs: Value) -> Value {
+        self.value(|ctx| BinaryOp::new(ctx, kind, lhs, rhs))
+    }
+
+    /// A [`BinaryOp`] with a constant on the right.
+    pub fn binary_with(&mut self, kind: Binary, lhs: Value, rhs: u64) -> Value {
+        let rhs = self.constant(Scalar::expect(self.ctx, lhs), rhs);
+        self.binary(kind, lhs, rhs)
+    }
+
+    /// Every bit of an integer, flipped.
+    pub fn not(&mut self, value: Value) -> Value {
+        self.binary_with(Binary::Xor, value, u64::MAX)
+    }
+
+    /// Whether all of these `i1`s hold.
+    pub fn all(&mut self, conditions: &[Value]) -> Value {
+        let yes = self.bool(true);
+        conditions.iter().fold(yes, |all, &next| self.binary(Binary::And, next, all))
+    }
+
+    /// See [`UnaryOp`].
+    pub fn unary(&mut self, kind: Unary, value: Value) -> Value {
+        self.value(|ctx| UnaryOp::new(ctx, kind, value))
+    }
+
+    /// See [`CompareOp`].
+    pub fn compare(&mut self, kind: Comparison, lhs: Value, rhs: Value) -> Value {
+        self.value(|ctx| CompareOp::new(ctx, kind, lhs, rhs))
+    }
+
+    /// A [`CompareOp`] with a constant on the right.
+    pub fn compare_with(&mut self, kind: Comparison, lhs: Value, rhs: u64) -> Value {
+        let rhs = self.constant(Scalar::expect(self.ctx, lhs), rhs);
+        self.compare(kind, lhs, rhs)
+    }
+
+    /// See [`SelectOp`].
+    pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
+        self.value(|ctx| SelectOp::new(ctx, condition, if_true, if_false))
+    }
+
+    /// See [`CastOp`].
+    pub fn cast(&mut self, kind: Cast, value: Value, to: Scalar) -> Value {
+        if Scalar::of(self.ctx, value) == Some(to) {
+            return value;
+        }
+        self.value(|ctx| CastOp::new(ctx, kind, value, to))
+    }
+
+    /// A built-in, as an `i64`.
+    pub fn builtin(&mut self, builtin: Builtin) -> Value {
+        self.value(|ctx| ReadBuiltinOp::new(ctx, Scalar::I64.get(ctx), builtin))
+    }
+
+    /// See [`AllocateOp`].
+    pub fn allocate(&mut self, space: AddressSpace, extent: Extent) -> Value {
+        self.insert_at_entry(|ctx| AllocateOp::new(ctx, space, extent))
+    }
+
+    /// See [`OffsetOp`].
+    pub fn offset(&mut self, ptr: Value, bytes: Value) -> Value {
+        self.value(|ctx| OffsetOp::new(ctx, ptr, bytes))
+    }
+
+    /// An [`OffsetOp`] by a constant.
+    pub fn offset_by(&mut self, ptr: Value, bytes: u64) -> Value {
+        if bytes == 0 && type_as::<PointerType>(self.ctx, ptr).is_some_and(|p| p.pointee.is_none())
+        {
+            return ptr;
+        }
+        let bytes = self.index(bytes);
+        self.offset(ptr, bytes)
+    }
+
+    /// The address of element `index` of those at `ptr`, which are `size` bytes each.
+    pub fn element(&mut self, ptr: Value, index: Value, size: u64) -> Value {
+        let bytes = self.binary_with(Binary::Mul, index, size);
+        self.offset(ptr, bytes)
+    }
+
+    /// See [`PointerCastOp`].
+    pub fn pointer_cast(
+        &mut self,
+        ptr: Value,
+        space: AddressSpace,
+        pointee: Option<TypeHandle>,
+    ) -> Value {
+        let ty = PointerType::get(self.ctx, space, pointee).into();
+        if ptr.get_type(self.ctx) == ty {
+            return ptr;
+        }
+        self.value(|ctx| PointerCastOp::new(ctx, ptr, ty))
+    }
+
+    /// `ptr`, declared to point to a `pointee`.
+    pub fn pointer_to(&mut self, ptr: Value, pointee: TypeHandle) -> Value {
+        let space = AddressSpace::of(self.ctx, ptr).unwrap_or(AddressSpace::Generic);
+        self.pointer_cast(ptr, space, Some(pointee))
+    }
+
+    /// See [`LoadOp`].
+    pub fn load(&mut self, ptr: Value, ty: TypeHandle) -> Value {
+        self.value(|ctx| LoadOp::new(ctx, ptr, ty))
+    }
+
+    /// See [`StoreOp`].
+    pub fn store(&mut self, ptr: Value, value: Value) {
+        self.insert(|ctx| StoreOp::new(ctx, ptr, value));
+    }
+
+    /// See [`CheckOp`].
+    pub fn check(&mut self, condition: Value, message: &str, values: &[Value]) {
+        if constant_bits(self.ctx, condition) != Some(1) {
+            self.insert(|ctx| CheckOp::new(ctx, condition, message, values));
+        }
+    }
+
+    /// See [`JumpOp`].
+    pub fn jump(&mut self, target: Block, arguments: Vec<Value>) -> JumpOp {
+        self.insert(|ctx| JumpOp::new(ctx, target, arguments))
+    }
+
+    /// See [`BranchOp`].
+    pub fn branch(&mut self, condition: Value, if_true: Block, if_false: Block) {
+        self.insert(|ctx| BranchOp::new(ctx, condition, if_true, if_false));
+    }
+
+    /// Runs `fill`, which ends the current block and must arrive at the block that it is given. Ops
+    /// then go to the start of that block, which takes `arguments` and holds what came after.
+    fn detour(
+        &mut self,
+        arguments: Vec<TypeHandle>,
+        fill: impl FnOnce(&mut Self, Block),
+    ) -> Vec<Value> {
+        let (point, block, rest) = (self.point, self.block(), self.new_block(arguments));
+        if let Point::Before(first) = point {
+            let moved: Vec<_> =
+                std::iter::successors(Some(first), |op| op.deref(self.ctx).get_next()).collect();
+            for op in moved {
+                op.unlink(self.ctx);
+                op.insert_at_back(rest, self.ctx);
+            }
+        }
+        self.at_end(block);
+        fill(self, rest);
+        self.point = if let Point::End(_) = point { Point::End(rest) } else { point };
+        base::arguments(self.ctx, rest)
+    }
+
+    /// An `if` with an `else`. `arm` emits the arm for each outcome, and gives values of `types`.
+    pub fn if_else(
+        &mut self,
+        condition: Value,
+        types: Vec<TypeHandle>,
+        mut arm: impl FnMut(&mut Self, bool) -> Vec<Value>,
+    ) -> Vec<Value> {
+        if let Some(outcome) = constant_bits(self.ctx, condition) {
+            return arm(self, outcome == 1);
+        }
+        self.detour(types, |emit, rest| {
+            let arms = [true, false].map(|outcome| (outcome, emit.new_block(vec![])));
+            emit.branch(condition, arms[0].1, arms[1].1);
+            for (outcome, block) in arms {
+                emit.at_end(block);
+                let values = arm(emit, outcome);
+                emit.jump(rest, values);
+            }
+        })
+    }
+
+    /// A loop that runs `body` with each `i64` in `0..count`.
+    pub fn counted_loop(&mut self, count: u64, body: impl FnOnce(&mut Self, Value)) {
+        self.detour(vec![], |emit, rest| {
+            let header = emit.new_block(vec![Scalar::I64.get(emit.ctx)]);
+            let (inside, zero) = (emit.new_block(vec![]), emit.index(0));
+            emit.jump(header, vec![zero]);
+            emit.at_end(header);
+            let counter = header.deref(emit.ctx).get_argument(0);
+            let more = emit.compare_with(Comparison::ULt, counter, count);
+            emit.branch(more, inside, rest);
+            emit.at_end(inside);
+            body(emit, counter);
+            let next = emit.binary_with(Binary::Add, counter, 1);
+            emit.jump(header, vec![next]);
+        });
+    }
+}

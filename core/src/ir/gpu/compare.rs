@@ -1,0 +1,181 @@
+//! Comparing scalars, and choosing by the outcome.
+
+use super::{constant_bits, widen};
+use crate::ir::{Emitter, Interval, Scalar, declare::prelude::*, size_in_memory};
+
+/// What a [`CompareOp`] asks. `U` reads integers as unsigned and `S` as signed. `F` is for floats,
+/// and only `FNe` holds of a NaN.
+#[pliron_attr(name = "gpu.comparison", format, verifier = "succ")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Comparison {
+    Eq,
+    Ne,
+    ULt,
+    ULe,
+    SLt,
+    SLe,
+    FEq,
+    FNe,
+    FLt,
+    FLe,
+}
+
+impl Comparison {
+    fn is_float(self) -> bool {
+        matches!(self, Self::FEq | Self::FNe | Self::FLt | Self::FLe)
+    }
+
+    /// The comparison of the swapped operands that holds exactly when this one does not.
+    pub fn opposite(self) -> Option<Self> {
+        use Comparison::*;
+        match self {
+            Eq => Some(Ne),
+            Ne => Some(Eq),
+            ULt => Some(ULe),
+            ULe => Some(ULt),
+            SLt => Some(SLe),
+            SLe => Some(SLt),
+            FEq => Some(FNe),
+            FNe => Some(FEq),
+            FLt | FLe => None,
+        }
+    }
+}
+
+/// Compares two scalars of one type, giving an `i1`.
+#[pliron_op(
+    name = "gpu.compare",
+    format = "attr($gpu_compare_kind, $Comparison) ` ` $0 `, ` $1 ` : ` type($0)",
+    interfaces = [NOpdsInterface<2>, OneResultInterface],
+    attributes = (gpu_compare_kind: Comparison),
+)]
+pub struct CompareOp;
+
+impl CompareOp {
+    /// Whether `kind` holds of `lhs` and `rhs`.
+    pub fn new(ctx: &mut Context, kind: Comparison, lhs: Value, rhs: Value) -> Self {
+        let op: Self = create(ctx, vec![Scalar::I1.get(ctx)], vec![lhs, rhs]);
+        op.set_attr_gpu_compare_kind(ctx, kind);
+        op
+    }
+
+    operands!(0 => lhs, 1 => rhs);
+    attribute!(kind: Comparison = get_attr_gpu_compare_kind);
+}
+
+impl Verify for CompareOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        let ty = self.lhs(ctx).get_type(ctx);
+        require(ctx, self, self.rhs(ctx).get_type(ctx) == ty, "needs operands of one type")?;
+        require(ctx, self, Scalar::of(ctx, self.result(ctx)) == Some(Scalar::I1), "gives an i1")?;
+        let both = self.get_attr_gpu_compare_kind(ctx).zip(Scalar::of(ctx, ty));
+        let defined = both.is_some_and(|(kind, ty)| match kind.is_float() {
+            true => ty.is_wide_float(),
+            false => ty.is_integer() && ty != Scalar::I1,
+        });
+        require(ctx, self, defined, "needs a kind that is defined for its operands")
+    }
+}
+
+#[op_interface_impl]
+impl Evaluate for CompareOp {
+    fn evaluate(&self, ctx: &Context, operands: &[u64]) -> Option<u64> {
+        let (ty, a, b) = (Scalar::expect(ctx, self.lhs(ctx)), operands[0], operands[1]);
+        Some(u64::from(match self.kind(ctx) {
+            Comparison::Eq => a == b,
+            Comparison::Ne => a != b,
+            Comparison::ULt => a < b,
+            Comparison::ULe => a <= b,
+            Comparison::SLt => ty.signed(a) < ty.signed(b),
+            Comparison::SLe => ty.signed(a) <= ty.signed(b),
+            Comparison::FEq => widen(ty, a) == widen(ty, b),
+            Comparison::FNe => widen(ty, a) != widen(ty, b),
+            Comparison::FLt => widen(ty, a) < widen(ty, b),
+            Comparison::FLe => widen(ty, a) <= widen(ty, b),
+        }))
+    }
+}
+
+#[op_interface_impl]
+impl Simplify for CompareOp {
+    fn simplify(&self, emit: &mut Emitter) -> Option<Value> {
+        use Comparison::*;
+        let (kind, lhs, rhs) = (self.kind(emit.ctx), self.lhs(emit.ctx), self.rhs(emit.ctx));
+        (lhs == rhs && !kind.is_float()).then(|| emit.bool(matches!(kind, Eq | ULe | SLe)))
+    }
+}
+
+#[op_interface_impl]
+impl InferInterval for CompareOp {
+    fn interval(&self, ctx: &Context, operands: &[Interval]) -> Option<Interval> {
+        use Comparison::*;
+        let (a, b) = (operands[0], operands[1]);
+        let non_negative = a.high.max(b.high) <= Scalar::expect(ctx, self.lhs(ctx)).mask() >> 1;
+        let (same, apart) = (a == b && a.single().is_some(), a.intersection(b).is_none());
+        let (always, never) = match self.kind(ctx) {
+            SLt | SLe if !non_negative => return None,
+            Eq => (same, apart),
+            Ne => (apart, same),
+            ULt | SLt => (a.high < b.low, a.low >= b.high),
+            ULe | SLe => (a.high <= b.low, a.low > b.high),
+            FEq | FNe | FLt | FLe => return None,
+        };
+        Some(Interval::new(always.into(), (!never).into()))
+    }
+}
+
+/// One of two values, by an `i1`.
+#[pliron_op(
+    name = "gpu.select",
+    format = "$0 `, ` $1 `, ` $2 ` : ` type($0)",
+    interfaces = [NOpdsInterface<3>, OneResultInterface],
+)]
+pub struct SelectOp;
+
+impl SelectOp {
+    /// `if condition { if_true } else { if_false }`.
+    pub fn new(ctx: &mut Context, condition: Value, if_true: Value, if_false: Value) -> Self {
+        create(ctx, vec![if_true.get_type(ctx)], vec![condition, if_true, if_false])
+    }
+
+    operands!(0 => condition, 1 => if_true, 2 => if_false);
+}
+
+impl Verify for SelectOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        let is_bool = Scalar::of(ctx, self.condition(ctx)) == Some(Scalar::I1);
+        require(ctx, self, is_bool, "needs an i1 condition")?;
+        let ty = self.result_type(ctx);
+        let same = self.operands(ctx)[1..].iter().all(|choice| choice.get_type(ctx) == ty);
+        let same = same && size_in_memory(ctx, ty).is_some();
+        require(ctx, self, same, "needs choices of its result's type")
+    }
+}
+
+#[op_interface_impl]
+impl Evaluate for SelectOp {
+    fn evaluate(&self, _: &Context, operands: &[u64]) -> Option<u64> {
+        Some(if operands[0] == 1 { operands[1] } else { operands[2] })
+    }
+}
+
+#[op_interface_impl]
+impl Simplify for SelectOp {
+    fn simplify(&self, emit: &mut Emitter) -> Option<Value> {
+        let (if_true, if_false) = (self.if_true(emit.ctx), self.if_false(emit.ctx));
+        match constant_bits(emit.ctx, self.condition(emit.ctx)) {
+            Some(condition) => Some(if condition == 1 { if_true } else { if_false }),
+            None => (if_true == if_false).then_some(if_true),
+        }
+    }
+}
+
+#[op_interface_impl]
+impl InferInterval for SelectOp {
+    fn interval(&self, _: &Context, operands: &[Interval]) -> Option<Interval> {
+        Some(operands[1].union(operands[2]))
+    }
+}
+
+pure!(CompareOp, SelectOp);

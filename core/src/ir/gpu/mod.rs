@@ -1,0 +1,31 @@
+//! The `gpu` dialect: what one thread computes, and how threads find and wait for each other.
+
+mod binary;
+mod cast;
+mod compare;
+mod constant;
+mod control;
+mod memory;
+mod thread;
+mod unary;
+
+pub use binary::*;
+pub use cast::*;
+pub use compare::*;
+pub use constant::*;
+pub use control::*;
+pub use memory::*;
+pub use thread::*;
+pub use unary::*;
+
+use super::Scalar;
+
+/// An `f32` or `f64` as an `f64`, which is exact.
+fn widen(ty: Scalar, bits: u64) -> f64 {
+    if ty == Scalar::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+}
+
+/// Rounds to `ty`. For one of `+ - * /` or `sqrt` on `f32`s, rounding to `f64` first is harmless.
+fn narrow(ty: Scalar, value: f64) -> u64 {
+    if ty == Scalar::F32 { (value as f32).to_bits().into() } else { value.to_bits() }
+}

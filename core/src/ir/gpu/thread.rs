@@ -1,0 +1,224 @@
+//! A thread's position, and what threads do together.
+
+use pliron::derive::format;
+
+use super::KernelOp;
+use crate::ir::{Emitter, Interval, Scalar, declare::prelude::*};
+
+/// The number of threads in a warp.
+pub const WARP_SIZE: u32 = 32;
+
+/// The most blocks that a grid can have along x, y and z.
+pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+
+/// An axis of a block or grid.
+#[format]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Axis {
+    X,
+    Y,
+    Z,
+}
+
+impl Axis {
+    /// The axes, in order.
+    pub const ALL: [Self; 3] = [Self::X, Self::Y, Self::Z];
+}
+
+/// A position or size that the hardware provides.
+#[format]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Builtin {
+    /// The thread's position in its block.
+    ThreadIdx(Axis),
+    /// The block's position in the grid.
+    BlockIdx(Axis),
+    /// The number of threads in a block.
+    BlockDim(Axis),
+    /// The number of blocks in the grid.
+    GridDim(Axis),
+    /// The thread's position in its warp.
+    LaneId,
+    /// The warp's position in its block.
+    WarpId,
+}
+
+/// The attribute that names a [`Builtin`].
+#[pliron_attr(name = "gpu.builtin", format = "$0", verifier = "succ")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BuiltinAttr(pub Builtin);
+
+impl From<Builtin> for BuiltinAttr {
+    fn from(builtin: Builtin) -> Self {
+        Self(builtin)
+    }
+}
+
+/// Reads a position or size, as an integer of any width.
+#[pliron_op(
+    name = "gpu.read_builtin",
+    format = "attr($gpu_read_builtin_builtin, $BuiltinAttr) ` : ` type($0)",
+    interfaces = [
+        NOpdsInterface<0>,
+        NResultsInterface<1>,
+        OneResultInterface,
+        SameResultsType,
+        ConditionallySpeculatable
+    ],
+    attributes = (gpu_read_builtin_builtin: BuiltinAttr),
+)]
+pub struct ReadBuiltinOp;
+
+impl ReadBuiltinOp {
+    /// Reads `builtin` as a `result_ty`.
+    pub fn new(ctx: &mut Context, result_ty: TypeHandle, builtin: impl Into<BuiltinAttr>) -> Self {
+        let op: Self = create(ctx, vec![result_ty], vec![]);
+        op.set_builtin(ctx, builtin);
+        op
+    }
+
+    attribute!(builtin: &BuiltinAttr = get_attr_gpu_read_builtin_builtin);
+
+    /// Changes what is read.
+    pub fn set_builtin(&self, ctx: &Context, builtin: impl Into<BuiltinAttr>) {
+        self.set_attr_gpu_read_builtin_builtin(ctx, builtin.into());
+    }
+}
+
+impl Verify for ReadBuiltinOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        let named = self.get_attr_gpu_read_builtin_builtin(ctx).is_some();
+        require(ctx, self, named, "needs a built-in to read")?;
+        let ty = Scalar::of(ctx, self.result(ctx));
+        let is_integer = ty.is_some_and(|ty| ty.is_integer() && ty != Scalar::I1);
+        require(ctx, self, is_integer, "gives an integer")
+    }
+}
+
+effects!(ReadBuiltinOp, side_effects: false, memory: |_, _| vec![]);
+
+#[op_interface_impl]
+impl UniformOpInterface for ReadBuiltinOp {
+    fn uniformity(&self, ctx: &Context, _: &[Uniformity]) -> Uniformity {
+        match self.builtin(ctx).0 {
+            Builtin::ThreadIdx(_) | Builtin::LaneId => Uniformity::Thread,
+            Builtin::WarpId => Uniformity::Warp,
+            Builtin::BlockIdx(_) => Uniformity::Block,
+            Builtin::BlockDim(_) | Builtin::GridDim(_) => Uniformity::Grid,
+        }
+    }
+}
+
+#[op_interface_impl]
+impl InferInterval for ReadBuiltinOp {
+    fn interval(&self, ctx: &Context, _: &[Interval]) -> Option<Interval> {
+        let kernel = Operation::get_op::<KernelOp>(self.op.deref(ctx).get_parent_op(ctx)?, ctx)?;
+        let block = kernel.block_shape(ctx);
+        let threads: u32 = block.iter().product();
+        let (low, high) = match self.builtin(ctx).0 {
+            Builtin::ThreadIdx(axis) => (0, block[axis as usize] - 1),
+            Builtin::BlockIdx(axis) => (0, MAX_GRID[axis as usize] - 1),
+            Builtin::BlockDim(axis) => (block[axis as usize], block[axis as usize]),
+            Builtin::GridDim(axis) => (1, MAX_GRID[axis as usize]),
+            Builtin::LaneId => (0, threads.min(WARP_SIZE) - 1),
+            Builtin::WarpId => (0, (threads - 1) / WARP_SIZE),
+        };
+        let fits = u64::from(high) <= Scalar::expect(ctx, self.result(ctx)).mask();
+        fits.then(|| Interval::new(low.into(), high.into()))
+    }
+}
+
+#[op_interface_impl]
+impl Simplify for ReadBuiltinOp {
+    fn simplify(&self, emit: &mut Emitter) -> Option<Value> {
+        let known = self.interval(emit.ctx, &[])?.single()?;
+        Some(emit.constant(Scalar::expect(emit.ctx, self.result(emit.ctx)), known))
+    }
+}
+
+/// Waits for every thread of the block, and makes their earlier writes visible.
+#[pliron_op(
+    name = "gpu.barrier",
+    format = "",
+    interfaces = [NOpdsInterface<0>, NResultsInterface<0>],
+    verifier = "succ",
+)]
+pub struct BarrierOp;
+
+impl BarrierOp {
+    /// A barrier for the block.
+    pub fn new(ctx: &mut Context) -> Self {
+        create(ctx, vec![], vec![])
+    }
+}
+
+effects!(BarrierOp, side_effects: true, memory: |_, _| vec![MemoryEffect::Order]);
+
+#[op_interface_impl]
+impl Synchronizes for BarrierOp {
+    fn minimum_scope(&self, _: &Context) -> SyncScope {
+        SyncScope::Block
+    }
+}
+
+/// Which lane a [`ShuffleOp`] reads, given the low five bits of its second operand.
+#[pliron_attr(name = "gpu.shuffle_mode", format, verifier = "succ")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ShuffleMode {
+    /// That lane.
+    Index,
+    /// The lane that many below, or itself if there is none.
+    Up,
+    /// The lane that many above, or itself if there is none.
+    Down,
+    /// The lane whose number differs in those bits.
+    Xor,
+}
+
+/// Every lane of a warp offers an `i32`, and receives another lane's.
+#[pliron_op(
+    name = "gpu.shuffle",
+    format = "attr($gpu_shuffle_mode, $ShuffleMode) ` ` $0 `, ` $1 ` : ` type($0)",
+    interfaces = [NOpdsInterface<2>, OneResultInterface],
+    attributes = (gpu_shuffle_mode: ShuffleMode),
+)]
+pub struct ShuffleOp;
+
+impl ShuffleOp {
+    /// The `value` of the lane that `mode` and `lane` pick.
+    pub fn new(ctx: &mut Context, mode: ShuffleMode, value: Value, lane: Value) -> Self {
+        let op: Self = create(ctx, vec![Scalar::I32.get(ctx)], vec![value, lane]);
+        op.set_attr_gpu_shuffle_mode(ctx, mode);
+        op
+    }
+
+    operands!(0 => value, 1 => lane);
+    attribute!(mode: ShuffleMode = get_attr_gpu_shuffle_mode);
+}
+
+impl Verify for ShuffleOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        require(ctx, self, self.get_attr_gpu_shuffle_mode(ctx).is_some(), "needs a mode")?;
+        let values = [self.value(ctx), self.lane(ctx), self.result(ctx)];
+        let words = values.iter().all(|&value| Scalar::of(ctx, value) == Some(Scalar::I32));
+        require(ctx, self, words, "needs operands and a result that are i32")
+    }
+}
+
+effects!(ShuffleOp, side_effects: false, memory: |_, _| vec![]);
+
+#[op_interface_impl]
+impl Synchronizes for ShuffleOp {
+    fn minimum_scope(&self, _: &Context) -> SyncScope {
+        SyncScope::Warp
+    }
+}
+
+#[op_interface_impl]
+impl UniformOpInterface for ShuffleOp {
+    fn uniformity(&self, ctx: &Context, operands: &[Uniformity]) -> Uniformity {
+        let broadcast = self.mode(ctx) == ShuffleMode::Index && operands[1] >= Uniformity::Warp;
+        operands[0].max(if broadcast { Uniformity::Warp } else { Uniformity::Thread })
+    }
+}

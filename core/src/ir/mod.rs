@@ -1,0 +1,80 @@
+//! The `gpu`, `matrix` and `tensor` dialects.
+//!
+//! A kernel is one [`KernelOp`] holding a control-flow graph in SSA form, with every call inlined.
+//! Passes learn about an op from the interfaces that it implements. [`Emitter`] is the short way
+//! to construct ops.
+
+pub mod declare;
+mod emit;
+mod gpu;
+mod interfaces;
+mod interval;
+mod matrix;
+mod tensor;
+mod types;
+
+pub use emit::Emitter;
+pub use gpu::*;
+pub use interfaces::*;
+pub use interval::Interval;
+pub use matrix::*;
+pub use tensor::*;
+pub use types::*;
+
+/// What nearly every file that handles IR needs from pliron.
+pub mod base {
+    pub use pliron::{
+        basic_block::BasicBlock,
+        context::{Context, Ptr},
+        linked_list::{ContainsLinkedList, LinkedList},
+        location::Location,
+        op::{Op, op_cast},
+        operation::Operation,
+        r#type::{TypeHandle, Typed},
+        utils::table::{HMap, HSet, IMap, ISet},
+        value::Value,
+    };
+
+    /// A basic block.
+    pub type Block = Ptr<BasicBlock>;
+
+    /// The operands of `op`.
+    pub fn operands(ctx: &Context, op: Ptr<Operation>) -> Vec<Value> {
+        op.deref(ctx).operands().collect()
+    }
+
+    /// The results of `op`.
+    pub fn results(ctx: &Context, op: Ptr<Operation>) -> Vec<Value> {
+        op.deref(ctx).results().collect()
+    }
+
+    /// The arguments of `block`.
+    pub fn arguments(ctx: &Context, block: Block) -> Vec<Value> {
+        block.deref(ctx).arguments().collect()
+    }
+
+    /// The ops of `block`, as a list that stays valid while the block is edited.
+    pub fn ops_of(ctx: &Context, block: Block) -> Vec<Ptr<Operation>> {
+        block.iter(ctx).collect()
+    }
+
+    /// The last op of `block`.
+    pub fn terminator(ctx: &Context, block: Block) -> Ptr<Operation> {
+        block.deref(ctx).get_tail().expect("a verified block has a terminator")
+    }
+
+    /// The block that holds `op`.
+    pub fn block_of(ctx: &Context, op: Ptr<Operation>) -> Block {
+        op.deref(ctx).get_parent_block().expect("the op is in a block")
+    }
+
+    /// The op that defines `value`, if it is a `T`.
+    pub fn defined_by<T: Op>(ctx: &Context, value: Value) -> Option<T> {
+        Operation::get_op(value.defining_op()?, ctx)
+    }
+
+    /// A copy of `ty`, if it is a `T`.
+    pub fn type_as<T: pliron::r#type::Type + Clone>(ctx: &Context, ty: impl Typed) -> Option<T> {
+        ty.get_type(ctx).deref(ctx).downcast_ref::<T>().cloned()
+    }
+}

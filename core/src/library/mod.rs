@@ -1,0 +1,18 @@
+//! What kernels call.
+//!
+//! It is device code like a user's, down to the functions whose body is `intrinsic!`, which emit ops
+//! themselves. [`mirror`], [`std_methods`] and [`std_functions`] give `core` its device side.
+
+pub mod block;
+pub mod layout;
+pub mod math;
+pub mod matrix;
+pub mod mirror;
+pub mod number;
+pub mod position;
+mod primitives;
+pub mod shared_memory;
+pub mod std_functions;
+pub mod std_methods;
+pub mod tile;
+pub mod warp;

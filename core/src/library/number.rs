@@ -1,0 +1,285 @@
+//! Traits for kernels that are generic over a kind of number.
+
+use std::{
+    fmt::{Debug, Display},
+    ops::*,
+};
+
+use bytemuck::Pod;
+use half::{bf16, f16};
+
+use super::mirror::*;
+use crate::front::Argument;
+
+/// An integer or a float. Only the built-in ones, `f16` and `bf16` are.
+pub trait Number:
+    Pod
+    + Default
+    + PartialOrd
+    + Debug
+    + Display
+    + Send
+    + Sync
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Rem<Output = Self>
+    + AddAssign
+    + SubAssign
+    + MulAssign
+    + DivAssign
+    + RemAssign
+    + std::iter::Sum
+    + std::iter::Product
+    + Argument
+    + Primitive
+    + DeviceClone
+    + DeviceDefault
+    + DevicePartialOrd
+    + DeviceSum
+    + DeviceProduct
+{
+    /// 0.
+    const ZERO: Self;
+    /// 1.
+    const ONE: Self;
+    /// The least finite value.
+    const MIN: Self;
+    /// The greatest finite value.
+    const MAX: Self;
+}
+
+/// Declares a trait's methods, or implements each with the type's own method of that name.
+macro_rules! methods {
+    (declare $($(#[$doc:meta])* fn $name:ident($($arg:ident: $ty:ty),*) -> $output:ty;)*) => {$(
+        #[doc = concat!("As the standard `", stringify!($name), "`.")]
+        fn $name(self $(, $arg: $ty)*) -> $output;
+    )*};
+    (forward $(fn $name:ident($($arg:ident: $ty:ty),*) -> $output:ty;)*) => {$(
+        fn $name(self $(, $arg: $ty)*) -> $output {
+            self.$name($($arg),*)
+        }
+    )*};
+    (widen $(fn $name:ident($($arg:ident: $ty:ty),*) -> $output:ty;)*) => {$(
+        fn $name(self $(, $arg: $ty)*) -> $output {
+            Self::from_f32(self.to_f32().$name($($arg.into()),*))
+        }
+    )*};
+}
+
+macro_rules! integer_methods {
+    ($how:ident) => {
+        methods! { $how
+            fn wrapping_add(other: Self) -> Self;
+            fn wrapping_sub(other: Self) -> Self;
+            fn wrapping_mul(other: Self) -> Self;
+            fn wrapping_neg() -> Self;
+            fn checked_add(other: Self) -> Option<Self>;
+            fn checked_sub(other: Self) -> Option<Self>;
+            fn checked_mul(other: Self) -> Option<Self>;
+            fn checked_div(other: Self) -> Option<Self>;
+            fn saturating_add(other: Self) -> Self;
+            fn saturating_sub(other: Self) -> Self;
+            fn saturating_mul(other: Self) -> Self;
+            fn overflowing_add(other: Self) -> (Self, bool);
+            fn overflowing_sub(other: Self) -> (Self, bool);
+            fn overflowing_mul(other: Self) -> (Self, bool);
+            fn pow(exponent: u32) -> Self;
+            fn div_euclid(other: Self) -> Self;
+            fn rem_euclid(other: Self) -> Self;
+            fn count_ones() -> u32;
+            fn leading_zeros() -> u32;
+            fn trailing_zeros() -> u32;
+            fn rotate_left(amount: u32) -> Self;
+            fn rotate_right(amount: u32) -> Self;
+            fn swap_bytes() -> Self;
+            fn reverse_bits() -> Self;
+        }
+    };
+}
+
+/// An integer of up to 64 bits.
+pub trait Integer:
+    Number
+    + Ord
+    + Not<Output = Self>
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+    + Shl<u32, Output = Self>
+    + Shr<u32, Output = Self>
+    + BitAndAssign
+    + BitOrAssign
+    + BitXorAssign
+    + ShlAssign<u32>
+    + ShrAssign<u32>
+    + DeviceOrd
+{
+    /// The number of bits.
+    const BITS: u32;
+    /// Whether it can be negative.
+    const SIGNED: bool;
+    /// The unsigned integer of this width.
+    type Unsigned: Integer;
+    /// The signed integer of this width.
+    type Signed: Integer;
+    #[doc(hidden)]
+    type Bytes: Argument;
+
+    /// `value as Self`.
+    fn from_i64(value: i64) -> Self;
+    /// `self as i64`.
+    fn to_i64(self) -> i64;
+
+    integer_methods!(declare);
+}
+
+/// The integers that have `abs`.
+#[doc(hidden)]
+pub trait SignedInteger: Integer + Neg<Output = Self> {}
+
+/// The integers that have `is_power_of_two`.
+#[doc(hidden)]
+pub trait UnsignedInteger: Integer {}
+
+macro_rules! integers {
+    ($($unsigned:ty, $signed:ty;)*) => {$(
+        integers!(@one $unsigned, $unsigned, $signed);
+        integers!(@one $signed, $unsigned, $signed);
+        impl UnsignedInteger for $unsigned {}
+        impl SignedInteger for $signed {}
+    )*};
+    (@one $ty:ty, $unsigned:ty, $signed:ty) => {
+        number!($ty, 0, 1);
+
+        impl Integer for $ty {
+            const BITS: u32 = <$ty>::BITS;
+            const SIGNED: bool = <$ty>::MIN != 0;
+            type Unsigned = $unsigned;
+            type Signed = $signed;
+            type Bytes = [u8; size_of::<$ty>()];
+
+            fn from_i64(value: i64) -> Self {
+                value as _
+            }
+
+            fn to_i64(self) -> i64 {
+                self as _
+            }
+
+            integer_methods!(forward);
+        }
+    };
+}
+
+macro_rules! number {
+    ($ty:ty, $zero:expr, $one:expr) => {
+        impl Number for $ty {
+            const ZERO: Self = $zero;
+            const ONE: Self = $one;
+            const MIN: Self = <$ty>::MIN;
+            const MAX: Self = <$ty>::MAX;
+        }
+    };
+}
+
+integers!(u8, i8; u16, i16; u32, i32; u64, i64; usize, isize;);
+
+/// The methods that every float has of its own.
+macro_rules! own_float_methods {
+    ($how:ident) => {
+        methods! { $how
+            fn is_nan() -> bool;
+            fn is_infinite() -> bool;
+            fn is_finite() -> bool;
+            fn is_sign_negative() -> bool;
+            fn is_sign_positive() -> bool;
+            fn copysign(sign: Self) -> Self;
+            fn min(other: Self) -> Self;
+            fn max(other: Self) -> Self;
+            fn clamp(low: Self, high: Self) -> Self;
+        }
+    };
+}
+
+/// The methods that a 16-bit float borrows from `f32`.
+macro_rules! computed_float_methods {
+    ($how:ident) => {
+        methods! { $how
+            fn abs() -> Self;
+            fn recip() -> Self;
+            fn sqrt() -> Self;
+            fn mul_add(factor: Self, addend: Self) -> Self;
+            fn floor() -> Self;
+            fn ceil() -> Self;
+            fn round() -> Self;
+            fn trunc() -> Self;
+            fn powi(exponent: i32) -> Self;
+        }
+    };
+}
+
+/// `f32`, `f64`, `f16` or `bf16`. The 16-bit floats compute in `f32`, and round once at the end.
+pub trait Float: Number + Neg<Output = Self> {
+    /// Infinity.
+    const INFINITY: Self;
+    /// Minus infinity.
+    const NEG_INFINITY: Self;
+    /// Not a number.
+    const NAN: Self;
+    /// The distance from 1 to the next greater value.
+    const EPSILON: Self;
+    /// The least positive normal value.
+    const MIN_POSITIVE: Self;
+    #[doc(hidden)]
+    type Bits: Integer;
+
+    /// The nearest value to `value`.
+    fn from_f32(value: f32) -> Self;
+    /// The nearest `f32`.
+    fn to_f32(self) -> f32;
+    /// The same value as an `f64`.
+    fn to_f64(self) -> f64;
+
+    own_float_methods!(declare);
+    computed_float_methods!(declare);
+}
+
+macro_rules! floats {
+    ($($ty:ty: $bits:ty, $zero:expr, $one:expr, $from_f32:expr, $to_f32:expr, $how:ident;)*) => {$(
+        number!($ty, $zero, $one);
+
+        #[allow(clippy::useless_conversion, reason = "only some arguments need widening")]
+        impl Float for $ty {
+            const INFINITY: Self = <$ty>::INFINITY;
+            const NEG_INFINITY: Self = <$ty>::NEG_INFINITY;
+            const NAN: Self = <$ty>::NAN;
+            const EPSILON: Self = <$ty>::EPSILON;
+            const MIN_POSITIVE: Self = <$ty>::MIN_POSITIVE;
+            type Bits = $bits;
+
+            fn from_f32(value: f32) -> Self {
+                $from_f32(value)
+            }
+
+            fn to_f32(self) -> f32 {
+                $to_f32(self)
+            }
+
+            fn to_f64(self) -> f64 {
+                self.into()
+            }
+
+            own_float_methods!(forward);
+            computed_float_methods!($how);
+        }
+    )*};
+}
+
+floats! {
+    f16: u16, f16::ZERO, f16::ONE, f16::from_f32, f32::from, widen;
+    bf16: u16, bf16::ZERO, bf16::ONE, bf16::from_f32, f32::from, widen;
+    f32: u32, 0.0, 1.0, f32::from, f32::from, forward;
+    f64: u64, 0.0, 1.0, f64::from, (|value| value as f32), forward;
+}

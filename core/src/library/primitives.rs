@@ -1,0 +1,80 @@
+//! The intrinsics that the rest of the library is written over.
+
+use warpweft_macros::library;
+
+use crate::{
+    front::{Lowering, Operand, Outcome, Ty},
+    ir::*,
+};
+
+/// `value as B`, between any two numbers.
+#[library]
+pub fn convert<A, B>(value: A) -> B {
+    intrinsic!(|l, arguments, ty| l.cast(arguments[0].clone(), ty))
+}
+
+/// The bits of a number as another of the same width.
+#[library]
+pub fn reinterpret<A, B>(value: A) -> B {
+    intrinsic!(|l, arguments, ty| {
+        let (value, to) = (l.scalar(&arguments[0])?, ty.as_primitive().ok_or("expected a number")?);
+        Ok(Operand::leaf(ty, l.emit.cast(Cast::Bits, value, to.scalar)))
+    })
+}
+
+/// A value that is overwritten before it is read.
+#[library]
+pub fn uninitialized<T>() -> T {
+    intrinsic!(|_, _, ty| Ok(Operand { ty: ty.clone(), data: crate::front::Data::Undefined }))
+}
+
+/// The element of `slice` at `index`, which the caller has checked.
+#[library]
+pub fn element<'a, T>(slice: &[T], index: usize) -> &'a mut T {
+    intrinsic!(|l, arguments, _| {
+        let (slice, index) = (l.dereference(&arguments[0])?, l.scalar(&arguments[1])?);
+        Ok(l.element(&slice, index)?.reference(true))
+    })
+}
+
+/// The elements of `slice` in `start..end`, which the caller has checked.
+#[library]
+pub fn subslice<'a, T>(slice: &[T], start: usize, end: usize) -> &'a mut [T] {
+    intrinsic!(|l, arguments, _| {
+        let slice = l.dereference(&arguments[0])?;
+        let (start, end) = (l.scalar(&arguments[1])?, l.scalar(&arguments[2])?);
+        Ok(l.subslice(&slice, start, end)?.reference(true))
+    })
+}
+
+/// A copy of a value that need not be `Copy`.
+#[library]
+pub fn duplicate<T>(value: &T) -> T {
+    intrinsic!(|l, arguments, _| l.dereference(&arguments[0]).and_then(|place| l.load(&place)))
+}
+
+/// The body of an intrinsic that is one [`UnaryOp`]. A 16-bit float goes by way of `f32`.
+pub fn unary(l: &mut Lowering, kind: Unary, arguments: &[Operand], ty: &Ty) -> Outcome<Operand> {
+    widened(l, arguments, ty, |emit, values| emit.unary(kind, values[0]))
+}
+
+/// The same for a [`BinaryOp`].
+pub fn binary(l: &mut Lowering, kind: Binary, arguments: &[Operand], ty: &Ty) -> Outcome<Operand> {
+    widened(l, arguments, ty, |emit, values| emit.binary(kind, values[0], values[1]))
+}
+
+/// Runs `compute` on numbers of one type, as `f32`s if they are 16-bit floats, and casts to `ty`.
+pub fn widened(
+    l: &mut Lowering,
+    arguments: &[Operand],
+    ty: &Ty,
+    compute: impl FnOnce(&mut Emitter, &[base::Value]) -> base::Value,
+) -> Outcome<Operand> {
+    let is_half = matches!(ty.as_primitive().map(|p| p.scalar), Some(Scalar::F16 | Scalar::BF16));
+    let wide = if is_half { Ty::primitive(Scalar::F32, false) } else { arguments[0].ty.clone() };
+    let values =
+        arguments.iter().map(|value| l.cast(value.clone(), &wide).and_then(|v| l.scalar(&v)));
+    let values = values.collect::<Outcome<Vec<_>>>()?;
+    let result = compute(&mut l.emit, &values);
+    l.cast(Operand::leaf(&wide, result), ty)
+}

@@ -1,0 +1,71 @@
+//! A block's shared memory, and its barrier.
+
+use std::{
+    convert::Infallible,
+    marker::PhantomData,
+    ops::{Deref, DerefMut},
+};
+
+use bytemuck::Pod;
+use warpweft_macros::library;
+
+use crate::{
+    device_only_items,
+    front::{DeviceType, Operand, Ty, probe::Indexable},
+    ir::{AddressSpace, BarrierOp, Extent},
+};
+
+/// A `T` in shared memory. It dereferences to the `T`, and every thread of the block has the same one.
+pub struct Shared<T> {
+    /// The host never has one.
+    absent: Infallible,
+    contents: PhantomData<T>,
+}
+
+impl<T: DeviceType> DeviceType for Shared<T> {
+    device_only_items!(Ty::shared(T::device_type()));
+}
+
+impl<T: Indexable> Indexable for Shared<T> {}
+
+impl<T> Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        match self.absent {}
+    }
+}
+
+impl<T> DerefMut for Shared<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        match self.absent {}
+    }
+}
+
+/// A `T` that the block's threads share. Its contents are unspecified until they are written.
+///
+/// Each call in the kernel's code is a piece of memory of its own. One in a loop gives the same
+/// piece each time round.
+#[library]
+pub fn shared<T: Pod>() -> Shared<T> {
+    allocate()
+}
+
+/// The same for any type, for code that writes before it reads.
+#[library]
+pub(crate) fn allocate<T>() -> Shared<T> {
+    intrinsic!(|l, _, ty| {
+        let Extent { size, align } = T::device_type().extent();
+        let extent = Extent { size, align: align.max(16) };
+        Ok(Operand::leaf(ty, l.emit.allocate(AddressSpace::Shared, extent)))
+    })
+}
+
+/// Waits until every thread of the block is here, and makes their earlier writes visible.
+#[library]
+pub fn sync_block() {
+    intrinsic!(|l, _, _| {
+        l.emit.insert(BarrierOp::new);
+        Ok(Operand::unit())
+    })
+}

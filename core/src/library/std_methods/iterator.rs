@@ -1,0 +1,381 @@
+//! The mirrors of the iterator traits, with their adapters and consumers.
+
+#![allow(missing_docs, reason = "each mirror is documented by its trait")]
+
+use std::{
+    cmp::Ordering,
+    iter::{
+        Chain, Cloned, Copied, Enumerate, Filter, FilterMap, FlatMap, Flatten, Inspect, Map,
+        MapWhile, Product, Rev, Scan, Skip, SkipWhile, StepBy, Sum, Take, TakeWhile, Zip,
+    },
+};
+
+use half::{bf16, f16};
+use warpweft_macros::library;
+
+use super::adapters::{Held, assemble};
+use crate::{front::DeviceType, library::primitives::convert};
+
+#[library(twins)]
+#[diagnostic::on_unimplemented(
+    message = "device code cannot iterate over `{Self}`",
+    note = "put `#[device]` on your own `impl Iterator`"
+)]
+pub trait DeviceIterator: Iterator<Item: DeviceType> + Sized {
+    fn next(&mut self) -> Option<Self::Item>;
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (0, None)
+    }
+
+    fn nth(&mut self, n: usize) -> Option<Self::Item> {
+        for _ in 0..n {
+            self.next()?;
+        }
+        self.next()
+    }
+
+    /// How many items [`next_of_step`](Self::next_of_step_on_device) passes over before its own.
+    fn lead_of_step(&self, gap: usize, is_first: bool) -> usize {
+        if is_first { 0 } else { gap }
+    }
+
+    /// The next item of `step_by(gap + 1)`. A range steps ahead at once, as a person's loop would.
+    fn next_of_step(&mut self, gap: usize, is_first: bool) -> Option<Self::Item> {
+        self.nth(self.lead_of_step(gap, is_first))
+    }
+
+    fn by_ref(&mut self) -> &mut Self {
+        self
+    }
+
+    fn enumerate(self) -> Enumerate<Self> {
+        assemble((self, 0))
+    }
+
+    fn zip<U: IntoIterator>(self, other: U) -> Zip<Self, U::IntoIter> {
+        assemble((self, other.into_iter()))
+    }
+
+    fn chain<U: IntoIterator<Item = Self::Item>>(self, other: U) -> Chain<Self, U::IntoIter> {
+        assemble((self, other.into_iter(), false, false))
+    }
+
+    fn rev(self) -> Rev<Self>
+    where
+        Self: DoubleEndedIterator,
+    {
+        assemble((self,))
+    }
+
+    fn step_by(self, step: usize) -> StepBy<Self> {
+        assert!(step != 0);
+        assemble((self, step - 1, true))
+    }
+
+    fn skip(self, n: usize) -> Skip<Self> {
+        assemble((self, n))
+    }
+
+    fn take(self, n: usize) -> Take<Self> {
+        assemble((self, n))
+    }
+
+    fn copied<'a, T: Copy + 'a>(self) -> Copied<Self>
+    where
+        Self: HostIterator<Item = &'a T>,
+    {
+        assemble((self,))
+    }
+
+    fn cloned<'a, T: Clone + 'a>(self) -> Cloned<Self>
+    where
+        Self: HostIterator<Item = &'a T>,
+    {
+        assemble((self,))
+    }
+
+    fn map<B, F: FnMut(Self::Item) -> B>(self, map: F) -> Map<Self, F> {
+        assemble((self, Held(map)))
+    }
+
+    fn inspect<F: FnMut(&Self::Item)>(self, inspect: F) -> Inspect<Self, F> {
+        assemble((self, Held(inspect)))
+    }
+
+    fn filter<F: FnMut(&Self::Item) -> bool>(self, test: F) -> Filter<Self, F> {
+        assemble((self, Held(test)))
+    }
+
+    fn filter_map<B, F: FnMut(Self::Item) -> Option<B>>(self, map: F) -> FilterMap<Self, F> {
+        assemble((self, Held(map)))
+    }
+
+    fn map_while<B, F: FnMut(Self::Item) -> Option<B>>(self, map: F) -> MapWhile<Self, F> {
+        assemble((self, Held(map)))
+    }
+
+    fn take_while<F: FnMut(&Self::Item) -> bool>(self, test: F) -> TakeWhile<Self, F> {
+        assemble((self, Held(test), false))
+    }
+
+    fn skip_while<F: FnMut(&Self::Item) -> bool>(self, test: F) -> SkipWhile<Self, F> {
+        assemble((self, Held(test), false))
+    }
+
+    fn scan<S, B, F: FnMut(&mut S, Self::Item) -> Option<B>>(
+        self,
+        state: S,
+        step: F,
+    ) -> Scan<Self, S, F> {
+        assemble((self, state, Held(step)))
+    }
+
+    fn flat_map<U: IntoIterator, F: FnMut(Self::Item) -> U>(self, map: F) -> FlatMap<Self, U, F> {
+        assemble((self.map(map).flatten(),))
+    }
+
+    fn flatten(self) -> Flatten<Self>
+    where
+        Self::Item: IntoIterator,
+    {
+        assemble((self, None))
+    }
+
+    fn fold<B, F: FnMut(B, Self::Item) -> B>(mut self, mut total: B, mut step: F) -> B {
+        while let Some(item) = self.next() {
+            total = step(total, item);
+        }
+        total
+    }
+
+    fn reduce<F: FnMut(Self::Item, Self::Item) -> Self::Item>(
+        mut self,
+        step: F,
+    ) -> Option<Self::Item> {
+        let first = self.next()?;
+        Some(self.fold(first, step))
+    }
+
+    fn for_each<F: FnMut(Self::Item)>(self, mut action: F) {
+        self.fold((), |(), item| action(item));
+    }
+
+    fn count(self) -> usize {
+        self.fold(0, |count, _| count + 1)
+    }
+
+    fn last(self) -> Option<Self::Item> {
+        self.fold(None, |_, item| Some(item))
+    }
+
+    fn sum<S: Sum<Self::Item>>(self) -> S {
+        <S as Sum<Self::Item>>::sum(self)
+    }
+
+    fn product<P: Product<Self::Item>>(self) -> P {
+        <P as Product<Self::Item>>::product(self)
+    }
+
+    fn find_map<B, F: FnMut(Self::Item) -> Option<B>>(&mut self, mut map: F) -> Option<B> {
+        loop {
+            if let Some(found) = map(self.next()?) {
+                return Some(found);
+            }
+        }
+    }
+
+    fn find<F: FnMut(&Self::Item) -> bool>(&mut self, mut test: F) -> Option<Self::Item> {
+        self.find_map(|item| if test(&item) { Some(item) } else { None })
+    }
+
+    fn position<F: FnMut(Self::Item) -> bool>(&mut self, mut test: F) -> Option<usize> {
+        let mut position = 0;
+        while !test(self.next()?) {
+            position += 1;
+        }
+        Some(position)
+    }
+
+    fn rposition<F: FnMut(Self::Item) -> bool>(&mut self, mut test: F) -> Option<usize>
+    where
+        Self: ExactSizeIterator + DoubleEndedIterator,
+    {
+        while !test(self.next_back()?) {}
+        Some(self.len())
+    }
+
+    fn any<F: FnMut(Self::Item) -> bool>(&mut self, mut test: F) -> bool {
+        while let Some(item) = self.next() {
+            if test(item) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn all<F: FnMut(Self::Item) -> bool>(&mut self, mut test: F) -> bool {
+        !self.any(|item| !test(item))
+    }
+
+    fn max_by<F: FnMut(&Self::Item, &Self::Item) -> Ordering>(
+        self,
+        mut order: F,
+    ) -> Option<Self::Item> {
+        self.reduce(|best, item| if order(&best, &item).is_gt() { best } else { item })
+    }
+
+    fn min_by<F: FnMut(&Self::Item, &Self::Item) -> Ordering>(
+        self,
+        mut order: F,
+    ) -> Option<Self::Item> {
+        self.reduce(|best, item| if order(&best, &item).is_gt() { item } else { best })
+    }
+
+    fn max(self) -> Option<Self::Item>
+    where
+        Self::Item: Ord,
+    {
+        self.reduce(|best, item| Ord::max(best, item))
+    }
+
+    fn min(self) -> Option<Self::Item>
+    where
+        Self::Item: Ord,
+    {
+        self.reduce(|best, item| Ord::min(best, item))
+    }
+
+    fn max_by_key<B: Ord, F: FnMut(&Self::Item) -> B>(self, mut key: F) -> Option<Self::Item> {
+        Some(self.map(|item| (key(&item), item)).max_by(|a, b| Ord::cmp(&a.0, &b.0))?.1)
+    }
+
+    fn min_by_key<B: Ord, F: FnMut(&Self::Item) -> B>(self, mut key: F) -> Option<Self::Item> {
+        Some(self.map(|item| (key(&item), item)).min_by(|a, b| Ord::cmp(&a.0, &b.0))?.1)
+    }
+
+    fn eq<I: IntoIterator>(mut self, other: I) -> bool
+    where
+        Self::Item: PartialEq<I::Item>,
+    {
+        let mut other = other.into_iter();
+        self.all(|own| other.next().is_some_and(|item| own == item)) && other.next().is_none()
+    }
+}
+
+// A bound by this name gets no mirror.
+use Iterator as HostIterator;
+
+#[library(twins)]
+#[diagnostic::on_unimplemented(message = "device code cannot iterate backwards over `{Self}`")]
+pub trait DeviceDoubleEndedIterator: DoubleEndedIterator + DeviceIterator {
+    fn next_back(&mut self) -> Option<Self::Item>;
+
+    fn nth_back(&mut self, n: usize) -> Option<Self::Item> {
+        for _ in 0..n {
+            self.next_back()?;
+        }
+        self.next_back()
+    }
+
+    fn rfold<B, F: FnMut(B, Self::Item) -> B>(self, total: B, step: F) -> B {
+        self.rev().fold(total, step)
+    }
+
+    fn rfind<F: FnMut(&Self::Item) -> bool>(&mut self, mut test: F) -> Option<Self::Item> {
+        loop {
+            let item = self.next_back()?;
+            if test(&item) {
+                return Some(item);
+            }
+        }
+    }
+}
+
+#[library(twins)]
+#[diagnostic::on_unimplemented(message = "device code cannot tell the length of `{Self}`")]
+pub trait DeviceExactSizeIterator: ExactSizeIterator + DeviceIterator {
+    fn len(&self) -> usize {
+        self.size_hint().0
+    }
+}
+
+#[library(twins)]
+#[diagnostic::on_unimplemented(
+    message = "device code cannot iterate over `{Self}`",
+    note = "it has ranges, arrays, slices, their common adapters, and `#[device] impl Iterator`"
+)]
+pub trait DeviceIntoIterator:
+    IntoIterator<IntoIter: DeviceIterator, Item: DeviceType> + Sized
+{
+    fn into_iter(self) -> Self::IntoIter;
+}
+
+#[library(twins)]
+impl<I: Iterator> IntoIterator for I {
+    fn into_iter(self) -> I {
+        self
+    }
+}
+
+#[library(twins)]
+impl<I: Iterator> Iterator for &mut I {
+    fn next(&mut self) -> Option<I::Item> {
+        (**self).next()
+    }
+}
+
+#[library(twins)]
+impl<I: DoubleEndedIterator> DoubleEndedIterator for &mut I {
+    fn next_back(&mut self) -> Option<I::Item> {
+        (**self).next_back()
+    }
+}
+
+#[library(twins)]
+impl<I: ExactSizeIterator> ExactSizeIterator for &mut I {
+    fn len(&self) -> usize {
+        (**self).len()
+    }
+}
+
+#[library(twins)]
+#[diagnostic::on_unimplemented(message = "device code cannot sum `{A}` into `{Self}`")]
+pub trait DeviceSum<A = Self>: Sum<A> {
+    fn sum<I: Iterator<Item = A>>(items: I) -> Self;
+}
+
+#[library(twins)]
+#[diagnostic::on_unimplemented(message = "device code cannot multiply `{A}` into `{Self}`")]
+pub trait DeviceProduct<A = Self>: Product<A> {
+    fn product<I: Iterator<Item = A>>(items: I) -> Self;
+}
+
+/// Each type has the type that it accumulates in, and its empty sum, which for floats is -0.
+macro_rules! totals {
+    ($($ty:ty as $wide:ty, $zero:expr;)*) => {$(
+        totals!(@items $ty, $ty, $wide, $zero, item, item);
+        totals!(@items &'a $ty, $ty, $wide, $zero, item, *item, 'a);
+    )*};
+    (@items $item:ty, $ty:ty, $wide:ty, $zero:expr, $name:ident, $value:expr $(, $life:lifetime)?) => {
+        #[library(twins)]
+        impl<$($life)?> Sum<$item> for $ty {
+            fn sum<I: Iterator<Item = $item>>(items: I) -> Self {
+                convert(items.fold($zero, |total: $wide, $name| total + convert::<$ty, $wide>($value)))
+            }
+        }
+
+        #[library(twins)]
+        impl<$($life)?> Product<$item> for $ty {
+            fn product<I: Iterator<Item = $item>>(items: I) -> Self {
+                convert(items.fold(convert(1), |total: $wide, $name| total * convert::<$ty, $wide>($value)))
+            }
+        }
+    };
+}
+
+totals! {
+    u8 as u8, 0; u16 as u16, 0; u32 as u32, 0; u64 as u64, 0; usize as usize, 0;
+    i8 as i8, 0; i16 as i16, 0; i32 as i32, 0; i64 as i64, 0; isize as isize, 0;
+    f16 as f32, -0.0; bf16 as f32, -0.0; f32 as f32, -0.0; f64 as f64, -0.0;
+}

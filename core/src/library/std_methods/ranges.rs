@@ -1,0 +1,185 @@
+//! Ranges, as iterators and as sets.
+
+use std::{
+    iter::{ExactSizeIterator as HostExactSize, Iterator as HostIterator},
+    ops::{Range, RangeFrom, RangeInclusive},
+};
+
+use DoubleEndedIterator as HostDoubleEnded;
+use warpweft_macros::library;
+
+use super::adapters::{Adapter, fields};
+use crate::{
+    front::DeviceType,
+    library::{number::Integer, primitives::convert},
+};
+
+/// The number of steps from `start` up to `end`, which is not below it.
+#[library]
+fn distance<T: Integer>(start: T, end: T) -> usize {
+    convert(convert::<T, T::Unsigned>(end - start))
+}
+
+#[library(twins)]
+impl<T: Integer> Iterator for Range<T>
+where
+    Self: HostIterator<Item = T>,
+{
+    fn next(&mut self) -> Option<T> {
+        let item = self.start;
+        if item >= self.end {
+            return None;
+        }
+        self.start = item + T::ONE;
+        Some(item)
+    }
+
+    fn nth(&mut self, n: usize) -> Option<T> {
+        if self.start < self.end {
+            self.start += convert(n.min(distance(self.start, self.end)));
+        }
+        self.next()
+    }
+
+    fn lead_of_step(&self, _: usize, _: bool) -> usize {
+        0
+    }
+
+    fn next_of_step(&mut self, gap: usize, _: bool) -> Option<T> {
+        let item = self.start;
+        if item >= self.end {
+            return None;
+        }
+        self.start = item + convert((gap + 1).min(distance(item, self.end)));
+        Some(item)
+    }
+}
+
+#[library(twins)]
+impl<T: Integer> DoubleEndedIterator for Range<T>
+where
+    Self: HostDoubleEnded<Item = T>,
+{
+    fn next_back(&mut self) -> Option<T> {
+        if self.start >= self.end {
+            return None;
+        }
+        self.end -= T::ONE;
+        Some(self.end)
+    }
+
+    fn nth_back(&mut self, n: usize) -> Option<T> {
+        if self.start < self.end {
+            self.end -= convert(n.min(distance(self.start, self.end)));
+        }
+        self.next_back()
+    }
+}
+
+#[library(twins)]
+impl<T: Integer> ExactSizeIterator for Range<T>
+where
+    Self: HostExactSize<Item = T>,
+{
+    fn len(&self) -> usize {
+        if self.start < self.end { distance(self.start, self.end) } else { 0 }
+    }
+}
+
+#[library(twins)]
+impl<T: Integer> Iterator for RangeFrom<T>
+where
+    Self: HostIterator<Item = T>,
+{
+    fn next(&mut self) -> Option<T> {
+        self.start += T::ONE;
+        Some(self.start - T::ONE)
+    }
+}
+
+impl<T: DeviceType> Adapter for RangeInclusive<T> {
+    type Fields = (T, T, bool);
+}
+
+#[library(twins)]
+impl<T: Integer> Iterator for RangeInclusive<T>
+where
+    Self: HostIterator<Item = T>,
+{
+    fn next(&mut self) -> Option<T> {
+        if self.is_empty() {
+            return None;
+        }
+        let (start, last, is_exhausted) = fields(self);
+        *is_exhausted = *start == *last;
+        Some(core::mem::replace(start, *start + convert(!*is_exhausted)))
+    }
+
+    fn nth(&mut self, n: usize) -> Option<T> {
+        if !self.is_empty() {
+            let (start, last, is_exhausted) = fields(self);
+            *is_exhausted = n > distance(*start, *last);
+            *start += convert(n.min(distance(*start, *last)));
+        }
+        self.next()
+    }
+}
+
+#[library(twins)]
+impl<T: Integer> DoubleEndedIterator for RangeInclusive<T>
+where
+    Self: HostDoubleEnded<Item = T>,
+{
+    fn next_back(&mut self) -> Option<T> {
+        if self.is_empty() {
+            return None;
+        }
+        let (start, last, is_exhausted) = fields(self);
+        *is_exhausted = *start == *last;
+        Some(core::mem::replace(last, *last - convert(!*is_exhausted)))
+    }
+}
+
+#[library(twins)]
+impl<T: Integer> ExactSizeIterator for RangeInclusive<T>
+where
+    Self: HostExactSize<Item = T>,
+{
+    fn len(&self) -> usize {
+        if self.is_empty() { 0 } else { distance(*self.start(), *self.end()) + 1 }
+    }
+}
+
+#[library(methods)]
+impl<T: PartialOrd> RangeMethods for Range<T> {
+    fn is_empty(&self) -> bool {
+        !(self.start < self.end)
+    }
+
+    fn contains(&self, item: &T) -> bool {
+        self.start <= *item && *item < self.end
+    }
+}
+
+#[library(methods)]
+impl<T: PartialOrd> InclusiveRangeMethods for RangeInclusive<T> {
+    fn start(&self) -> &T {
+        let (start, _, _) = fields(self);
+        start
+    }
+
+    fn end(&self) -> &T {
+        let (_, last, _) = fields(self);
+        last
+    }
+
+    fn is_empty(&self) -> bool {
+        let (start, last, is_exhausted) = fields(self);
+        *is_exhausted | !(*start <= *last)
+    }
+
+    fn contains(&self, item: &T) -> bool {
+        let (start, last, is_exhausted) = fields(self);
+        *start <= *item && if *is_exhausted { *item < *last } else { *item <= *last }
+    }
+}

@@ -1,0 +1,139 @@
+//! The iterators over slices, arrays and options. Each is its source and a range of positions.
+
+use std::{
+    array,
+    ops::Range,
+    option,
+    slice::{Chunks, ChunksExact, ChunksExactMut, ChunksMut, Iter, IterMut, Windows},
+};
+
+use warpweft_macros::library;
+
+use super::adapters::{adapters, assemble, fields};
+use crate::{
+    front::DeviceType,
+    library::primitives::{duplicate, element, subslice},
+};
+
+type Positions = Range<usize>;
+
+adapters! {
+    ['a, T: DeviceType] Iter<'a, T> => (&'a [T], Positions);
+    ['a, T: DeviceType] IterMut<'a, T> => (&'a mut [T], Positions);
+    ['a, T: DeviceType] Chunks<'a, T> => (&'a [T], Positions, usize);
+    ['a, T: DeviceType] ChunksMut<'a, T> => (&'a mut [T], Positions, usize);
+    ['a, T: DeviceType] ChunksExact<'a, T> => (&'a [T], Positions, usize);
+    ['a, T: DeviceType] ChunksExactMut<'a, T> => (&'a mut [T], Positions, usize);
+    ['a, T: DeviceType] Windows<'a, T> => (&'a [T], Positions, usize);
+    [T: DeviceType, const N: usize] array::IntoIter<T, N> => ([T; N], Positions);
+    [T: DeviceType] option::IntoIter<T> => (Option<T>, Positions);
+}
+
+macro_rules! by_position {
+    ($([$($generics:tt)*] $ty:ty, |$fields:pat_param, $position:ident| $item:expr;)*) => {$(
+        #[library(twins)]
+        impl<$($generics)*> Iterator for $ty {
+            fn next(&mut self) -> Option<Self::Item> {
+                let ($position, $fields) = (fields(self).1.next()?, fields(self));
+                Some($item)
+            }
+
+            fn nth(&mut self, n: usize) -> Option<Self::Item> {
+                let ($position, $fields) = (fields(self).1.nth(n)?, fields(self));
+                Some($item)
+            }
+        }
+
+        #[library(twins)]
+        impl<$($generics)*> DoubleEndedIterator for $ty {
+            fn next_back(&mut self) -> Option<Self::Item> {
+                let ($position, $fields) = (fields(self).1.next_back()?, fields(self));
+                Some($item)
+            }
+        }
+
+        #[library(twins)]
+        impl<$($generics)*> ExactSizeIterator for $ty {
+            fn len(&self) -> usize {
+                fields(self).1.len()
+            }
+        }
+    )*};
+}
+
+by_position! {
+    ['a, T] Iter<'a, T>, |(slice, _), i| &*element(slice, i);
+    ['a, T] IterMut<'a, T>, |(slice, _), i| element(slice, i);
+    ['a, T] Chunks<'a, T>, |(slice, _, size), i| &*chunk(slice, i * *size, *size);
+    ['a, T] ChunksMut<'a, T>, |(slice, _, size), i| chunk(slice, i * *size, *size);
+    ['a, T] ChunksExact<'a, T>, |(slice, _, size), i| &*run(slice, i * *size, *size);
+    ['a, T] ChunksExactMut<'a, T>, |(slice, _, size), i| run(slice, i * *size, *size);
+    ['a, T] Windows<'a, T>, |(slice, _, size), i| &*run(slice, i, *size);
+    [T, const N: usize] array::IntoIter<T, N>, |(array, _), i| pick(array, i);
+    [T] option::IntoIter<T>, |(option, _), i| option.take()?;
+}
+
+/// The `len` elements from `start`.
+#[library]
+fn run<'a, T>(slice: &[T], start: usize, len: usize) -> &'a mut [T] {
+    subslice(slice, start, start + len)
+}
+
+/// As many of them as there are.
+#[library]
+fn chunk<'a, T>(slice: &[T], start: usize, len: usize) -> &'a mut [T] {
+    run(slice, start, len.min(slice.len() - start))
+}
+
+/// `array[index]`. A short array is searched, since an address into it would keep the whole iterator
+/// in memory, position and all.
+#[library]
+fn pick<T, const N: usize>(array: &[T; N], index: usize) -> T {
+    if N <= 32 {
+        #[unroll]
+        for i in 1..N {
+            if index == i {
+                return duplicate(element(array, i));
+            }
+        }
+        return duplicate(element(array, 0));
+    }
+    duplicate(element(array, index))
+}
+
+macro_rules! iterables {
+    ($([$($generics:tt)*] $ty:ty, |$source:ident| $iterator:expr;)*) => {$(
+        #[library(twins)]
+        impl<$($generics)*> IntoIterator for $ty {
+            fn into_iter(self) -> Self::IntoIter {
+                let $source = self;
+                $iterator
+            }
+        }
+    )*};
+}
+
+iterables! {
+    ['a, T] &'a [T], |slice| slice.iter();
+    ['a, T] &'a mut [T], |slice| slice.iter_mut();
+    ['a, T, const N: usize] &'a [T; N], |array| array.iter();
+    ['a, T, const N: usize] &'a mut [T; N], |array| array.iter_mut();
+    [T, const N: usize] [T; N], |array| assemble((array, 0..N));
+    [T] Option<T>, |option| assemble((option, 0..option.is_some() as usize));
+}
+
+#[library(methods)]
+impl<'a, T: 'a> ChunksExactMethods for ChunksExact<'a, T> {
+    fn remainder(&self) -> &'a [T] {
+        let (slice, _, size) = fields(self);
+        subslice(slice, slice.len() - slice.len() % *size, slice.len())
+    }
+}
+
+#[library(methods)]
+impl<'a, T: 'a> ChunksExactMutMethods for ChunksExactMut<'a, T> {
+    fn into_remainder(self) -> &'a mut [T] {
+        let (slice, _, size) = fields(&self);
+        subslice(slice, slice.len() - slice.len() % *size, slice.len())
+    }
+}

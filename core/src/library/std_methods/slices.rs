@@ -1,0 +1,331 @@
+//! The methods of slices and arrays.
+
+use std::{
+    cmp::Ordering,
+    ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive},
+    slice::{Chunks, ChunksExact, ChunksExactMut, ChunksMut, Iter, IterMut, Windows},
+};
+
+use warpweft_macros::library;
+
+use super::adapters::assemble;
+use crate::{
+    front::{DeviceType, Operand},
+    library::primitives::{duplicate, element, subslice},
+};
+
+/// A number or a range, as the argument of `get`.
+#[library(twins)]
+pub trait DeviceSliceIndex<T>: std::slice::SliceIndex<[T], Output: DeviceType> + Sized {
+    fn locate<'a>(self, slice: &[T]) -> Option<&'a mut Self::Output>;
+}
+
+#[library(twins)]
+impl<T> DeviceSliceIndex<T> for usize {
+    fn locate<'a>(self, slice: &[T]) -> Option<&'a mut T> {
+        if self < slice.len() { Some(element(slice, self)) } else { None }
+    }
+}
+
+macro_rules! range_indices {
+    ($($ty:ty, |$range:ident, $len:ident| $bounds:expr;)*) => {$(
+        #[library(twins)]
+        impl<T> DeviceSliceIndex<T> for $ty {
+            fn locate<'a>(self, slice: &[T]) -> Option<&'a mut [T]> {
+                let ($range, $len) = (self, slice.len());
+                let (start, end) = $bounds;
+                if start <= end && end <= $len { Some(subslice(slice, start, end)) } else { None }
+            }
+        }
+    )*};
+}
+
+range_indices! {
+    Range<usize>, |range, len| (range.start, range.end);
+    RangeFrom<usize>, |range, len| (range.start, len);
+    RangeTo<usize>, |range, len| (0, range.end);
+    RangeFull, |range, len| (0, len);
+    RangeInclusive<usize>, |range, len| (*range.start(), range.end().checked_add(1)?);
+    RangeToInclusive<usize>, |range, len| (0, range.end.checked_add(1)?);
+}
+
+#[library(methods)]
+impl<T> SliceMethods for [T] {
+    fn len(&self) -> usize {
+        intrinsic!(|l, arguments, ty| {
+            let slice = l.dereference(&arguments[0])?;
+            Ok(Operand::leaf(ty, l.length(&slice)?))
+        })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn get<I: DeviceSliceIndex<T>>(&self, index: I) -> Option<&I::Output> {
+        Some(&*index.locate(self)?)
+    }
+
+    fn get_mut<I: DeviceSliceIndex<T>>(&mut self, index: I) -> Option<&mut I::Output> {
+        index.locate(self)
+    }
+
+    fn first(&self) -> Option<&T> {
+        self.get(0)
+    }
+
+    fn first_mut(&mut self) -> Option<&mut T> {
+        self.get_mut(0)
+    }
+
+    fn last(&self) -> Option<&T> {
+        self.get(self.len() - 1)
+    }
+
+    fn last_mut(&mut self) -> Option<&mut T> {
+        self.get_mut(self.len() - 1)
+    }
+
+    fn split_first(&self) -> Option<(&T, &[T])> {
+        if let [first, rest @ ..] = self { Some((first, rest)) } else { None }
+    }
+
+    fn split_first_mut(&mut self) -> Option<(&mut T, &mut [T])> {
+        if let [first, rest @ ..] = self { Some((first, rest)) } else { None }
+    }
+
+    fn split_last(&self) -> Option<(&T, &[T])> {
+        if let [rest @ .., last] = self { Some((last, rest)) } else { None }
+    }
+
+    fn split_last_mut(&mut self) -> Option<(&mut T, &mut [T])> {
+        if let [rest @ .., last] = self { Some((last, rest)) } else { None }
+    }
+
+    fn split_at(&self, mid: usize) -> (&[T], &[T]) {
+        assert!(mid <= self.len(), "mid > len");
+        (subslice(self, 0, mid), subslice(self, mid, self.len()))
+    }
+
+    fn split_at_mut(&mut self, mid: usize) -> (&mut [T], &mut [T]) {
+        assert!(mid <= self.len(), "mid > len");
+        (subslice(self, 0, mid), subslice(self, mid, self.len()))
+    }
+
+    fn split_at_checked(&self, mid: usize) -> Option<(&[T], &[T])> {
+        if mid <= self.len() { Some(self.split_at(mid)) } else { None }
+    }
+
+    fn iter(&self) -> Iter<'_, T> {
+        assemble((self, 0..self.len()))
+    }
+
+    fn iter_mut(&mut self) -> IterMut<'_, T> {
+        assemble((self, 0..self.len()))
+    }
+
+    fn chunks(&self, size: usize) -> Chunks<'_, T> {
+        assemble((self, 0..self.len().div_ceil(chunk_size(size)), size))
+    }
+
+    fn chunks_mut(&mut self, size: usize) -> ChunksMut<'_, T> {
+        assemble((self, 0..self.len().div_ceil(chunk_size(size)), size))
+    }
+
+    fn chunks_exact(&self, size: usize) -> ChunksExact<'_, T> {
+        assemble((self, 0..self.len() / chunk_size(size), size))
+    }
+
+    fn chunks_exact_mut(&mut self, size: usize) -> ChunksExactMut<'_, T> {
+        assemble((self, 0..self.len() / chunk_size(size), size))
+    }
+
+    fn windows(&self, size: usize) -> Windows<'_, T> {
+        assert!(size != 0, "window size must be non-zero");
+        assemble((self, 0..self.len().saturating_sub(size - 1), size))
+    }
+
+    fn swap(&mut self, a: usize, b: usize) {
+        (self[a], self[b]) = {
+            let (first, second) = (duplicate(&self[a]), duplicate(&self[b]));
+            (second, first)
+        };
+    }
+
+    fn reverse(&mut self) {
+        for i in 0..self.len() / 2 {
+            core::mem::swap(element(self, i), element(self, self.len() - 1 - i));
+        }
+    }
+
+    fn rotate_left(&mut self, mid: usize) {
+        assert!(mid <= self.len());
+        let (front, back) = self.split_at_mut(mid);
+        front.reverse();
+        back.reverse();
+        self.reverse();
+    }
+
+    fn rotate_right(&mut self, k: usize) {
+        assert!(k <= self.len());
+        self.rotate_left(self.len() - k);
+    }
+
+    fn fill(&mut self, value: T)
+    where
+        T: Clone,
+    {
+        if let Some((last, rest)) = self.split_last_mut() {
+            rest.fill_with(|| Clone::clone(&value));
+            *last = value;
+        }
+    }
+
+    fn fill_with<F: FnMut() -> T>(&mut self, mut make: F) {
+        self.iter_mut().for_each(|place| *place = make());
+    }
+
+    fn copy_from_slice(&mut self, source: &[T])
+    where
+        T: Copy,
+    {
+        let (wanted, given) = (self.len(), source.len());
+        assert!(
+            wanted == given,
+            "copy_from_slice: source slice length ({given}) does not match destination slice length ({wanted})"
+        );
+        (0..wanted).for_each(|i| *element(self, i) = *element(source, i));
+    }
+
+    fn clone_from_slice(&mut self, source: &[T])
+    where
+        T: Clone,
+    {
+        assert!(self.len() == source.len(), "destination and source slices have different lengths");
+        (0..self.len()).for_each(|i| *element(self, i) = Clone::clone(element(source, i)));
+    }
+
+    fn swap_with_slice(&mut self, other: &mut [T]) {
+        assert!(self.len() == other.len(), "destination and source slices have different lengths");
+        (0..self.len()).for_each(|i| core::mem::swap(element(self, i), element(other, i)));
+    }
+
+    fn contains(&self, wanted: &T) -> bool
+    where
+        T: PartialEq,
+    {
+        self.iter().any(|item| *item == *wanted)
+    }
+
+    fn starts_with(&self, prefix: &[T]) -> bool
+    where
+        T: PartialEq,
+    {
+        self.get(..prefix.len()).is_some_and(|start| *prefix == *start)
+    }
+
+    fn ends_with(&self, suffix: &[T]) -> bool
+    where
+        T: PartialEq,
+    {
+        self.get(self.len() - suffix.len()..).is_some_and(|end| *suffix == *end)
+    }
+
+    fn is_sorted(&self) -> bool
+    where
+        T: PartialOrd,
+    {
+        self.windows(2).all(|pair| pair[0] <= pair[1])
+    }
+
+    fn binary_search_by<F: FnMut(&T) -> Ordering>(&self, mut order: F) -> Result<usize, usize> {
+        // Of equal elements this finds the last, as the host's does today.
+        let end = self.partition_point(|item| order(item).is_le());
+        if self.get(end - 1).is_some_and(|item| order(item).is_eq()) {
+            Ok(end - 1)
+        } else {
+            Err(end)
+        }
+    }
+
+    fn binary_search(&self, wanted: &T) -> Result<usize, usize>
+    where
+        T: Ord,
+    {
+        self.binary_search_by(|item| Ord::cmp(item, wanted))
+    }
+
+    fn partition_point<F: FnMut(&T) -> bool>(&self, mut is_before: F) -> usize {
+        let (mut low, mut high) = (0, self.len());
+        while low < high {
+            let middle = low + (high - low) / 2;
+            if is_before(element(self, middle)) { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+
+    /// An insertion sort, which is stable, needs no heap and suits the few elements a thread has.
+    fn sort_by<F: FnMut(&T, &T) -> Ordering>(&mut self, mut order: F) {
+        for mut i in 1..self.len() {
+            while i > 0 && order(element(self, i), element(self, i - 1)).is_lt() {
+                core::mem::swap(element(self, i), element(self, i - 1));
+                i -= 1;
+            }
+        }
+    }
+
+    fn sort_by_key<K: Ord, F: FnMut(&T) -> K>(&mut self, mut key: F) {
+        self.sort_by(|a, b| Ord::cmp(&key(a), &key(b)));
+    }
+
+    fn sort(&mut self)
+    where
+        T: Ord,
+    {
+        self.sort_by(|a, b| Ord::cmp(a, b));
+    }
+
+    fn sort_unstable_by<F: FnMut(&T, &T) -> Ordering>(&mut self, order: F) {
+        self.sort_by(order);
+    }
+
+    fn sort_unstable_by_key<K: Ord, F: FnMut(&T) -> K>(&mut self, key: F) {
+        self.sort_by_key(key);
+    }
+
+    fn sort_unstable(&mut self)
+    where
+        T: Ord,
+    {
+        self.sort();
+    }
+}
+
+#[library]
+fn chunk_size(size: usize) -> usize {
+    assert!(size != 0, "chunk size must be non-zero");
+    size
+}
+
+#[library(methods)]
+impl<T, const N: usize> ArrayMethods for [T; N] {
+    fn map<F: FnMut(T) -> U, U>(self, mut map: F) -> [U; N] {
+        core::array::from_fn(|i| map(duplicate(element(&self, i))))
+    }
+
+    fn as_slice(&self) -> &[T] {
+        self
+    }
+
+    fn as_mut_slice(&mut self) -> &mut [T] {
+        self
+    }
+
+    fn each_ref(&self) -> [&T; N] {
+        core::array::from_fn(|i| &*element(self, i))
+    }
+
+    fn each_mut(&mut self) -> [&mut T; N] {
+        core::array::from_fn(|i| element(self, i))
+    }
+}

@@ -1,0 +1,39 @@
+//! Common-subexpression elimination for pure ops.
+
+use std::any::TypeId;
+
+use super::graph::{Dominators, Order};
+use crate::ir::{base::*, *};
+
+/// How many earlier look-alikes an op is compared with, which keeps the pass linear.
+const CANDIDATES: usize = 64;
+
+/// Replaces each pure op with an equal one that dominates it.
+pub fn share_common_values(ctx: &mut Context, kernel: KernelOp) {
+    let dominators = Dominators::new(ctx, kernel);
+    let mut seen: HMap<(TypeId, Vec<Value>), Vec<Ptr<Operation>>> = HMap::new();
+    for block in Order::new(ctx, kernel).blocks {
+        for op in ops_of(ctx, block) {
+            let object = Operation::get_op_dyn(op, ctx);
+            // The emitter shares constants already.
+            if object.is::<ConstantOp>() || !is_pure(ctx, &*object) {
+                continue;
+            }
+            let earlier = seen.entry((object.as_any().type_id(), operands(ctx, op))).or_default();
+            let equal = earlier.iter().rev().take(CANDIDATES).find(|&&other| {
+                let (this, that) = (op.deref(ctx), other.deref(ctx));
+                this.attributes == that.attributes
+                    && this.result_types().eq(that.result_types())
+                    && dominators.dominates(block_of(ctx, other), block)
+            });
+            if let Some(&equal) = equal {
+                for (old, new) in results(ctx, op).iter().zip(results(ctx, equal)) {
+                    old.replace_all_uses_with(ctx, &new);
+                }
+                Operation::erase(op, ctx);
+            } else {
+                earlier.push(op);
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Questions about the control-flow graph, and the edits that several passes make to it.
+
+use pliron::{
+    graph::{
+        dominance::{DomTree, compute_dominator_tree},
+        loop_tree::{LoopTree, compute_loop_tree},
+    },
+    region::Region,
+    value::Use,
+};
+
+use crate::ir::{base::*, *};
+
+/// The blocks that `block` can continue at.
+pub fn successors(ctx: &Context, block: Block) -> Vec<Block> {
+    terminator(ctx, block).deref(ctx).successors().collect()
+}
+
+/// The terminator of `block`, if it is a `T`.
+pub fn ends_with<T: Op>(ctx: &Context, block: Block) -> Option<T> {
+    Operation::get_op(terminator(ctx, block), ctx)
+}
+
+/// The reachable blocks in reverse post-order: each before its successors, back edges aside.
+pub struct Order {
+    /// The blocks.
+    pub blocks: Vec<Block>,
+    positions: HMap<Block, usize>,
+}
+
+impl Order {
+    /// The order that puts a branch's true side first.
+    pub fn new(ctx: &Context, kernel: KernelOp) -> Self {
+        Self::preferring(ctx, kernel, |block| successors(ctx, block))
+    }
+
+    /// The order that, where it has the choice, follows that of `successors`.
+    pub fn preferring(
+        ctx: &Context,
+        kernel: KernelOp,
+        successors: impl Fn(Block) -> Vec<Block>,
+    ) -> Self {
+        let entry = kernel.entry(ctx);
+        let mut seen = HSet::from_iter([entry]);
+        let (mut blocks, mut stack) = (Vec::new(), vec![(entry, successors(entry))]);
+        while let Some((block, unvisited)) = stack.last_mut() {
+            match unvisited.pop() {
+                Some(next) if seen.insert(next) => stack.push((next, successors(next))),
+                Some(_) => {}
+                None => {
+                    blocks.push(*block);
+                    stack.pop();
+                }
+            }
+        }
+        blocks.reverse();
+        let positions = blocks.iter().copied().zip(0..).collect();
+        Self { blocks, positions }
+    }
+
+    /// Where `block` is in the order, if it is reachable.
+    pub fn position(&self, block: Block) -> Option<usize> {
+        self.positions.get(&block).copied()
+    }
+
+    /// Whether the edge from `source` to `target` closes a loop.
+    pub fn is_back_edge(&self, source: Block, target: Block) -> bool {
+        self.position(source).zip(self.position(target)).is_some_and(|(from, to)| from >= to)
+    }
+
+    /// Whether a loop starts at `block`.
+    pub fn is_header(&self, ctx: &Context, block: Block) -> bool {
+        block.preds(ctx).into_iter().any(|source| self.is_back_edge(source, block))
+    }
+}
+
+/// pliron's dominator tree, numbered so that a query takes constant time.
+pub struct Dominators {
+    /// The tree.
+    pub tree: DomTree<Ptr<Region>, Context>,
+    /// The pre-order numbers of each block's subtree.
+    subtrees: HMap<Block, std::ops::Range<usize>>,
+}
+
+impl Dominators {
+    /// The dominators of `kernel`'s reachable blocks.
+    pub fn new(ctx: &Context, kernel: KernelOp) -> Self {
+        let tree = compute_dominator_tree(ctx, &kernel.body(ctx));
+        let (mut subtrees, mut count) = (HMap::new(), 0);
+        let mut stack = vec![(kernel.entry(ctx), None)];
+        while let Some((block, entered)) = stack.pop() {
+            if let Some(first) = entered {
+                subtrees.insert(block, first..count);
+            } else {
+                stack.push((block, Some(count)));
+                stack.extend(tree.children(&block).map(|child| (child, None)));
+                count += 1;
+            }
+        }
+        Self { tree, subtrees }
+    }
+
+    /// Whether every path to `block` passes through `dominator`.
+    pub fn dominates(&self, dominator: Block, block: Block) -> bool {
+        let both = self.subtrees.get(&dominator).zip(self.subtrees.get(&block));
+        both.is_some_and(|(outer, inner)| outer.contains(&inner.start))
+    }
+
+    /// The kernel's loops.
+    pub fn loops(&self, ctx: &Context, kernel: KernelOp) -> LoopTree<Ptr<Region>, Context> {
+        compute_loop_tree(ctx, &kernel.body(ctx), &self.tree)
+    }
+}
+
+/// Erases the blocks that no path from the entry reaches.
+pub fn remove_unreachable(ctx: &mut Context, kernel: KernelOp) {
+    let order = Order::new(ctx, kernel);
+    let mut dead = kernel.blocks(ctx);
+    dead.retain(|&block| order.position(block).is_none());
+    dead.iter().for_each(|&block| BasicBlock::drop_all_uses(block, ctx));
+    dead.into_iter().for_each(|block| BasicBlock::erase(block, ctx));
+}
+
+/// Removes a block's argument, and the operand that each jump passes for it.
+pub fn remove_argument(ctx: &Context, block: Block, index: usize) {
+    for source in block.preds(ctx) {
+        Operation::remove_operand(terminator(ctx, source), ctx, index);
+    }
+    BasicBlock::remove_argument(block, ctx, index);
+}
+
+/// Replaces `block`'s terminator with a jump.
+pub fn redirect(emit: &mut Emitter, block: Block, target: Block, arguments: Vec<Value>) {
+    let old = terminator(emit.ctx, block);
+    emit.before(old);
+    emit.jump(target, arguments);
+    Operation::erase(old, emit.ctx);
+}
+
+/// Makes `uses` of `value` read a new local variable, which the caller must fill.
+///
+/// This is how a pass that breaks dominance stays short: `promote_locals` rebuilds SSA form.
+pub fn demote(emit: &mut Emitter, value: Value, uses: Vec<Use<Value>>) -> Value {
+    let ty = value.get_type(emit.ctx);
+    let size = size_in_memory(emit.ctx, ty).expect("every value's type can be in memory");
+    let variable = emit.allocate(AddressSpace::Local, Extent { size, align: 8 });
+    for used in uses {
+        emit.before(used.user_op());
+        let loaded = emit.load(variable, ty);
+        value.replace_use_with(emit.ctx, used, &loaded);
+    }
+    variable
+}

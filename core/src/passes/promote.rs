@@ -1,0 +1,187 @@
+//! Scalar replacement and SSA construction.
+//!
+//! Local storage that is only loaded and stored at known offsets becomes one variable for each
+//! offset. All variables are then renamed in one walk, where pliron's `mem2reg` takes one each.
+
+use std::collections::BTreeMap;
+
+use pliron::graph::dominance::DomFrontierMap;
+
+use super::graph::{self, Dominators};
+use crate::ir::{base::*, declare::OpExt, *};
+
+#[derive(Default)]
+struct Variables {
+    types: Vec<TypeHandle>,
+    /// The variable that each load or store touches.
+    accesses: HMap<Ptr<Operation>, usize>,
+    /// The allocations and address computations, each before its users.
+    addresses: Vec<Ptr<Operation>>,
+}
+
+/// Turns local storage into SSA values wherever its address is not needed.
+pub fn promote_locals(ctx: &mut Context, kernel: KernelOp) -> bool {
+    graph::remove_unreachable(ctx, kernel);
+    let mut variables = Variables::default();
+    for op in ops_of(ctx, kernel.entry(ctx)) {
+        if let Some(allocation) = Operation::get_op::<AllocateOp>(op, ctx)
+            && AddressSpace::of(ctx, allocation.result(ctx)) == Some(AddressSpace::Local)
+        {
+            variables.add_if_promotable(ctx, allocation);
+        }
+    }
+    if variables.addresses.is_empty() {
+        return false;
+    }
+    let dominators = Dominators::new(ctx, kernel);
+    let merges = variables.place_merges(ctx, kernel, &dominators);
+    variables.rename(&mut Emitter::new(ctx, kernel), &dominators, &merges);
+    for op in variables.addresses.into_iter().rev() {
+        Operation::erase(op, ctx);
+    }
+    true
+}
+
+impl Variables {
+    fn add_if_promotable(&mut self, ctx: &Context, allocation: AllocateOp) -> Option<()> {
+        let mut fields: BTreeMap<u64, TypeHandle> = BTreeMap::new();
+        let (mut accesses, mut addresses) = (Vec::new(), Vec::new());
+        let mut pending = vec![(allocation.get_operation(), 0u64)];
+        while let Some((address, offset)) = pending.pop() {
+            addresses.push(address);
+            let pointer = address.deref(ctx).get_result(0);
+            for user in pointer.uses(ctx).iter().map(|used| used.user_op()) {
+                let accessed = if let Some(load) = Operation::get_op::<LoadOp>(user, ctx) {
+                    load.result(ctx)
+                } else if let Some(store) = Operation::get_op::<StoreOp>(user, ctx) {
+                    Some(store.value(ctx)).filter(|&value| value != pointer)?
+                } else {
+                    let step = match Operation::get_op::<OffsetOp>(user, ctx) {
+                        Some(moved) => constant_bits(ctx, moved.bytes(ctx))?,
+                        None => Operation::is_op::<PointerCastOp>(user, ctx).then_some(0)?,
+                    };
+                    pending.push((user, offset.wrapping_add(step)));
+                    continue;
+                };
+                let ty = accessed.get_type(ctx);
+                (*fields.entry(offset).or_insert(ty) == ty).then_some(())?;
+                accesses.push((user, offset));
+            }
+        }
+        let mut end = 0;
+        for (&offset, &ty) in &fields {
+            (offset >= end).then_some(())?;
+            end = offset.saturating_add(size_in_memory(ctx, ty)?);
+        }
+
+        let numbers: HMap<u64, usize> = fields.keys().copied().zip(self.types.len()..).collect();
+        self.types.extend(fields.values());
+        self.accesses.extend(accesses.into_iter().map(|(op, offset)| (op, numbers[&offset])));
+        self.addresses.extend(addresses);
+        Some(())
+    }
+
+    /// For each block, the variables that need an argument there: those that are live on entry, and
+    /// that may have been stored on more than one path.
+    fn place_merges(
+        &self,
+        ctx: &Context,
+        kernel: KernelOp,
+        dominators: &Dominators,
+    ) -> IMap<Block, Vec<usize>> {
+        let mut stored: Vec<ISet<Block>> = vec![ISet::default(); self.types.len()];
+        let mut live = stored.clone();
+        for block in kernel.blocks(ctx) {
+            for op in block.iter(ctx) {
+                let Some(&variable) = self.accesses.get(&op) else { continue };
+                if Operation::is_op::<StoreOp>(op, ctx) {
+                    stored[variable].insert(block);
+                } else if !stored[variable].contains(&block) {
+                    live[variable].insert(block);
+                }
+            }
+        }
+        let frontiers = DomFrontierMap::new(ctx, &kernel.body(ctx), &dominators.tree);
+        let mut merges: IMap<Block, Vec<usize>> = IMap::default();
+        for (variable, (stored, mut live)) in stored.into_iter().zip(live).enumerate() {
+            let mut next = 0;
+            while let Some(&block) = live.get_index(next) {
+                live.extend(block.preds(ctx).into_iter().filter(|source| !stored.contains(source)));
+                next += 1;
+            }
+            let mut pending = Vec::from_iter(stored);
+            while let Some(block) = pending.pop() {
+                for &merge in frontiers.frontier(&block) {
+                    if live.swap_remove(&merge) {
+                        merges.entry(merge).or_default().push(variable);
+                        pending.push(merge);
+                    }
+                }
+            }
+        }
+        merges
+    }
+
+    fn rename(
+        &self,
+        emit: &mut Emitter,
+        dominators: &Dominators,
+        merges: &IMap<Block, Vec<usize>>,
+    ) {
+        enum Step {
+            Enter(Block),
+            Restore(usize, Option<Value>),
+        }
+        let mut current: Vec<Option<Value>> = vec![None; self.types.len()];
+        let mut steps = vec![Step::Enter(emit.kernel().entry(emit.ctx))];
+        while let Some(step) = steps.pop() {
+            let block = match step {
+                Step::Enter(block) => block,
+                Step::Restore(variable, value) => {
+                    current[variable] = value;
+                    continue;
+                }
+            };
+            for &variable in merges.get(&block).into_iter().flatten() {
+                let index = BasicBlock::push_argument(block, emit.ctx, self.types[variable]);
+                let argument = block.deref(emit.ctx).get_argument(index);
+                steps.push(Step::Restore(variable, current[variable].replace(argument)));
+            }
+            for op in ops_of(emit.ctx, block) {
+                let Some(&variable) = self.accesses.get(&op) else { continue };
+                if let Some(store) = Operation::get_op::<StoreOp>(op, emit.ctx) {
+                    let value = store.value(emit.ctx);
+                    steps.push(Step::Restore(variable, current[variable].replace(value)));
+                    emit.replace(op, &[]);
+                } else {
+                    let value =
+                        current[variable].unwrap_or_else(|| emit.undefined(self.types[variable]));
+                    emit.replace(op, &[value]);
+                }
+            }
+            for (edge, target) in graph::successors(emit.ctx, block).into_iter().enumerate() {
+                let Some(merged) = merges.get(&target) else { continue };
+                let jump = jump_on_edge(emit, block, edge).get_operation();
+                for &variable in merged {
+                    let value =
+                        current[variable].unwrap_or_else(|| emit.undefined(self.types[variable]));
+                    Operation::push_operand(jump, emit.ctx, value);
+                }
+            }
+            steps.extend(dominators.tree.children(&block).map(Step::Enter));
+        }
+    }
+}
+
+/// The jump along one of `block`'s edges. A branch's edge gets a block to hold one.
+fn jump_on_edge(emit: &mut Emitter, block: Block, edge: usize) -> JumpOp {
+    graph::ends_with(emit.ctx, block).unwrap_or_else(|| {
+        let branch = terminator(emit.ctx, block);
+        let target = branch.deref(emit.ctx).get_successor(edge);
+        let between = emit.new_block(vec![]);
+        Operation::replace_successor(branch, emit.ctx, edge, between);
+        emit.before(branch);
+        emit.at_end(between);
+        emit.jump(target, vec![])
+    })
+}

@@ -1,0 +1,234 @@
+//! Full unrolling of loops whose trip count is known.
+//!
+//! The count comes from running the loop on constants alone, so its shape does not matter: any
+//! step, any iterator, and any number of exits that depend on run-time values.
+
+use super::{
+    MAX_OPS,
+    graph::{self, Dominators, Order},
+};
+use crate::{
+    error::CompileError,
+    ir::{base::*, declare::OpExt, *},
+};
+
+/// The most ops that a loop grows to unasked.
+const BUDGET: usize = 128;
+/// The same for a loop that indexes a local array, which unrolling may move into registers.
+const ARRAY_BUDGET: usize = 2048;
+
+struct Loop {
+    /// The header first, and the rest in reverse post-order.
+    blocks: ISet<Block>,
+    /// The headers of the loops inside.
+    inner_headers: HSet<Block>,
+}
+
+/// Unrolls one level of the loops that are marked for it or small enough.
+pub fn unroll_loops(ctx: &mut Context, kernel: KernelOp) -> bool {
+    let order = Order::new(ctx, kernel);
+    let tree = Dominators::new(ctx, kernel).loops(ctx, kernel);
+    let mut room = MAX_OPS.saturating_sub(kernel.ops(ctx).len());
+    let (mut pending, mut chosen) = (Vec::from_iter(tree.top_level_loops()), Vec::new());
+    while let Some(id) = pending.pop() {
+        let mut blocks: ISet<Block> = tree.blocks(id).collect();
+        blocks.sort_by_key(|&block| order.position(block));
+        let inner_headers = blocks.iter().copied().skip(1).filter(|&b| order.is_header(ctx, b));
+        let candidate = Loop { inner_headers: inner_headers.collect(), blocks };
+        let size = candidate.ops(ctx).count();
+        let budget = if tree.latches(id).any(|latch| demanding_jump(ctx, latch).is_some()) {
+            MAX_OPS
+        } else if tree.subloops(id).next().is_some() {
+            0
+        } else if candidate.indexes_local_array(ctx) {
+            ARRAY_BUDGET
+        } else {
+            BUDGET
+        };
+        match candidate.trip_count(ctx, budget.min(room) / size) {
+            Some(trips) => {
+                room -= trips * size;
+                chosen.push((candidate, trips));
+            }
+            None => pending.extend(tree.subloops(id)),
+        }
+    }
+    let emit = &mut Emitter::new(ctx, kernel);
+    // All values escape through memory before any loop that uses one is copied.
+    chosen.iter().for_each(|(chosen, _)| chosen.demote_escaping_values(emit));
+    chosen.iter().for_each(|(chosen, trips)| chosen.replicate(emit, *trips));
+    !chosen.is_empty()
+}
+
+/// Fails if a loop is still marked for unrolling.
+pub(super) fn refuse_rolled_loops(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError> {
+    let Some(jump) = kernel.blocks(ctx).into_iter().find_map(|block| demanding_jump(ctx, block))
+    else {
+        return Ok(());
+    };
+    let message = format!(
+        "cannot unroll this loop: its number of iterations is not known when the kernel is \
+         compiled, or the kernel would pass the limit of {MAX_OPS} operations"
+    );
+    Err(CompileError::new(ctx, &jump.loc(ctx), message))
+}
+
+fn demanding_jump(ctx: &Context, block: Block) -> Option<JumpOp> {
+    graph::ends_with::<JumpOp>(ctx, block).filter(|jump| jump.demands_unrolling(ctx))
+}
+
+fn lookup(ctx: &Context, value: Value, known: &HMap<Value, u64>) -> Option<u64> {
+    known.get(&value).copied().or_else(|| constant_bits(ctx, value))
+}
+
+/// The result of `op`, if its operands are constants or in `known`.
+pub(super) fn evaluate(ctx: &Context, op: Ptr<Operation>, known: &HMap<Value, u64>) -> Option<u64> {
+    let operands: Option<Vec<_>> =
+        op.deref(ctx).operands().map(|v| lookup(ctx, v, known)).collect();
+    op_cast::<dyn Evaluate>(&*Operation::get_op_dyn(op, ctx))?.evaluate(ctx, &operands?)
+}
+
+/// What is known of a block's arguments, over the edges taken to it so far.
+type Arrivals = HMap<Block, Vec<Option<u64>>>;
+
+fn arrive(arrivals: &mut Arrivals, target: Block, values: Vec<Option<u64>>) {
+    let agreed = arrivals.entry(target).or_insert_with(|| values.clone());
+    for (agreed, value) in agreed.iter_mut().zip(values) {
+        *agreed = agreed.filter(|_| *agreed == value);
+    }
+}
+
+impl Loop {
+    fn ops<'a>(&'a self, ctx: &'a Context) -> impl Iterator<Item = Ptr<Operation>> + 'a {
+        self.blocks.iter().flat_map(|block| block.iter(ctx))
+    }
+
+    fn indexes_local_array(&self, ctx: &Context) -> bool {
+        self.ops(ctx).filter_map(|op| Operation::get_op::<OffsetOp>(op, ctx)).any(|offset| {
+            AddressSpace::of(ctx, offset.ptr(ctx)) == Some(AddressSpace::Local)
+                && (offset.bytes(ctx).get_parent_block(ctx))
+                    .is_some_and(|b| self.blocks.contains(&b))
+        })
+    }
+
+    /// The most times that the header can run, if that is known and at most `limit`.
+    fn trip_count(&self, ctx: &Context, limit: usize) -> Option<usize> {
+        let header = self.blocks[0];
+        let mut arrivals = Arrivals::new();
+        for source in header.preds(ctx).into_iter().filter(|source| !self.blocks.contains(source)) {
+            Self::follow(ctx, source, &HMap::new(), &mut arrivals);
+        }
+        for trips in 1..=limit {
+            let (start, mut known) = (arrivals.get(&header).cloned(), HMap::new());
+            for &block in &self.blocks {
+                let Some(values) = arrivals.remove(&block) else { continue };
+                if !self.inner_headers.contains(&block) {
+                    let passed = arguments(ctx, block).into_iter().zip(values);
+                    known.extend(passed.filter_map(|(argument, bits)| Some((argument, bits?))));
+                }
+                for op in block.iter(ctx) {
+                    if let Some(bits) = evaluate(ctx, op, &known) {
+                        known.insert(op.deref(ctx).get_result(0), bits);
+                    }
+                }
+                Self::follow(ctx, block, &known, &mut arrivals);
+            }
+            let Some(next) = arrivals.remove(&header) else { return Some(trips) };
+            if Some(&next) == start.as_ref() {
+                return None;
+            }
+            arrivals = Arrivals::from_iter([(header, next)]);
+        }
+        None
+    }
+
+    /// Records the edges out of `block` that can be taken.
+    fn follow(ctx: &Context, block: Block, known: &HMap<Value, u64>, arrivals: &mut Arrivals) {
+        if let Some(jump) = graph::ends_with::<JumpOp>(ctx, block) {
+            let values = jump.operands(ctx).into_iter().map(|v| lookup(ctx, v, known)).collect();
+            arrive(arrivals, jump.target(ctx), values);
+        } else if let Some(branch) = graph::ends_with::<BranchOp>(ctx, block) {
+            let decided = lookup(ctx, branch.condition(ctx), known);
+            for outcome in [true, false] {
+                if decided.is_none_or(|bits| bits == u64::from(outcome)) {
+                    arrive(arrivals, branch.target(ctx, outcome), vec![]);
+                }
+            }
+        }
+    }
+
+    fn demote_escaping_values(&self, emit: &mut Emitter) {
+        for &block in &self.blocks {
+            let results = ops_of(emit.ctx, block).into_iter().flat_map(|op| results(emit.ctx, op));
+            let values: Vec<_> = arguments(emit.ctx, block).into_iter().chain(results).collect();
+            for value in values {
+                let mut uses = value.uses(emit.ctx);
+                uses.retain(|used| !self.blocks.contains(&block_of(emit.ctx, used.user_op())));
+                if !uses.is_empty() {
+                    let variable = graph::demote(emit, value, uses);
+                    emit.before(terminator(emit.ctx, block));
+                    emit.store(variable, value);
+                }
+            }
+        }
+    }
+
+    /// Replaces the loop with `trips` copies of it in a row. Folding then prunes each copy.
+    fn replicate(&self, emit: &mut Emitter, trips: usize) {
+        let header = self.blocks[0];
+        let copy_of = |emit: &mut Emitter, block: Block| {
+            let types = arguments(emit.ctx, block).iter().map(|v| v.get_type(emit.ctx)).collect();
+            emit.new_block(types)
+        };
+        let mut start = copy_of(emit, header);
+        header.retarget_some_preds_to(emit.ctx, |_, source| !self.blocks.contains(&source), start);
+        for _ in 0..trips {
+            let mut copies: HMap<Block, Block> =
+                self.blocks.iter().map(|&block| (block, copy_of(emit, block))).collect();
+            // The copy of the header that was just made is where this trip's back edges go.
+            let next_start = copies.insert(header, start).expect("the header is in the loop");
+            let mut values: HMap<Value, Value> = HMap::new();
+            for block in &self.blocks {
+                let copy = copies[block];
+                values
+                    .extend(arguments(emit.ctx, *block).into_iter().zip(arguments(emit.ctx, copy)));
+                for op in ops_of(emit.ctx, *block) {
+                    let new = copy_op(emit.ctx, op, &mut values);
+                    new.insert_at_back(copy, emit.ctx);
+                }
+                for (edge, target) in graph::successors(emit.ctx, *block).into_iter().enumerate() {
+                    let end = terminator(emit.ctx, copy);
+                    if target == header {
+                        Operation::replace_successor(end, emit.ctx, edge, next_start);
+                        if let Some(jump) = demanding_jump(emit.ctx, copy) {
+                            graph::redirect(emit, copy, next_start, jump.operands(emit.ctx));
+                        }
+                    } else if let Some(&inside) = copies.get(&target) {
+                        Operation::replace_successor(end, emit.ctx, edge, inside);
+                    }
+                }
+            }
+            start = next_start;
+        }
+        emit.before(terminator(emit.ctx, header));
+        emit.at_end(start);
+        emit.insert(UnreachableOp::new);
+    }
+}
+
+/// A copy of `op` over the counterparts in `values`, which gains those of its results.
+fn copy_op(
+    ctx: &mut Context,
+    op: Ptr<Operation>,
+    values: &mut HMap<Value, Value>,
+) -> Ptr<Operation> {
+    let operands = op.deref(ctx).operands().map(|v| *values.get(&v).unwrap_or(&v)).collect();
+    let types = op.deref(ctx).result_types().collect();
+    let attributes = op.deref(ctx).attributes.clone();
+    let object = Operation::get_op_dyn(op, ctx);
+    let copy = op_cast::<dyn MaterializableOp>(&*object)
+        .expect("every op in a verified kernel is materializable")
+        .materialize(ctx, types, operands, attributes);
+    values.extend(results(ctx, op).into_iter().zip(results(ctx, copy)));
+    copy
+}

@@ -1,0 +1,272 @@
+//! Control flow, which all becomes jumps to labels.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::{
+    Attribute, BinOp, Block, Expr, ExprBinary, ExprIf, ExprMatch, Label, Lifetime, Pat, Result,
+    spanned::Spanned,
+};
+
+use super::{Translation, Translator, patterns, refuse_conditions, unsupported};
+use crate::names::{has_attribute, hidden, runtime};
+
+/// The variable that holds where `break` or `continue` goes. A label's has the label's hygiene.
+fn target(kind: &str, label: Option<&Lifetime>) -> Ident {
+    match label {
+        Some(label) => format_ident!("__{kind}_{}", label.ident, span = label.ident.span()),
+        None => hidden(&format!("{kind}_to")),
+    }
+}
+
+pub fn unit() -> TokenStream {
+    let runtime = runtime(Span::call_site());
+    quote!(#runtime::Handle::UNIT)
+}
+
+impl Translator {
+    pub(super) fn control(&mut self, expr: &Expr) -> Result<Translation> {
+        let (p, b) = (self.p.clone(), self.b.clone());
+        match expr {
+            Expr::Block(syn::ExprBlock { label: None, block, .. }) => self.block(block, None),
+            Expr::Unsafe(syn::ExprUnsafe { block, .. }) => self.block(block, None),
+            Expr::Block(syn::ExprBlock { label: Some(label), block, .. }) => {
+                let (done, site) = (target("break", Some(&label.name)), self.site(label.span()));
+                let (shadow, calls) = self.block(block, None)?;
+                let calls = quote!({ let #done = #b.label(); #b.jump(#site, #done, #calls); #b.arrive(#site, #done) });
+                Ok((quote!(#label #shadow), calls))
+            }
+            Expr::If(conditional) => self.conditional(conditional),
+            Expr::Match(selection) => self.selection(selection),
+            Expr::Loop(syn::ExprLoop { attrs, label, loop_token, body }) => {
+                self.repetition(attrs, label, loop_token.span, body, |_, _| {
+                    Ok((quote!(loop), quote!()))
+                })
+            }
+            Expr::While(syn::ExprWhile { attrs, label, while_token, cond, body }) => self
+                .repetition(attrs, label, while_token.span, body, |this, done| {
+                    this.condition(cond, done).map(|(shadow, calls)| (quote!(while #shadow), calls))
+                }),
+            Expr::ForLoop(each) => self.for_loop(each),
+            Expr::Break(syn::ExprBreak { break_token, label, expr, .. }) => {
+                let (shadow, calls) =
+                    expr.as_ref().map(|value| self.value(value)).transpose()?.unzip();
+                let (site, done) = (self.site(break_token.span), target("break", label.as_ref()));
+                let (shadow, calls) =
+                    (shadow.map(|value| quote!((#value))), calls.unwrap_or_else(unit));
+                Ok((quote!(#break_token #label #shadow), quote!(#b.jump(#site, #done, #calls))))
+            }
+            Expr::Continue(syn::ExprContinue { continue_token, label, .. }) => {
+                let (site, next, unit) =
+                    (self.site(continue_token.span), target("continue", label.as_ref()), unit());
+                Ok((quote!(#continue_token #label), quote!(#b.jump(#site, #next, #unit))))
+            }
+            Expr::Return(syn::ExprReturn { return_token, expr, .. }) => {
+                let (shadow, calls) =
+                    expr.as_ref().map(|value| self.value(value)).transpose()?.unzip();
+                let (site, calls) = (self.site(return_token.span), calls.unwrap_or_else(unit));
+                Ok((quote!(#return_token #shadow), quote!(#b.return_(#site, #calls))))
+            }
+            Expr::Try(attempt) => {
+                let (span, (shadow, calls)) =
+                    (attempt.question_token.span, self.value(&attempt.expr)?);
+                let (slot, site, value) = (self.slot(span), self.site(span), hidden("value"));
+                let row = self.row(span, "ty", &[&slot]);
+                let branch = quote::quote_spanned!(span=> #p.branch(#slot, #shadow));
+                let shadow = quote!((match #branch {
+                    ::core::result::Result::Ok(#value) => #value,
+                    ::core::result::Result::Err(#value) => return #value,
+                }));
+                Ok((shadow, quote!(#b.try_(#site, #row, #calls))))
+            }
+            _ => unsupported(expr, "device code does not support this kind of expression"),
+        }
+    }
+
+    /// A condition, as statements that go on if it holds and go to `otherwise` if not. The names
+    /// that its `let`s bind stay in scope.
+    pub(super) fn condition(&mut self, expr: &Expr, otherwise: &Ident) -> Result<Translation> {
+        let b = self.b.clone();
+        match expr {
+            Expr::Let(binding) => {
+                let ((shadow, subject), pattern) = (self.expression(&binding.expr)?, &binding.pat);
+                Ok((
+                    quote!(let #pattern = (#shadow)),
+                    self.pattern(pattern, subject, otherwise, true)?,
+                ))
+            }
+            Expr::Binary(ExprBinary { left, op: op @ BinOp::And(_), right, .. }) => {
+                let (left_shadow, left) = self.condition(left, otherwise)?;
+                let (right_shadow, right) = self.condition(right, otherwise)?;
+                Ok((quote!(#left_shadow #op #right_shadow), quote!(#left #right)))
+            }
+            Expr::Binary(ExprBinary { left, op: op @ BinOp::Or(_), right, .. }) => {
+                let [second, holds] = ["second", "holds"].map(|purpose| self.temporary(purpose));
+                let (left_shadow, left) = self.condition(left, &second)?;
+                let (right_shadow, right) = self.condition(right, otherwise)?;
+                let (site, unit) = (self.site(op.span()), unit());
+                let calls = quote! {
+                    let (#second, #holds) = (#b.label(), #b.label());
+                    #left #b.jump(#site, #holds, #unit); #b.arrive(#site, #second);
+                    #right #b.jump(#site, #holds, #unit); #b.arrive(#site, #holds);
+                };
+                Ok((quote!(#left_shadow #op #right_shadow), calls))
+            }
+            Expr::Paren(inner) => self
+                .condition(&inner.expr, otherwise)
+                .map(|(shadow, calls)| (quote!((#shadow)), calls)),
+            _ => {
+                let ((shadow, calls), site) = (self.expression(expr)?, self.site(expr.span()));
+                Ok((shadow, quote!(#b.require(#site, #calls, #otherwise);)))
+            }
+        }
+    }
+
+    /// The calls that choose between two values. `tests` go to `otherwise` for the second.
+    pub(super) fn choose(
+        &self,
+        span: Span,
+        otherwise: &Ident,
+        tests: TokenStream,
+        values: [TokenStream; 2],
+    ) -> TokenStream {
+        let (b, site, done, [first, second]) = (&self.b, self.site(span), hidden("done"), values);
+        quote!({
+            let (#otherwise, #done) = (#b.label(), #b.label());
+            { #tests #b.jump(#site, #done, #first); }
+            #b.arrive(#site, #otherwise);
+            #b.jump(#site, #done, #second);
+            #b.arrive(#site, #done)
+        })
+    }
+
+    /// `&&` or `||`, as a value.
+    pub(super) fn short_circuit(&mut self, expr: &Expr, span: Span) -> Result<Translation> {
+        if !matches!(expr, Expr::Binary(ExprBinary { op: BinOp::And(_) | BinOp::Or(_), .. })) {
+            return unsupported(expr, "device code does not support this operator");
+        }
+        let otherwise = self.temporary("otherwise");
+        let ((shadow, tests), b, site) =
+            (self.condition(expr, &otherwise)?, &self.b, self.site(span));
+        let values = [true, false].map(|value| quote!(#b.literal(#site, #value)));
+        Ok((shadow, self.choose(span, &otherwise, tests, values)))
+    }
+
+    fn conditional(&mut self, conditional: &ExprIf) -> Result<Translation> {
+        let otherwise = self.temporary("otherwise");
+        let ((test_shadow, tests), (then_shadow, then)) = self.scoped(|this| {
+            Ok((
+                this.condition(&conditional.cond, &otherwise)?,
+                this.block(&conditional.then_branch, None)?,
+            ))
+        })?;
+        let (else_shadow, other) = match &conditional.else_branch {
+            Some((token, branch)) => {
+                self.expression(branch).map(|(shadow, calls)| (quote!(#token #shadow), calls))?
+            }
+            None => (quote!(), unit()),
+        };
+        let token = conditional.if_token;
+        let calls = self.choose(token.span, &otherwise, tests, [then, other]);
+        Ok((quote!(#token #test_shadow #then_shadow #else_shadow), calls))
+    }
+
+    fn selection(&mut self, selection: &ExprMatch) -> Result<Translation> {
+        let (b, site) = (self.b.clone(), self.site(selection.match_token.span));
+        let (subject_shadow, subject_calls) = self.expression(&selection.expr)?;
+        let [subject, done, next] =
+            ["subject", "done", "next"].map(|purpose| self.temporary(purpose));
+        let (mut shadows, mut arms) = (Vec::new(), Vec::new());
+        for arm in &selection.arms {
+            refuse_conditions(&arm.attrs)?;
+            let (pattern, guard) = match &arm.pat {
+                Pat::Guard(guarded) => (&*guarded.pat, Some(&*guarded.guard)),
+                pattern => (pattern, None),
+            };
+            // A guard that fails is tried again on each other alternative that matches.
+            let alternatives = match guard {
+                Some(_) => patterns::alternatives(pattern)?,
+                None => vec![pattern.clone()],
+            };
+            let (tests, guard_shadow, (shadow, calls)) = self.scoped(|this| {
+                let mut guard_shadows = Vec::new();
+                let mut attempt = |this: &mut Self, pattern: &Pat, otherwise: &Ident| {
+                    let tests = this.pattern(pattern, quote!(#subject), otherwise, true)?;
+                    let (shadow, guard) =
+                        guard.map(|guard| this.condition(guard, otherwise)).transpose()?.unzip();
+                    guard_shadows.extend(shadow);
+                    Ok(quote!(#tests #guard))
+                };
+                let tests = match &alternatives[..] {
+                    [only] => attempt(this, only, &next)?,
+                    several => this.first_of(several, &next, true, attempt)?,
+                };
+                let guard = guard.map(|_| quote!(if #(#guard_shadows)&&*));
+                Ok((tests, guard, this.value(&arm.body)?))
+            })?;
+            shadows.push(quote!(#pattern #guard_shadow => #shadow,));
+            arms.push(quote!({ let #next = #b.label(); { #tests #b.jump(#site, #done, #calls); } #b.arrive(#site, #next); }));
+        }
+        Ok((
+            quote!(match (#subject_shadow) { #(#shadows)* }),
+            quote!({ let (#subject, #done) = (#subject_calls, #b.label()); #(#arms)* #b.arrive(#site, #done) }),
+        ))
+    }
+
+    /// A loop. `head` gives what comes before the body, and goes to its label to end the loop.
+    fn repetition(
+        &mut self,
+        attributes: &[Attribute],
+        label: &Option<Label>,
+        span: Span,
+        body: &Block,
+        head: impl FnOnce(&mut Self, &Ident) -> Result<Translation>,
+    ) -> Result<Translation> {
+        let marks = attributes.iter().filter(|attribute| attribute.path().is_ident("unroll"));
+        marks.into_iter().try_for_each(|mark| mark.meta.require_path_only().map(drop))?;
+        let (b, site, unroll) =
+            (self.b.clone(), self.site(span), has_attribute(attributes, &["unroll"]));
+        let (done, next, start) =
+            (target("break", None), target("continue", None), hidden("start"));
+        let named = label.as_ref().map(|label| {
+            let [named_done, named_next] =
+                ["break", "continue"].map(|kind| target(kind, Some(&label.name)));
+            quote!(let (#named_done, #named_next) = (#done, #next);)
+        });
+        let ((head_shadow, head), (shadow, calls)) =
+            self.scoped(|this| Ok((head(this, &done)?, this.block(body, None)?)))?;
+        let calls = quote!({
+            let (#done, #next, #start) = (#b.label(), #b.label(), #b.enter_loop(#site));
+            #named
+            { #head #b.jump(#site, #next, #calls); }
+            #b.arrive(#site, #next);
+            #b.repeat_loop(#site, #start, #unroll);
+            #b.arrive(#site, #done)
+        });
+        Ok((quote!(#label #head_shadow #shadow), calls))
+    }
+
+    fn for_loop(&mut self, each: &syn::ExprForLoop) -> Result<Translation> {
+        let (p, b, span) = (self.p.clone(), self.b.clone(), each.expr.span());
+        let (source_shadow, source) = self.value(&each.expr)?;
+        let (slot, site, iterator) = (self.slot(span), self.site(span), self.temporary("iterator"));
+        let [into_iter, next] = ["into_iter", "next"].map(|maker| self.row(span, maker, &[&slot]));
+        let (shadow, calls) = self.repetition(
+            &each.attrs,
+            &each.label,
+            each.for_token.span,
+            &each.body,
+            |this, done| {
+                let step = quote!(#b.call(#site, #next, &[#b.borrow(#site, #iterator, true)]));
+                let item = quote!(#b.nth(#site, #b.variant(#site, #step, "Some", #done), 0));
+                let pattern = &each.pat;
+                Ok((
+                    quote!(for #pattern in #p.tap(#slot, #source_shadow)),
+                    this.irrefutable(pattern, item)?,
+                ))
+            },
+        )?;
+        let start =
+            quote!(let #iterator = #b.bind(#site, #b.call(#site, #into_iter, &[#source]), true););
+        Ok((shadow, quote!({ #start #calls })))
+    }
+}

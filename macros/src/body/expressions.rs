@@ -1,0 +1,323 @@
+//! Values, places, operators and assignment.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::{
+    BinOp, Expr, ExprBinary, ExprRange, ExprStruct, ExprUnary, RangeLimits, Result, UnOp,
+    ext::IdentExt, spanned::Spanned,
+};
+
+use super::{Translation, Translator, literals::as_literal, refuse_conditions, unsupported};
+use crate::names::{hidden, member_name, runtime};
+
+/// Where `expr` is, if it may be a place.
+pub fn place_span(expr: &Expr) -> Option<Span> {
+    match expr {
+        Expr::Path(path) => path.path.get_ident().map(Ident::span),
+        Expr::Field(field) => Some(field.member.span()),
+        Expr::Index(index) => Some(index.bracket_token.span.open()),
+        Expr::Unary(ExprUnary { op: UnOp::Deref(star), .. }) => Some(star.span),
+        Expr::Paren(inner) => place_span(&inner.expr),
+        _ => None,
+    }
+}
+
+fn attributes(expr: &Expr) -> &[syn::Attribute] {
+    macro_rules! of {
+        ($($kind:ident)*) => {
+            match expr { $(Expr::$kind(expr) => &expr.attrs,)* _ => &[] }
+        };
+    }
+    of!(Array Assign Binary Block Break Call Cast Closure Const Continue Field ForLoop If Index Let
+        Lit Loop Macro Match MethodCall Paren Path Range Reference Repeat Return Struct Try Tuple
+        Unary Unsafe While)
+}
+
+/// The library's name for an operator, and whether it also assigns.
+fn operator(op: &BinOp) -> Option<(&'static str, bool)> {
+    macro_rules! names {
+        ($($plain:ident $(/ $assign:ident)?),*) => {
+            match op {
+                $(BinOp::$plain(_) => Some((stringify!($plain), false)),
+                  $(BinOp::$assign(_) => Some((stringify!($plain), true)),)?)*
+                _ => None,
+            }
+        };
+    }
+    names!(
+        Add / AddAssign,
+        Sub / SubAssign,
+        Mul / MulAssign,
+        Div / DivAssign,
+        Rem / RemAssign,
+        BitAnd / BitAndAssign,
+        BitOr / BitOrAssign,
+        BitXor / BitXorAssign,
+        Shl / ShlAssign,
+        Shr / ShrAssign,
+        Eq,
+        Ne,
+        Lt,
+        Le,
+        Gt,
+        Ge
+    )
+}
+
+impl Translator {
+    /// An expression as a value or as a place, whichever it is.
+    pub(super) fn expression(&mut self, expr: &Expr) -> Result<Translation> {
+        refuse_conditions(attributes(expr))?;
+        if let Some((literal, negated)) = as_literal(expr) {
+            return self.literal(expr, literal, negated);
+        }
+        let (p, b) = (self.p.clone(), self.b.clone());
+        match expr {
+            Expr::Path(path) => match path.path.get_ident().and_then(|name| self.variable(name)) {
+                Some(name) => Ok((quote!(#name), quote!(#name))),
+                None => Ok(self.constant(path.span(), quote!(const { #path }))),
+            },
+            Expr::Const(block) => Ok(self.constant(block.const_token.span, quote!(#block))),
+            Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
+                self.expression(expr).map(|(shadow, calls)| (quote!((#shadow)), calls))
+            }
+            Expr::Field(field) => {
+                let ((shadow, calls), member) = (self.expression(&field.base)?, &field.member);
+                let (site, name) = (self.site(member.span()), member_name(member));
+                Ok((quote!(#shadow.#member), quote!(#b.field(#site, #calls, #name))))
+            }
+            Expr::Index(index) => {
+                let span = index.expr.span();
+                let (base_shadow, base) = self.expression(&index.expr)?;
+                let ((shadow, calls), site) = (self.value(&index.index)?, self.site(span));
+                Ok((
+                    quote_spanned!(span=> (*#p.indexed(&#base_shadow))[#shadow]),
+                    quote!(#b.index(#site, #b.indexed(#site, #base), #calls)),
+                ))
+            }
+            Expr::Reference(syn::ExprReference { and_token, mutability, expr, .. }) => {
+                let ((shadow, calls), site) = (self.expression(expr)?, self.site(and_token.span));
+                let mutable = mutability.is_some();
+                Ok((
+                    quote!(#and_token #mutability #shadow),
+                    quote!(#b.borrow(#site, #calls, #mutable)),
+                ))
+            }
+            Expr::Tuple(tuple) => {
+                let ((shadows, calls), site) =
+                    (self.values(&tuple.elems)?, self.site(tuple.paren_token.span.open()));
+                Ok((quote!((#(#shadows,)*)), quote!(#b.tuple(#site, &[#(#calls),*]))))
+            }
+            Expr::Array(array) => {
+                let (span, (shadows, calls)) =
+                    (array.bracket_token.span.open(), self.values(&array.elems)?);
+                let site = self.site(span);
+                if shadows.is_empty() {
+                    let (shadow, row) = self.typed(span, quote!([]));
+                    return Ok((shadow, quote!(#b.repeat(#site, #row, #b.tuple(#site, &[])))));
+                }
+                Ok((quote!([#(#shadows),*]), quote!(#b.array(#site, &[#(#calls),*]))))
+            }
+            Expr::Repeat(repeat) => {
+                let (span, len) = (repeat.bracket_token.span.open(), &repeat.len);
+                let (element, calls) = self.value(&repeat.expr)?;
+                // A probed constant is no constant, and could not be repeated unless it were `Copy`.
+                let runtime = runtime(span);
+                let element = quote!(#runtime::repeated(#element, [(); #len]));
+                let ((shadow, row), site) = (self.typed(span, element), self.site(span));
+                Ok((shadow, quote!(#b.repeat(#site, #row, #calls))))
+            }
+            Expr::Struct(literal) => self.structure(literal),
+            Expr::Range(range) => self.range(range),
+            Expr::Cast(cast) => self.cast(cast),
+            Expr::Unary(unary) => self.unary(unary),
+            Expr::Binary(binary) => match operator(&binary.op) {
+                Some((name, false)) => self.binary(binary, name),
+                Some((name, true)) => self.compound(binary, name),
+                None => self.short_circuit(expr, binary.op.span()),
+            },
+            Expr::Assign(assign) => {
+                let ((shadow, calls), value) =
+                    (self.value(&assign.right)?, self.temporary("value"));
+                let (target, steps) = self.assignee(&assign.left, quote!(#value))?;
+                let runtime = runtime(Span::call_site());
+                Ok((
+                    quote!(#target = #shadow),
+                    quote!({ let #value = #calls; #steps #runtime::Handle::UNIT }),
+                ))
+            }
+            Expr::Call(call) => self.call(call),
+            Expr::MethodCall(call) => self.method_call(call),
+            Expr::Closure(closure) => self.closure(closure),
+            Expr::Macro(call) => self.macro_call(&call.mac),
+            Expr::Async(_) | Expr::Await(_) => {
+                unsupported(expr, "device code cannot be `async`; every call waits")
+            }
+            Expr::RawAddr(_) => {
+                unsupported(expr, "device code has no raw pointers; use a reference or an index")
+            }
+            _ => self.control(expr),
+        }
+    }
+
+    /// A constant. `block` is a `const` block, which refuses a mutable static.
+    pub(super) fn constant(&mut self, span: Span, block: TokenStream) -> Translation {
+        let slot = self.slot(span);
+        let (row, site) = (self.row(span, "constant", &[&slot]), self.site(span));
+        let (p, b) = (&self.p, &self.b);
+        (quote!(#p.constant(#slot, || #block)), quote!(#b.constant(#site, #row)))
+    }
+
+    /// A struct or variant. `fields` pairs each name with its builder calls.
+    pub(super) fn construct(
+        &mut self,
+        name: &Ident,
+        shadow: TokenStream,
+        fields: Vec<(String, TokenStream)>,
+        base: Option<TokenStream>,
+    ) -> Translation {
+        let ((shadow, row), site) = (self.typed(name.span(), shadow), self.site(name.span()));
+        let (names, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
+        let base = base.map_or(quote!(None), |base| quote!(Some(#base)));
+        let (b, name) = (&self.b, name.unraw().to_string());
+        let fields = quote!(&[#((#names, #values)),*]);
+        (shadow, quote!(#b.construct(#site, #row, #name, #fields, ::core::option::Option::#base)))
+    }
+
+    fn structure(&mut self, literal: &ExprStruct) -> Result<Translation> {
+        literal.fields.iter().try_for_each(|field| refuse_conditions(&field.attrs))?;
+        let (shadows, calls) = self.values(literal.fields.iter().map(|field| &field.expr))?;
+        let (base_shadow, base) =
+            literal.rest.as_ref().map(|rest| self.expression(rest)).transpose()?.unzip();
+        let members: Vec<_> = literal.fields.iter().map(|field| &field.member).collect();
+        let (path, dots) = (&literal.path, literal.dot2_token);
+        let shadow = quote!(#path { #(#members: #shadows,)* #dots #base_shadow });
+        let fields = members.into_iter().map(member_name).zip(calls).collect();
+        Ok(self.construct(&path.segments[path.segments.len() - 1].ident, shadow, fields, base))
+    }
+
+    fn range(&mut self, range: &ExprRange) -> Result<Translation> {
+        let (span, limits) = (range.limits.span(), &range.limits);
+        let (start_shadow, start) =
+            range.start.as_ref().map(|e| self.value(e)).transpose()?.unzip();
+        let (end_shadow, end) = range.end.as_ref().map(|e| self.value(e)).transpose()?.unzip();
+        let is_inclusive = matches!(limits, RangeLimits::Closed(_));
+        let (b, site) = (&self.b, self.site(span));
+        let exhausted = is_inclusive.then(|| quote!(#b.literal(#site, false)));
+        let fields = [("start", start), ("end", end), ("exhausted", exhausted)];
+        let fields = fields
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+            .collect();
+        Ok(self.construct(
+            &Ident::new("Range", span),
+            quote!(#start_shadow #limits #end_shadow),
+            fields,
+            None,
+        ))
+    }
+
+    fn unary(&mut self, unary: &ExprUnary) -> Result<Translation> {
+        let (p, b, op) = (self.p.clone(), self.b.clone(), &unary.op);
+        let (span, site) = (op.span(), self.site(op.span()));
+        let (shadow, calls) = self.expression(&unary.expr)?;
+        if let UnOp::Deref(_) = op {
+            return Ok((quote!(#op #shadow), quote!(#b.dereference(#site, #calls))));
+        }
+        let (negate, slot) = (matches!(op, UnOp::Neg(_)), self.slot(span));
+        let row = self.row(span, if negate { "neg" } else { "not" }, &[&slot]);
+        let row = quote!(::core::option::Option::Some(#row));
+        Ok((quote!(#op *#p.place(#slot, &#shadow)), quote!(#b.unary(#site, #row, #negate, #calls))))
+    }
+
+    fn binary(&mut self, binary: &ExprBinary, name: &str) -> Result<Translation> {
+        let (p, b, op, span) = (self.p.clone(), self.b.clone(), &binary.op, binary.op.span());
+        let (left_slot, right_slot, site) = (self.slot(span), self.slot(span), self.site(span));
+        let row = self.row(span, &name.to_lowercase(), &[&left_slot, &right_slot]);
+        let compares = name.len() == 2;
+        let mut operand = |expr: &Expr, slot: &Ident| -> Result<Translation> {
+            if compares {
+                let (shadow, calls) = self.expression(expr)?;
+                return Ok((
+                    quote!(*#p.place(#slot, &(#shadow))),
+                    quote!(#b.compared(#site, #calls)),
+                ));
+            }
+            self.value(expr).map(|(shadow, calls)| (quote!(#p.tap(#slot, #shadow)), calls))
+        };
+        let (left_shadow, left) = operand(&binary.left, &left_slot)?;
+        let (right_shadow, right) = operand(&binary.right, &right_slot)?;
+        let (runtime, name) = (runtime(Span::call_site()), format_ident!("{name}"));
+        Ok((
+            quote!(#left_shadow #op #right_shadow),
+            quote!(#b.binary(#site, #row, #runtime::Operator::#name, #left, #right)),
+        ))
+    }
+
+    fn compound(&mut self, binary: &ExprBinary, name: &str) -> Result<Translation> {
+        let (p, b, op, span) = (self.p.clone(), self.b.clone(), &binary.op, binary.op.span());
+        let (left_slot, right_slot, site) = (self.slot(span), self.slot(span), self.site(span));
+        let row =
+            self.row(span, &format!("{}_assign", name.to_lowercase()), &[&left_slot, &right_slot]);
+        let ((left_shadow, left), (right_shadow, right)) =
+            (self.expression(&binary.left)?, self.value(&binary.right)?);
+        let shadow =
+            quote!(*#p.place(#left_slot, &#left_shadow) #op #p.tap(#right_slot, #right_shadow));
+        let (runtime, name) = (runtime(Span::call_site()), format_ident!("{name}"));
+        let apply = |value, place| quote!(#b.compound(#site, #row, #runtime::Operator::#name, #value, #place));
+        if matches!(*binary.left, Expr::Path(_)) || as_literal(&binary.right).is_some() {
+            return Ok((shadow, apply(right, left)));
+        }
+        let order = self.push_row(quote!((&#runtime::Operands(#left_slot, #right_slot)).order()));
+        let [value, place, is_left] = ["value", "place", "is_left"].map(hidden);
+        let finish = apply(quote!(#value), quote!(#place));
+        Ok((
+            shadow,
+            quote!({
+                let [mut #value, mut #place] = [#runtime::Handle::UNIT; 2];
+                for #is_left in #b.order(#order) {
+                    if #is_left { #place = #left } else { #value = #right }
+                }
+                #finish
+            }),
+        ))
+    }
+
+    /// The left side of an assignment, and the statements that assign `value` to it.
+    fn assignee(&mut self, target: &Expr, value: TokenStream) -> Result<Translation> {
+        let (b, site) = (self.b.clone(), self.site(target.span()));
+        let is_rest =
+            |expr: &Expr| matches!(expr, Expr::Range(ExprRange { start: None, end: None, .. }));
+        let mut positional = |targets: Vec<&Expr>| -> Result<(Vec<_>, TokenStream)> {
+            let rest = targets.iter().position(|target| is_rest(target));
+            let parts = targets.iter().enumerate().map(|(position, target)| {
+                let position = super::patterns::position_around(rest, position, targets.len());
+                self.assignee(target, quote!(#b.nth(#site, #value, #position)))
+            });
+            parts.collect()
+        };
+        match target {
+            Expr::Infer(_) => Ok((quote!(_), quote!())),
+            _ if is_rest(target) => Ok((quote!(..), quote!())),
+            Expr::Tuple(tuple) => positional(tuple.elems.iter().collect())
+                .map(|(parts, steps)| (quote!((#(#parts,)*)), steps)),
+            Expr::Array(array) => positional(array.elems.iter().collect())
+                .map(|(parts, steps)| (quote!([#(#parts),*]), steps)),
+            Expr::Call(syn::ExprCall { func, args, .. }) => positional(args.iter().collect())
+                .map(|(parts, steps)| (quote!(#func(#(#parts),*)), steps)),
+            Expr::Struct(ExprStruct { path, fields, dot2_token, .. }) => {
+                let parts = fields.iter().map(|syn::FieldValue { member, expr, .. }| {
+                    let name = member_name(member);
+                    let (part, steps) =
+                        self.assignee(expr, quote!(#b.field(#site, #value, #name)))?;
+                    Ok((quote!(#member: #part), steps))
+                });
+                let (parts, steps): (Vec<_>, TokenStream) = parts.collect::<Result<_>>()?;
+                Ok((quote!(#path { #(#parts,)* #dot2_token }), steps))
+            }
+            place => self
+                .expression(place)
+                .map(|(shadow, place)| (shadow, quote!(#b.assign(#site, #value, #place);))),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Literals, and the casts that can give them their type.
+
+use proc_macro2::{Literal, TokenStream};
+use quote::quote;
+use syn::{Error, Expr, ExprCast, ExprLit, ExprUnary, Lit, Result, UnOp, spanned::Spanned};
+
+use super::{Translation, Translator, unsupported};
+
+/// A numeric literal's bits. A float has those of each type that it might turn out to be.
+pub enum Number {
+    Integer(u64),
+    Float(u32, u64),
+}
+
+impl Number {
+    /// The number that `literal` is, if it is one.
+    pub fn of(literal: &Lit, negated: bool) -> Result<Option<Self>> {
+        let (digits, is_float) = match literal {
+            Lit::Int(number) => (number.base10_digits(), number.suffix().starts_with('f')),
+            Lit::Float(number) => (number.base10_digits(), true),
+            _ => return Ok(None),
+        };
+        let too_large = || Error::new_spanned(literal, "device code has numbers of up to 64 bits");
+        Ok(Some(if is_float {
+            let single: f32 = digits.parse().map_err(|_| too_large())?;
+            let double: f64 = digits.parse().map_err(|_| too_large())?;
+            let (single, double) = if negated { (-single, -double) } else { (single, double) };
+            Self::Float(single.to_bits(), double.to_bits())
+        } else {
+            let value: i128 = digits.parse().map_err(|_| too_large())?;
+            u64::try_from(value.unsigned_abs()).map_err(|_| too_large())?;
+            Self::Integer(if negated { value.wrapping_neg() } else { value } as u64)
+        }))
+    }
+
+    /// The name of the builder's method for this kind of number, with `suffix`, and its arguments.
+    pub fn call(&self, suffix: &str) -> (proc_macro2::Ident, TokenStream) {
+        let (kind, arguments) = match self {
+            Self::Integer(bits) => ("integer", quote!(#bits)),
+            Self::Float(single, double) => ("float", quote!(#single, #double)),
+        };
+        (quote::format_ident!("{kind}{suffix}"), arguments)
+    }
+}
+
+/// The literal that `expr` is, and whether it is negated.
+pub fn as_literal(expr: &Expr) -> Option<(&Lit, bool)> {
+    match expr {
+        Expr::Lit(ExprLit { lit, .. }) => Some((lit, false)),
+        Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => match as_literal(expr)? {
+            (literal @ (Lit::Int(_) | Lit::Float(_)), false) => Some((literal, true)),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Whether a cast of `expr` decides the type of the literal at its heart.
+fn takes_type_from_cast(expr: &Expr) -> bool {
+    match expr {
+        Expr::Lit(ExprLit { lit: lit @ (Lit::Int(_) | Lit::Float(_)), .. }) => {
+            lit.suffix().is_empty()
+        }
+        Expr::Paren(inner) => takes_type_from_cast(&inner.expr),
+        Expr::Unary(ExprUnary { op: UnOp::Neg(_) | UnOp::Not(_), expr, .. }) => {
+            takes_type_from_cast(expr)
+        }
+        Expr::Block(syn::ExprBlock { block, label: None, .. })
+        | Expr::Unsafe(syn::ExprUnsafe { block, .. }) => {
+            matches!(block.stmts.last(), Some(syn::Stmt::Expr(tail, None)) if takes_type_from_cast(tail))
+        }
+        _ => false,
+    }
+}
+
+impl Translator {
+    /// `expr`, which is `literal` or its negation.
+    pub(super) fn literal(
+        &mut self,
+        expr: &Expr,
+        literal: &Lit,
+        negated: bool,
+    ) -> Result<Translation> {
+        let (p, b, site) = (self.p.clone(), self.b.clone(), self.site(literal.span()));
+        match Number::of(literal, negated)? {
+            Some(number) => {
+                let (shadow, row) = self.typed(literal.span(), quote!(#expr));
+                let (method, bits) = number.call("");
+                Ok((shadow, quote!(#b.#method(#site, #row, #bits))))
+            }
+            None if matches!(literal, Lit::CStr(_)) => {
+                unsupported(literal, "device code has no C strings")
+            }
+            None => Ok((quote!(#p.id(#expr)), quote!(#b.literal(#site, #expr)))),
+        }
+    }
+
+    pub(super) fn cast(&mut self, cast: &ExprCast) -> Result<Translation> {
+        let (p, b, ty) = (self.p.clone(), self.b.clone(), &cast.ty);
+        if matches!(**ty, syn::Type::Infer(_)) && takes_type_from_cast(&cast.expr) {
+            return unsupported(ty, "write this type out, since it decides the literal's");
+        }
+        let (slot, site) = (self.slot(ty.span()), self.site(cast.as_token.span));
+        let row = self.row(ty.span(), "ty", &[&slot]);
+        let (shadow, calls) = self.value_before_cast(&cast.expr, Some(&row))?;
+        Ok((quote!(#p.tap(#slot, #shadow as #ty)), quote!(#b.cast(#site, #row, #calls))))
+    }
+
+    /// A value that is cast to the type in the row `cast`, if there is one. A probe would hide that
+    /// type from a literal, and make `5_000_000_000 as u64` an `i32`.
+    pub(super) fn value_before_cast(
+        &mut self,
+        expr: &Expr,
+        cast: Option<&Literal>,
+    ) -> Result<Translation> {
+        let Some(row) = cast.filter(|_| takes_type_from_cast(expr)) else {
+            return self.value(expr);
+        };
+        let (b, site) = (self.b.clone(), self.site(expr.span()));
+        match expr {
+            Expr::Lit(literal) => {
+                let number = Number::of(&literal.lit, false)?.expect("the literal is a number");
+                let (method, bits) = number.call("_before_cast");
+                Ok((quote!(#expr), quote!(#b.#method(#site, #row, #bits))))
+            }
+            Expr::Paren(inner) => {
+                let (shadow, calls) = self.value_before_cast(&inner.expr, cast)?;
+                Ok((quote!((#shadow)), calls))
+            }
+            Expr::Unary(ExprUnary { op, expr, .. }) => {
+                let (shadow, calls) = self.value_before_cast(expr, cast)?;
+                let negate = matches!(op, UnOp::Neg(_));
+                Ok((
+                    quote!(#op #shadow),
+                    quote!(#b.unary(#site, ::core::option::Option::None, #negate, #calls)),
+                ))
+            }
+            Expr::Block(syn::ExprBlock { block, .. })
+            | Expr::Unsafe(syn::ExprUnsafe { block, .. }) => self.block(block, cast),
+            _ => unreachable!("no other expression takes its type from a cast"),
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! The standard macros that device code has. A macro's expansion is out of reach, so each is known
+//! by name and written out again.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{
+    Expr, LitStr, Macro, Pat, Result, Token,
+    ext::IdentExt,
+    parse::{ParseStream, Parser},
+    parse_quote_spanned,
+    punctuated::Punctuated,
+    spanned::Spanned,
+};
+
+use super::{Translation, Translator, unsupported};
+use crate::{
+    items::Mode,
+    names::{hidden, runtime},
+};
+
+/// A format string, and its arguments with their names if they have any.
+struct Format {
+    text: LitStr,
+    arguments: Vec<(Option<Ident>, Expr)>,
+}
+
+impl Format {
+    /// Parses what follows a macro's own arguments, if anything does.
+    fn parse(input: ParseStream) -> Result<Option<Self>> {
+        if input.is_empty() {
+            return Ok(None);
+        }
+        let text: LitStr = input.parse().map_err(|error| {
+            syn::Error::new(error.span(), "in device code, a format string must be a literal")
+        })?;
+        input.parse::<Option<Token![,]>>()?;
+        let split = |argument| match argument {
+            Expr::Assign(assign) => {
+                Ok((Some(syn::parse2(assign.left.into_token_stream())?), *assign.right))
+            }
+            positional => Ok((None, positional)),
+        };
+        let written = Punctuated::<Expr, Token![,]>::parse_terminated(input)?;
+        let mut arguments: Vec<(Option<Ident>, _)> =
+            written.into_iter().map(split).collect::<Result<_>>()?;
+        for name in captured_names(&text.value()) {
+            if !arguments
+                .iter()
+                .any(|(known, _)| known.as_ref().is_some_and(|known| known.unraw() == name))
+            {
+                let mut name = Ident::parse_any.parse_str(&name)?;
+                name.set_span(text.span());
+                arguments.push((
+                    Some(name.clone()),
+                    Expr::Path(parse_quote_spanned!(text.span()=> #name)),
+                ));
+            }
+        }
+        Ok(Some(Self { text, arguments }))
+    }
+}
+
+/// The names that a format string mentions, as in `{name}` and `{:name$}`.
+fn captured_names(text: &str) -> Vec<String> {
+    let is_part = |c: char| c == '_' || c.is_alphanumeric();
+    let text = text.replace("{{", "");
+    let placeholders = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+    let names = placeholders.flat_map(|placeholder| {
+        let (argument, format) = placeholder.split_once(':').unwrap_or((placeholder, ""));
+        let counts = format.split_inclusive('$').filter_map(|before| before.strip_suffix('$'));
+        let counts = counts.filter_map(|before| before.rsplit(|c| !is_part(c)).next());
+        [argument.trim()].into_iter().chain(counts.map(|count| count.trim_start_matches('0')))
+    });
+    names
+        .filter(|name| name.starts_with(|c: char| is_part(c) && !c.is_ascii_digit()))
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Parses `count` expressions and then a [`Format`].
+fn arguments(call: &Macro, count: usize) -> Result<(Vec<Expr>, Option<Format>)> {
+    call.parse_body_with(|input: ParseStream| {
+        let leading = (0..count).map(|_| {
+            let expr = input.parse()?;
+            input.parse::<Option<Token![,]>>().map(|_| expr)
+        });
+        Ok((leading.collect::<Result<_>>()?, Format::parse(input)?))
+    })
+}
+
+/// A message: `before`, the user's text, and a format string `after` for the `extra` values.
+#[derive(Default)]
+struct Message {
+    before: String,
+    format: Option<Format>,
+    after: &'static str,
+    extra: Vec<Expr>,
+}
+
+impl Message {
+    /// `lead`, then the user's text after a colon if there is any.
+    fn headed(lead: &str, format: Option<Format>) -> Self {
+        let before = if format.is_some() { format!("{lead}: ") } else { lead.to_owned() };
+        Self { before, format, ..Self::default() }
+    }
+
+    /// The user's text, or else `fallback`.
+    fn or(format: Option<Format>, fallback: String) -> Self {
+        Self {
+            before: if format.is_some() { String::new() } else { fallback },
+            format,
+            ..Self::default()
+        }
+    }
+}
+
+impl Translator {
+    pub(super) fn macro_call(&mut self, call: &Macro) -> Result<Translation> {
+        let (first, last) =
+            (&call.path.segments[0].ident, &call.path.segments[call.path.segments.len() - 1].ident);
+        let is_standard = call.path.segments.len() == 1 || first == "std" || first == "core";
+        let (name, span) =
+            (if is_standard { last.to_string() } else { String::new() }, last.span());
+        let (p, b, site) = (self.p.clone(), self.b.clone(), self.site(span));
+        // A kernel means what a release build does, which never evaluates a debug assertion.
+        let (name, is_debug) =
+            name.strip_prefix("debug_").map_or((&*name, false), |name| (name, true));
+        let (shadow, calls) = match name {
+            "assert" => {
+                let (condition, format) = arguments(call, 1)?;
+                let text = call.tokens.to_string();
+                let text = text.trim_end_matches(',');
+                self.assertion(span, &condition[0], Message::or(format, format!("assertion failed: {text}")))?
+            }
+            "assert_eq" | "assert_ne" => self.scoped(|this| {
+                let (sides, format) = arguments(call, 2)?;
+                let (shadows, calls): (Vec<_>, Vec<_>) = sides.iter().map(|side| this.expression(side)).collect::<Result<_>>()?;
+                let [left, right] = ["left", "right"].map(|side| this.bind_temporary(side));
+                let operator = if name == "assert_eq" { quote_spanned!(span=> ==) } else { quote_spanned!(span=> !=) };
+                let message = Message {
+                    after: "\n  left: {:?}\n right: {:?}",
+                    extra: [&left, &right].map(|side| parse_quote_spanned!(span=> *#side)).into(),
+                    ..Message::headed(&format!("assertion `left {operator} right` failed"), format)
+                };
+                let (shadow, test) = this.assertion(span, &parse_quote_spanned!(span=> *#left #operator *#right), message)?;
+                Ok((
+                    quote!({ let (#left, #right) = (#(&(#shadows)),*); #shadow }),
+                    quote!({ let (#left, #right) = (#(#b.borrow(#site, #calls, false)),*); #test }),
+                ))
+            })?,
+            _ if is_debug => return unsupported(&call.path, UNKNOWN_MACRO),
+            "panic" => self.fault(span, Message::or(arguments(call, 0)?.1, "explicit panic".into()))?,
+            "unreachable" => self.fault(span, Message::headed("internal error: entered unreachable code", arguments(call, 0)?.1))?,
+            "unimplemented" => self.fault(span, Message::headed("not implemented", arguments(call, 0)?.1))?,
+            "todo" => self.fault(span, Message::headed("not yet implemented", arguments(call, 0)?.1))?,
+            "print" | "println" => {
+                let after = if name == "print" { "" } else { "\n" };
+                let (shadow, values) = self.formatted(span, Message { format: arguments(call, 0)?.1, after, ..Message::default() })?;
+                (quote!({ #shadow }), quote!(#b.print(#site, #values)))
+            }
+            "matches" => self.expression(&call.parse_body_with(|input: ParseStream| {
+                let (subject, _): (Expr, Token![,]) = (input.parse()?, input.parse()?);
+                let pattern = Pat::parse_multi_with_leading_vert(input)?;
+                let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse::<Expr>()).transpose()?.into_iter();
+                input.parse::<Option<Token![,]>>()?;
+                Ok(parse_quote_spanned!(span=> match #subject { #pattern #(if #guard)* => true, _ => false }))
+            })?)?,
+            "cfg" | "line" | "column" | "file" | "stringify" | "concat" | "env" | "include_bytes" => {
+                return Ok(self.constant(span, quote!(const { #call })));
+            }
+            "vec" | "format" => return unsupported(&call.path, "kernels have no heap; use an array, shared memory or a buffer"),
+            _ => return unsupported(&call.path, UNKNOWN_MACRO),
+        };
+        let guard = (self.mode == Mode::User && call.path.segments.len() == 1)
+            .then(|| refuse_impostor(last, name));
+        let runtime = runtime(Span::call_site());
+        Ok((
+            quote!(#p.id({ #guard #shadow })),
+            if is_debug { quote!(#runtime::Handle::UNIT) } else { calls },
+        ))
+    }
+
+    fn assertion(&mut self, span: Span, condition: &Expr, message: Message) -> Result<Translation> {
+        let otherwise = self.temporary("otherwise");
+        let (condition_shadow, tests) = self.condition(condition, &otherwise)?;
+        let (shadow, fault) = self.fault(span, message)?;
+        let calls = self.choose(span, &otherwise, tests, [super::control::unit(), fault]);
+        Ok((quote!(if (#condition_shadow) {} else #shadow), calls))
+    }
+
+    fn fault(&mut self, span: Span, message: Message) -> Result<Translation> {
+        let (b, site) = (self.b.clone(), self.site(span));
+        let has_values = message.format.as_ref().is_some_and(|format| !format.arguments.is_empty());
+        if has_values || !message.extra.is_empty() {
+            let (shadow, values) = self.formatted(span, message)?;
+            return Ok((quote!({ #shadow loop {} }), quote!(#b.panic_with(#site, #values))));
+        }
+        let written = message.format.map(|format| format.text.value()).unwrap_or_default();
+        let text = message.before + &written.replace("{{", "{").replace("}}", "}");
+        Ok((quote!({ loop {} }), quote!(#b.panic(#site, #text))))
+    }
+
+    /// Probes for a message's values and its formatter, and the formatter's row and those values.
+    fn formatted(&mut self, span: Span, message: Message) -> Result<Translation> {
+        let (p, b, site, rt) = (self.p.clone(), self.b.clone(), self.site(span), runtime(span));
+        let Message { before, format, after, extra } = message;
+        let Format { text, arguments } =
+            format.unwrap_or(Format { text: LitStr::new("", span), arguments: Vec::new() });
+        let words = hidden("words");
+        let (mut probes, mut values, mut received, mut names) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for expr in arguments.iter().map(|(_, expr)| expr).chain(&extra) {
+            let ((shadow, calls), slot) = (self.expression(expr)?, self.slot(expr.span()));
+            let name = Ident::new(&format!("__shown{}", names.len()), expr.span());
+            probes.push(quote!(#p.place(#slot, &(#shadow));));
+            values.push(quote!(#b.read(#site, #calls)));
+            received.push(quote!(let #name = #rt::received(#slot, #words);));
+            names.push(name);
+        }
+        let (own, extra) = names.split_at(arguments.len());
+        let own = arguments
+            .iter()
+            .zip(own)
+            .map(|((key, _), name)| key.as_ref().map_or(quote!(#name), |key| quote!(#key = #name)));
+        let (slot, outer) = (self.slot(span), format!("{{}}{{}}{after}"));
+        let row = self.row(span, "formatter", &[&slot]);
+        let shadow = quote! {
+            #(#probes)*
+            #p.formatter(#slot, move |#words: &mut #rt::Words| {
+                #(#received)*
+                ::std::format!(#outer, #before, ::core::format_args!(#text, #(#own),*), #(#extra),*)
+            });
+        };
+        Ok((shadow, quote!(#row, &[#(#values),*])))
+    }
+}
+
+const UNKNOWN_MACRO: &str = "`#[device]` cannot expand this macro; call a function instead, or put \
+                             `#[device]` inside the macro";
+
+/// A use of the macro `name` that is ambiguous if the user has one of their own by that name.
+fn refuse_impostor(name: &Ident, kind: &str) -> TokenStream {
+    let arguments = match kind {
+        "assert" => quote!(true),
+        "assert_eq" | "assert_ne" | "matches" => quote!((), ()),
+        _ => quote!(""),
+    };
+    let runtime = runtime(name.span());
+    quote!(if false { use #runtime::std_macros::*; #name!(#arguments); })
+}

@@ -1,0 +1,321 @@
+//! Translates a function's body twice over: into its shadow, and into builder calls.
+//!
+//! The shadow is the same code with probes in it. The calls are one Rust expression in which each of
+//! the user's variables is a handle under its own name, so that rustc applies scopes and hygiene.
+
+mod calls;
+mod control;
+mod expressions;
+mod literals;
+mod macros;
+mod patterns;
+
+use proc_macro2::{Ident, Literal, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{
+    Attribute, Block, Error, Expr, Item, Local, Pat, Result, Signature, Stmt, Type,
+    spanned::Spanned,
+};
+
+use crate::{
+    bounds,
+    items::{self, Mode},
+    names::{self, hidden, runtime},
+};
+
+/// A piece of the shadow, and the builder calls for the same piece.
+type Translation = (TokenStream, TokenStream);
+
+/// A name that is in scope.
+struct Binding {
+    name: Ident,
+    /// Otherwise it is an item, which hides any variable of that name.
+    is_variable: bool,
+}
+
+/// A closure that is being translated.
+struct Closure {
+    /// How many bindings are outside it.
+    outside: usize,
+    captures: Vec<Ident>,
+}
+
+pub struct Translator {
+    /// The names of the probe and the builder.
+    p: Ident,
+    b: Ident,
+    mode: Mode,
+    /// The function's name, whose file the sites are in.
+    name: Ident,
+    /// Whether that name, alone, calls the function itself.
+    is_free: bool,
+    /// The type parameters that stand for closures.
+    closure_types: Vec<Ident>,
+    slots: Vec<Ident>,
+    rows: Vec<TokenStream>,
+    /// Probes that go before the current statement, since a pattern has no room for them.
+    pending: Vec<TokenStream>,
+    scope: Vec<Binding>,
+    closures: Vec<Closure>,
+    temporaries: usize,
+}
+
+/// The error for a construct that device code does not have.
+fn unsupported<T>(syntax: impl quote::ToTokens, message: &str) -> Result<T> {
+    Err(Error::new_spanned(syntax, message))
+}
+
+fn refuse_conditions(attributes: &[Attribute]) -> Result<()> {
+    let is_condition = |a: &&Attribute| a.path().is_ident("cfg") || a.path().is_ident("cfg_attr");
+    attributes.iter().find(is_condition).map_or(Ok(()), |attribute| {
+        unsupported(
+            attribute,
+            "device code cannot follow `#[cfg]` inside a body; use `if cfg!(..)`",
+        )
+    })
+}
+
+impl Translator {
+    pub fn new(
+        signature: &Signature,
+        closure_types: Vec<Ident>,
+        mode: Mode,
+        is_free: bool,
+    ) -> Self {
+        Self {
+            p: hidden("probe"),
+            b: hidden("b"),
+            mode,
+            name: signature.ident.clone(),
+            is_free,
+            closure_types,
+            slots: Vec::new(),
+            rows: Vec::new(),
+            pending: Vec::new(),
+            scope: Vec::new(),
+            closures: Vec::new(),
+            temporaries: 0,
+        }
+    }
+
+    /// The slots to declare, and the rows that read them.
+    pub fn table(self) -> (Vec<Ident>, Vec<TokenStream>) {
+        (self.slots, self.rows)
+    }
+
+    /// The line and column of `span`. Code that a macro brought from another file has the function's.
+    pub fn site(&self, span: Span) -> TokenStream {
+        let (span, function) = (span.unwrap(), self.name.span().unwrap());
+        let span = if span.file() == function.file() { span } else { function };
+        let [line, column] = [span.line(), span.column()].map(Literal::usize_unsuffixed);
+        quote!((#line, #column))
+    }
+
+    /// A new slot. An error about what it holds points at `span`.
+    fn slot(&mut self, span: Span) -> Ident {
+        self.slots.push(Ident::new(&format!("__slot{}", self.slots.len()), span));
+        self.slots[self.slots.len() - 1].clone()
+    }
+
+    /// Adds the row that `maker`, a function of the library's, makes of `slots`.
+    fn row(&mut self, span: Span, maker: &str, slots: &[&Ident]) -> Literal {
+        let (runtime, maker) = (runtime(span), Ident::new(maker, span));
+        self.push_row(quote_spanned!(span=> #runtime::row::#maker(#(#slots),*)))
+    }
+
+    fn push_row(&mut self, row: TokenStream) -> Literal {
+        self.rows.push(row);
+        Literal::usize_unsuffixed(self.rows.len() - 1)
+    }
+
+    /// Probes the type of `shadow`, and gives the probed code and its row.
+    fn typed(&mut self, span: Span, shadow: TokenStream) -> (TokenStream, Literal) {
+        let (slot, p) = (self.slot(span), self.p.clone());
+        (quote!(#p.tap(#slot, #shadow)), self.row(span, "ty", &[&slot]))
+    }
+
+    /// Whether rustc can describe `ty` to the library.
+    fn is_describable(&self, ty: &Type) -> bool {
+        !matches!(ty, Type::Never(_))
+            && !bounds::mentions(ty, |word| word == "impl" || self.closure_types.contains(word))
+    }
+
+    /// Whether a value may need a coercion to become a `ty`.
+    fn may_coerce(&self, ty: &Type) -> bool {
+        let is_number =
+            matches!(ty, Type::Path(ty) if ty.path.get_ident().is_some_and(names::is_primitive));
+        !is_number && self.is_describable(ty)
+    }
+
+    /// Adds the row for a parameter's or the result's type.
+    pub fn signature_row(&mut self, ty: &Type) {
+        let (span, runtime) = (ty.span(), runtime(ty.span()));
+        self.push_row(match self.is_describable(ty) {
+            true => quote_spanned!(span=> #runtime::row::ty(#runtime::slot::<#ty>())),
+            false => quote!(#runtime::row::UNKNOWN),
+        });
+    }
+
+    fn temporary(&mut self, purpose: &str) -> Ident {
+        self.temporaries += 1;
+        hidden(&format!("{purpose}{}", self.temporaries))
+    }
+
+    /// Runs `translate`, and forgets the names that it binds.
+    fn scoped<T>(&mut self, translate: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outside = self.scope.len();
+        let translation = translate(self);
+        self.scope.truncate(outside);
+        translation
+    }
+
+    /// The variable that `name` means, if it is one. The closures in between capture it.
+    fn variable(&mut self, name: &Ident) -> Option<Ident> {
+        let name = if name == "self" { &hidden("this") } else { name };
+        let position = self.scope.iter().rposition(|binding| binding.name == *name)?;
+        if !self.scope[position].is_variable {
+            return None;
+        }
+        for closure in self.closures.iter_mut().filter(|closure| position < closure.outside) {
+            if !closure.captures.contains(name) {
+                closure.captures.push(name.clone());
+            }
+        }
+        Some(name.clone())
+    }
+
+    /// A function's body. The shadow expects its parameters to be declared.
+    pub fn function(&mut self, parameters: &[&Pat], body: &Block) -> Result<Translation> {
+        let arguments = hidden("arguments");
+        let mut bindings = Vec::new();
+        for (position, pattern) in parameters.iter().enumerate() {
+            bindings.push(self.irrefutable(pattern, quote!(#arguments[#position]))?);
+        }
+        let (shadow, calls) = self.block(body, None)?;
+        Ok((shadow, quote!({ #(#bindings)* #calls })))
+    }
+
+    /// A block. `cast` is the row of the type that it is cast to, if it is.
+    fn block(&mut self, block: &Block, cast: Option<&Literal>) -> Result<Translation> {
+        let outer_pending = std::mem::take(&mut self.pending);
+        let translation = self.scoped(|this| {
+            for statement in &block.stmts {
+                if let Stmt::Item(
+                    Item::Fn(syn::ItemFn { sig: Signature { ident, .. }, .. })
+                    | Item::Const(syn::ItemConst { ident, .. })
+                    | Item::Static(syn::ItemStatic { ident, .. }),
+                ) = statement
+                {
+                    this.scope.push(Binding { name: ident.clone(), is_variable: false });
+                }
+            }
+            let runtime = runtime(Span::call_site());
+            let (mut shadows, mut calls) = (TokenStream::new(), TokenStream::new());
+            let mut result = quote!(#runtime::Handle::UNIT);
+            for (position, statement) in block.stmts.iter().enumerate() {
+                let is_last = position + 1 == block.stmts.len();
+                let (shadow, call) = match statement {
+                    Stmt::Local(local) => this.local(local)?,
+                    Stmt::Item(item) => (items::expand_nested(item.clone(), this.mode), quote!()),
+                    Stmt::Expr(expr, None) if is_last => {
+                        let shadow;
+                        (shadow, result) = this.value_before_cast(expr, cast)?;
+                        (shadow, quote!())
+                    }
+                    Stmt::Expr(expr, semicolon) => {
+                        let (shadow, call) = this.expression(expr)?;
+                        (quote!(#shadow #semicolon), quote!(#call;))
+                    }
+                    Stmt::Macro(syn::StmtMacro { attrs, mac, semi_token }) => {
+                        refuse_conditions(attrs)?;
+                        let (shadow, call) = this.macro_call(mac)?;
+                        if is_last && semi_token.is_none() {
+                            result = call;
+                            (shadow, quote!())
+                        } else {
+                            (quote!(#shadow;), quote!(#call;))
+                        }
+                    }
+                };
+                shadows.extend(this.pending.drain(..).chain([shadow]));
+                calls.extend(call);
+            }
+            Ok((quote_spanned!(block.brace_token.span=> { #shadows }), quote!({ #calls #result })))
+        });
+        self.pending = outer_pending;
+        translation
+    }
+
+    fn local(&mut self, local: &Local) -> Result<Translation> {
+        refuse_conditions(&local.attrs)?;
+        let (p, b, site) = (self.p.clone(), self.b.clone(), self.site(local.let_token.span));
+        let (whole, (pattern, ty)) = (&local.pat, patterns::split_type(&local.pat));
+        let Some(init) = &local.init else { return self.deferred(whole, pattern, ty, &site) };
+        let (mut shadow, mut subject) = self.expression(&init.expr)?;
+        // A `ref` binding needs the place itself, which is never coerced.
+        let is_by_value = !bounds::mentions(pattern, |word| word == "ref");
+        if let Some(ty) = ty.filter(|ty| is_by_value && self.may_coerce(ty)) {
+            let slot = self.slot(ty.span());
+            let row = self.row(ty.span(), "ty", &[&slot]);
+            shadow = quote!(#p.tap::<#ty>(#slot, #shadow));
+            subject = quote!(#b.expect(#site, #row, #subject));
+        }
+        let Some((_, diverge)) = &init.diverge else {
+            return Ok((quote!(let #whole = #shadow;), self.irrefutable(pattern, subject)?));
+        };
+        let (diverge_shadow, diverge) = self.expression(diverge)?;
+        let [otherwise, matched] = ["otherwise", "matched"].map(|purpose| self.temporary(purpose));
+        // The `else` block runs after the pattern, but cannot see its bindings.
+        let runner = self.temporary("diverge");
+        let tests = self.pattern(pattern, subject, &otherwise, true)?;
+        let runtime = runtime(Span::call_site());
+        let calls = quote! {
+            let (#otherwise, #matched, #runner) = (#b.label(), #b.label(), || #diverge);
+            #tests
+            #b.jump(#site, #matched, #runtime::Handle::UNIT);
+            #b.arrive(#site, #otherwise);
+            #runner();
+            #b.arrive(#site, #matched);
+        };
+        Ok((quote!(let #whole = (#shadow) else #diverge_shadow;), calls))
+    }
+
+    /// A `let` whose variables are assigned later.
+    fn deferred(
+        &mut self,
+        whole: &Pat,
+        pattern: &Pat,
+        ty: Option<&Type>,
+        site: &TokenStream,
+    ) -> Result<Translation> {
+        let b = self.b.clone();
+        let (mut probes, mut calls) = (Vec::new(), Vec::new());
+        for name in patterns::bindings(pattern, false) {
+            let row = if ty.is_some_and(|ty| self.may_coerce(ty)) {
+                let (probe, row) = self.typed(name.span(), quote!(#name));
+                probes.push(probe);
+                quote!(::core::option::Option::Some(#row))
+            } else {
+                quote!(::core::option::Option::None)
+            };
+            calls.push(quote!(let #name @ _ = #b.declare(#site, #row);));
+            self.scope.push(Binding { name, is_variable: true });
+        }
+        Ok((quote!(let #whole; #(#probes;)*), quote!(#(#calls)*)))
+    }
+
+    /// An expression whose value is needed now, so that a place is read before what follows runs.
+    fn value(&mut self, expr: &Expr) -> Result<Translation> {
+        let (shadow, calls) = self.expression(expr)?;
+        let Some(span) = expressions::place_span(expr) else { return Ok((shadow, calls)) };
+        let (b, site) = (&self.b, self.site(span));
+        Ok((shadow, quote!(#b.read(#site, #calls))))
+    }
+
+    fn values<'a>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'a Expr>,
+    ) -> Result<(Vec<TokenStream>, Vec<TokenStream>)> {
+        exprs.into_iter().map(|expr| self.value(expr)).collect()
+    }
+}

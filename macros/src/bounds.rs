@@ -1,0 +1,165 @@
+//! The bounds that a twin needs beyond its function's.
+//!
+//! A standard trait has a *mirror* that holds its methods' twins. The macro knows these traits by
+//! name, and adds the mirror wherever one is a bound. Type parameters gain `DeviceType`.
+
+use proc_macro2::{Ident, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident};
+use syn::{
+    GenericArgument, Generics, Path, PathArguments, Token, Type, TypeImplTrait, TypeParamBound,
+    WherePredicate, parse_quote_spanned,
+    punctuated::Punctuated,
+    visit_mut::{self, VisitMut},
+};
+
+use crate::names::runtime;
+
+type Bounds = Punctuated<TypeParamBound, Token![+]>;
+
+const OPERATORS: [&str; 10] =
+    ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr"];
+
+const OTHER_MIRRORED: [&str; 15] = [
+    "Neg",
+    "Not",
+    "Clone",
+    "Default",
+    "PartialEq",
+    "PartialOrd",
+    "Ord",
+    "From",
+    "Into",
+    "Iterator",
+    "DoubleEndedIterator",
+    "ExactSizeIterator",
+    "IntoIterator",
+    "Sum",
+    "Product",
+];
+
+/// The mirror of the trait at `path`, if it is a standard one that has one.
+pub fn mirror(path: &Path) -> Option<Path> {
+    let last = path.segments.last()?;
+    let name = last.ident.to_string();
+    let is_operator = OPERATORS.contains(&name.strip_suffix("Assign").unwrap_or(&name));
+    if !is_operator && !OTHER_MIRRORED.contains(&name.as_str()) {
+        return None;
+    }
+    // Associated types belong to the standard trait alone.
+    let arguments = match &last.arguments {
+        PathArguments::AngleBracketed(arguments) => Some(&arguments.args),
+        _ => None,
+    };
+    let types = arguments.into_iter().flatten().filter(|a| matches!(a, GenericArgument::Type(_)));
+    let span = last.ident.span();
+    let (runtime, name) = (runtime(span), format_ident!("Device{name}", span = span));
+    Some(parse_quote_spanned!(span=> #runtime::mirror::#name::<#(#types),*>))
+}
+
+fn trait_paths(bounds: &Bounds) -> impl Iterator<Item = &Path> {
+    bounds.iter().filter_map(|bound| match bound {
+        TypeParamBound::Trait(bound) => Some(&bound.path),
+        _ => None,
+    })
+}
+
+fn ends_in(path: &Path, names: &[&str]) -> bool {
+    path.segments.last().is_some_and(|last| names.iter().any(|name| last.ident == name))
+}
+
+/// Whether `path` is a standard trait whose name no one would give to a type.
+pub fn is_never_a_type(path: &Path) -> bool {
+    let names =
+        OTHER_MIRRORED.iter().filter(|name| !["Neg", "Not", "Sum", "Product"].contains(name));
+    ends_in(path, &names.copied().collect::<Vec<_>>()) || mentions(path, |word| word == "ops")
+}
+
+fn is_closure(bounds: &Bounds) -> bool {
+    trait_paths(bounds).any(|path| ends_in(path, &["Fn", "FnMut", "FnOnce"]))
+}
+
+/// Adds the mirror of each standard trait in `bounds`.
+pub fn add_mirrors(bounds: &mut Bounds) {
+    let mirrors = trait_paths(bounds).filter_map(|path| match ends_in(path, &["Eq"]) {
+        true => mirror(&Ident::new("PartialEq", path.segments[0].ident.span()).into()),
+        false => mirror(path),
+    });
+    let mirrors: Vec<TypeParamBound> = mirrors.map(|path| syn::parse_quote!(#path)).collect();
+    bounds.extend(mirrors);
+}
+
+/// Adds the mirrors, and `DeviceType` unless the bounds are a closure's.
+pub fn add_all(bounds: &mut Bounds, span: proc_macro2::Span) {
+    add_mirrors(bounds);
+    if !is_closure(bounds) {
+        let runtime = runtime(span);
+        bounds.push(parse_quote_spanned!(span=> #runtime::DeviceType));
+    }
+}
+
+/// The type parameters that stand for closures, which have no `DeviceType`.
+pub fn closure_parameters(generics: &Generics) -> Vec<Ident> {
+    let predicates = || generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+    let is_bounded_later = |name: &Ident| {
+        predicates().any(|predicate| {
+            matches!(predicate, WherePredicate::Type(predicate) if is_closure(&predicate.bounds)
+                && matches!(&predicate.bounded_ty, Type::Path(ty) if ty.path.is_ident(name)))
+        })
+    };
+    (generics.type_params())
+        .filter(|parameter| is_closure(&parameter.bounds) || is_bounded_later(&parameter.ident))
+        .map(|parameter| parameter.ident.clone())
+        .collect()
+}
+
+/// `generics` with the bounds that device code needs.
+pub fn for_device(generics: &Generics) -> Generics {
+    let (mut generics, closures) = (generics.clone(), closure_parameters(generics));
+    for parameter in generics.type_params_mut().filter(|p| !closures.contains(&p.ident)) {
+        add_all(&mut parameter.bounds, parameter.ident.span());
+    }
+    for predicate in generics.where_clause.iter_mut().flat_map(|clause| &mut clause.predicates) {
+        if let WherePredicate::Type(predicate) = predicate {
+            add_mirrors(&mut predicate.bounds);
+        }
+    }
+    generics
+}
+
+/// `ty` with those bounds on each `impl Trait` in it.
+pub fn type_for_device(ty: &Type) -> Type {
+    struct Augment;
+    impl VisitMut for Augment {
+        fn visit_type_impl_trait_mut(&mut self, ty: &mut TypeImplTrait) {
+            visit_mut::visit_type_impl_trait_mut(self, ty);
+            add_all(&mut ty.bounds, ty.impl_token.span);
+        }
+
+        fn visit_type_reference_mut(&mut self, ty: &mut syn::TypeReference) {
+            visit_mut::visit_type_reference_mut(self, ty);
+            if let Type::ImplTrait(inner) = &*ty.elem {
+                *ty.elem = syn::parse_quote!((#inner));
+            }
+        }
+    }
+    let mut ty = ty.clone();
+    Augment.visit_type_mut(&mut ty);
+    ty
+}
+
+/// Whether `test` holds of some word in `syntax`.
+pub fn mentions(syntax: impl ToTokens, test: impl Fn(&Ident) -> bool) -> bool {
+    fn search(tokens: TokenStream, test: &dyn Fn(&Ident) -> bool) -> bool {
+        tokens.into_iter().any(|token| match token {
+            TokenTree::Ident(word) => test(&word),
+            TokenTree::Group(group) => search(group.stream(), test),
+            TokenTree::Punct(_) | TokenTree::Literal(_) => false,
+        })
+    }
+    search(syntax.into_token_stream(), &test)
+}
+
+/// Whether `ty` has an `impl Trait` in it, and so cannot be written again.
+pub fn is_anonymous(ty: &Type) -> bool {
+    mentions(ty, |word| word == "impl")
+}

@@ -1,0 +1,259 @@
+//! Makes a struct or enum a device type.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{
+    Attribute, Error, Fields, Generics, Item, Member, Type, ext::IdentExt, parse_quote,
+    spanned::Spanned,
+};
+
+use crate::{
+    bounds,
+    names::{companion_attributes, has_attribute, hidden, member_name, runtime},
+};
+
+/// A struct or enum, with a struct as its one variant.
+pub struct Data<'a> {
+    pub attributes: &'a [Attribute],
+    pub name: &'a Ident,
+    pub generics: &'a Generics,
+    pub variants: Vec<Variant<'a>>,
+    pub is_enum: bool,
+}
+
+pub struct Variant<'a> {
+    pub attributes: &'a [Attribute],
+    pub name: &'a Ident,
+    /// `Self`, or `Self::Name`.
+    pub path: TokenStream,
+    pub fields: &'a Fields,
+    pub discriminant: Option<&'a syn::Expr>,
+}
+
+impl Variant<'_> {
+    pub fn members(&self) -> Vec<Member> {
+        self.fields.members().collect()
+    }
+
+    pub fn types(&self) -> Vec<&Type> {
+        self.fields.iter().map(|field| &field.ty).collect()
+    }
+
+    /// A name for each field, and the pattern that binds them.
+    pub fn pattern(&self, prefix: &str) -> (Vec<Ident>, TokenStream) {
+        let names: Vec<_> =
+            (0..self.fields.len()).map(|i| hidden(&format!("{prefix}{i}"))).collect();
+        let (path, members) = (&self.path, self.members());
+        let pattern = quote!(#path { #(#members: #names),* });
+        (names, pattern)
+    }
+}
+
+impl<'a> Data<'a> {
+    pub fn new(item: &'a Item) -> Self {
+        match item {
+            Item::Struct(item) => {
+                let (attributes, name) = (&item.attrs[..], &item.ident);
+                let variant = Variant {
+                    attributes: &[],
+                    name,
+                    path: quote!(Self),
+                    fields: &item.fields,
+                    discriminant: None,
+                };
+                Self {
+                    attributes,
+                    name,
+                    generics: &item.generics,
+                    variants: vec![variant],
+                    is_enum: false,
+                }
+            }
+            Item::Enum(item) => {
+                let variants = item.variants.iter().map(
+                    |syn::Variant { attrs, ident, fields, discriminant }| Variant {
+                        attributes: attrs,
+                        name: ident,
+                        path: quote!(Self::#ident),
+                        fields,
+                        discriminant: discriminant.as_ref().map(|(_, value)| value),
+                    },
+                );
+                let (attributes, name) = (&item.attrs[..], &item.ident);
+                Self {
+                    attributes,
+                    name,
+                    generics: &item.generics,
+                    variants: variants.collect(),
+                    is_enum: true,
+                }
+            }
+            _ => unreachable!("only structs and enums are data"),
+        }
+    }
+
+    pub fn field_types(&self) -> Vec<&Type> {
+        self.variants.iter().flat_map(Variant::types).collect()
+    }
+
+    /// A constant `i64` expression for each variant's discriminant.
+    pub fn discriminants(&self) -> Vec<TokenStream> {
+        if self.variants.iter().all(|variant| matches!(variant.fields, Fields::Unit)) {
+            return self
+                .variants
+                .iter()
+                .map(|Variant { path, .. }| quote!(const { #path as i64 }))
+                .collect();
+        }
+        let (mut base, mut distance) = (quote!(0), -1i64);
+        let next = |variant: &Variant| {
+            (base, distance) = variant
+                .discriminant
+                .map_or((base.clone(), distance + 1), |value| (quote!(#value), 0));
+            quote!(const { (#base) as i64 + #distance })
+        };
+        self.variants.iter().map(next).collect()
+    }
+
+    /// What keeps this from being a device type.
+    pub fn flaw(&self) -> Option<Error> {
+        let is_packed = |attribute: &&Attribute| {
+            attribute.path().is_ident("repr")
+                && bounds::mentions(attribute, |word| word == "packed")
+        };
+        if let Some(packed) = self.attributes.iter().find(is_packed) {
+            let message = "a device cannot read unaligned fields; use `#[repr(C)]`";
+            return Some(Error::new_spanned(packed, message));
+        }
+        let fields =
+            self.variants.iter().flat_map(|variant| variant.fields).map(|field| &field.attrs[..]);
+        let mut attributes = self.variants.iter().map(|variant| variant.attributes).chain(fields);
+        let conditional = attributes.find(|attributes| has_attribute(attributes, &["cfg"]))?;
+        let message = "device code cannot follow `#[cfg]` inside a type; put it on the whole type";
+        Some(Error::new_spanned(&conditional[0], message))
+    }
+
+    /// An expression for the type's `Ty`.
+    fn description(&self, is_closure: impl Fn(&Type) -> bool) -> TokenStream {
+        let rt = runtime(Span::call_site());
+        let describe = |ty: &&Type| match is_closure(ty) {
+            true => quote!(#rt::Ty::unknown()),
+            false => {
+                let rt = runtime(ty.span());
+                quote!(<#ty as #rt::DeviceType>::device_type())
+            }
+        };
+        let fields = |variant: &Variant| -> (Vec<_>, Vec<_>) {
+            (
+                variant.members().iter().map(member_name).collect(),
+                variant.types().iter().map(describe).collect(),
+            )
+        };
+        if !self.is_enum {
+            let ((names, types), members) = (fields(&self.variants[0]), self.variants[0].members());
+            return quote!(#rt::Ty::structure::<Self>(
+                ::std::vec![#((#names, #types, ::core::mem::offset_of!(Self, #members))),*]
+            ));
+        }
+        let variants =
+            self.variants.iter().zip(self.discriminants()).map(|(variant, discriminant)| {
+                let (name, (names, types)) = (variant.name.unraw().to_string(), fields(variant));
+                quote!((#name, #discriminant, ::std::vec![#((#names, #types)),*]))
+            });
+        quote!(#rt::Ty::enumeration(::std::vec![#(#variants),*]))
+    }
+
+    /// The bodies of `to_words` and `from_words`.
+    fn conversions(&self, sink: &Ident, words: &Ident) -> (TokenStream, TokenStream) {
+        let (mut writers, mut readers) = (Vec::new(), Vec::new());
+        for (position, variant) in self.variants.iter().enumerate() {
+            let [before, after] = [&self.variants[..position], &self.variants[position + 1..]]
+                .map(|others| word_count(others.iter().flat_map(Variant::types)));
+            let ((names, pattern), types) = (variant.pattern("field"), variant.types());
+            let traits: Vec<_> = types.iter().map(|ty| as_device_type(ty)).collect();
+            let (tag, path, members) = (position as u64, &variant.path, variant.members());
+            let write_tag = self.is_enum.then(|| quote!(#sink.word(#tag);));
+            writers.push(quote!(#pattern => {
+                #write_tag #sink.skip(#before); #(#traits::to_words(#names, #sink);)* #sink.skip(#after);
+            }));
+            let value = hidden("value");
+            readers.push(quote!(#tag => {
+                #words.skip(#before);
+                let #value = #path { #(#members: *#traits::from_words(#words)),* };
+                #words.skip(#after);
+                #value
+            }));
+        }
+        let tag = if self.is_enum { quote!(#words.word()) } else { quote!(0) };
+        let subject = if writers.is_empty() { quote!(*self) } else { quote!(self) };
+        (
+            quote!(match #subject { #(#writers)* }),
+            quote!(::std::boxed::Box::new(match #tag { #(#readers)* _ => ::core::unreachable!() })),
+        )
+    }
+}
+
+fn as_device_type(ty: &Type) -> TokenStream {
+    let rt = runtime(ty.span());
+    quote!(<#ty as #rt::DeviceType>)
+}
+
+fn word_count<'a>(types: impl IntoIterator<Item = &'a Type>) -> TokenStream {
+    let types = types.into_iter().map(as_device_type);
+    quote!(0 #(+ #types::WORDS)*)
+}
+
+/// The `DeviceType` and `Argument` impls.
+pub fn describe(item: &Item) -> TokenStream {
+    let data = Data::new(item);
+    if let Some(flaw) = data.flaw() {
+        return flaw.into_compile_error();
+    }
+    let (rt, name, attributes) =
+        (runtime(Span::call_site()), data.name, companion_attributes(data.attributes));
+    let closures = bounds::closure_parameters(data.generics);
+    let description = data.description(|ty| bounds::mentions(ty, |word| closures.contains(word)));
+    let mut device_generics = bounds::for_device(data.generics);
+    let (generics, arguments, where_clause) = device_generics.split_for_impl();
+    let header =
+        quote!(#attributes impl #generics #rt::DeviceType for #name #arguments #where_clause);
+    if !closures.is_empty() {
+        return quote!(#header { #rt::device_only_items!(#description); });
+    }
+
+    let [sink, words] = ["sink", "words"].map(hidden);
+    let (count, tag) = (word_count(data.field_types()), usize::from(data.is_enum));
+    let (to_words, from_words) = data.conversions(&sink, &words);
+    for ty in data.field_types() {
+        // The binder keeps a bound that does not hold from being an error here.
+        device_generics
+            .make_where_clause()
+            .predicates
+            .push(parse_quote!(for<'plain> #ty: #rt::Argument));
+    }
+    let (generics, arguments, where_clause) = device_generics.split_for_impl();
+    let is_borrowing = data.generics.lifetimes().next().is_some();
+    let argument = (!is_borrowing).then(
+        || quote!(#attributes impl #generics #rt::Argument for #name #arguments #where_clause {}),
+    );
+    quote! {
+        #header {
+            const WORDS: usize = #tag + #count;
+            fn device_type() -> #rt::Ty { #description }
+            fn to_words(&self, #sink: &mut dyn #rt::Sink) { #to_words }
+            fn from_words(#words: &mut #rt::Words) -> ::std::boxed::Box<Self> { #from_words }
+        }
+        #argument
+    }
+}
+
+/// Impls that conflict with the library's if the type has behaviour that lowering would miss.
+pub fn guards(item: &Item) -> TokenStream {
+    let Data { attributes, name, generics, .. } = Data::new(item);
+    let (rt, attributes) = (runtime(name.span()), companion_attributes(attributes));
+    let (generics, arguments, where_clause) = generics.split_for_impl();
+    quote_spanned! {name.span()=>
+        #attributes impl #generics #rt::DeviceTypesCannotImplementDrop for #name #arguments #where_clause {}
+        #attributes impl #generics #rt::DeviceTypesCannotImplementDeref for #name #arguments #where_clause {}
+    }
+}

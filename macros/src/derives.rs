@@ -1,0 +1,150 @@
+//! Gives the standard derives their twins, by writing each out field by field.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
+use syn::{Item, Path, Token, Type, parse_quote, punctuated::Punctuated};
+
+use crate::{
+    bounds,
+    data::{Data, Variant},
+    items::{self, Mode},
+    names::{has_attribute, hidden},
+};
+
+/// The mirrors of what `item` derives. Other derives are the host's alone.
+pub fn mirror_derives(item: &Item) -> TokenStream {
+    let data = Data::new(item);
+    if data.flaw().is_some() || data.variants.is_empty() {
+        return TokenStream::new();
+    }
+    let derived = (data.attributes.iter())
+        .filter(|attribute| attribute.path().is_ident("derive"))
+        // rustc reports a list that does not parse.
+        .filter_map(|attribute| {
+            attribute.parse_args_with(Punctuated::<Path, Token![,]>::parse_terminated).ok()
+        })
+        .flatten()
+        .filter_map(|path| Some(path.segments.last()?.ident.clone()));
+    derived.filter_map(|name| mirror_derive(&data, &name)).collect()
+}
+
+fn mirror_derive(data: &Data, derived: &Ident) -> Option<TokenStream> {
+    let other = hidden("other");
+    let ordering = quote!(::core::cmp::Ordering);
+    let some = quote!(::core::option::Option::Some);
+    let (path, method): (Path, _) = match derived.to_string().as_str() {
+        "Clone" => {
+            let arms = data.variants.iter().map(|variant| {
+                let ((names, pattern), path, members) =
+                    (variant.pattern("a"), &variant.path, variant.members());
+                quote!(#pattern => #path { #(#members: ::core::clone::Clone::clone(#names)),* })
+            });
+            (
+                parse_quote!(::core::clone::Clone),
+                quote!(fn clone(&self) -> Self { match self { #(#arms),* } }),
+            )
+        }
+        "Default" => {
+            let is_default =
+                |v: &&Variant| !data.is_enum || has_attribute(v.attributes, &["default"]);
+            let variant = data.variants.iter().find(is_default)?;
+            let (path, members) = (&variant.path, variant.members());
+            let value = quote!(#path { #(#members: ::core::default::Default::default()),* });
+            (parse_quote!(::core::default::Default), quote!(fn default() -> Self { #value }))
+        }
+        "PartialEq" => {
+            let body = pairwise(
+                data,
+                quote!(true),
+                quote!(false),
+                |a, b, rest| quote!(*#a == *#b && #rest),
+            );
+            (
+                parse_quote!(::core::cmp::PartialEq),
+                quote!(fn eq(&self, #other: &Self) -> bool { #body }),
+            )
+        }
+        "PartialOrd" => {
+            let (equal, by_variant) = (quote!(#some(#ordering::Equal)), variant_order(data));
+            let body = pairwise(
+                data,
+                equal.clone(),
+                quote!(#some(#by_variant)),
+                |a, b, rest| quote!(match ::core::cmp::PartialOrd::partial_cmp(#a, #b) { #equal => #rest, #other => #other }),
+            );
+            let output = quote!(::core::option::Option<#ordering>);
+            (
+                parse_quote!(::core::cmp::PartialOrd),
+                quote!(fn partial_cmp(&self, #other: &Self) -> #output { #body }),
+            )
+        }
+        "Ord" => {
+            let body = pairwise(
+                data,
+                quote!(#ordering::Equal),
+                variant_order(data),
+                |a, b, rest| quote!(match ::core::cmp::Ord::cmp(#a, #b) { #ordering::Equal => #rest, #other => #other }),
+            );
+            (
+                parse_quote!(::core::cmp::Ord),
+                quote!(fn cmp(&self, #other: &Self) -> #ordering { #body }),
+            )
+        }
+        _ => return None,
+    };
+
+    let (mut generics, mirror) = (data.generics.clone(), bounds::mirror(&path));
+    let is_needed = !(derived == "Default" && data.is_enum);
+    generics
+        .type_params_mut()
+        .filter(|_| is_needed)
+        .for_each(|p| p.bounds.push(parse_quote!(#path)));
+    // A field that only the host can clone or compare leaves the type without this mirror.
+    let fields =
+        data.field_types().into_iter().filter(|ty| is_needed && !matches!(ty, Type::Reference(_)));
+    for ty in fields {
+        generics.make_where_clause().predicates.push(parse_quote!(for<'any> #ty: #mirror));
+    }
+    let supertrait = match derived.to_string().as_str() {
+        "PartialOrd" => bounds::mirror(&parse_quote!(PartialEq)),
+        "Ord" => bounds::mirror(&parse_quote!(PartialOrd)),
+        _ => None,
+    };
+    generics
+        .make_where_clause()
+        .predicates
+        .extend(supertrait.map(|s| -> syn::WherePredicate { parse_quote!(for<'any> Self: #s) }));
+    let (name, (generics, arguments, where_clause)) = (data.name, generics.split_for_impl());
+    let conditions = data.attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+    let block = parse_quote!(#(#conditions)* impl #generics #path for #name #arguments #where_clause { #method });
+    Some(items::expand(block, Mode::Twins))
+}
+
+/// Matches `self` against `other`, and folds `step` over the fields if the variants agree.
+fn pairwise(
+    data: &Data,
+    all_equal: TokenStream,
+    other_variant: TokenStream,
+    step: impl Fn(&Ident, &Ident, TokenStream) -> TokenStream,
+) -> TokenStream {
+    let arms = data.variants.iter().map(|variant| {
+        let ((own, own_pattern), (others, other_pattern)) =
+            (variant.pattern("a"), variant.pattern("b"));
+        let body =
+            own.iter().zip(&others).rfold(all_equal.clone(), |rest, (a, b)| step(a, b, rest));
+        quote!((#own_pattern, #other_pattern) => #body,)
+    });
+    let (other, rest) = (hidden("other"), data.is_enum.then(|| quote!(_ => #other_variant)));
+    quote!(match (self, #other) { #(#arms)* #rest })
+}
+
+/// Compares the discriminants of `self` and `other`.
+fn variant_order(data: &Data) -> TokenStream {
+    let (other, own) = (hidden("other"), quote!(self));
+    let discriminants = data.discriminants();
+    let [own, other] = [own, quote!(#other)].map(|value| {
+        let paths = data.variants.iter().map(|variant| &variant.path);
+        quote!(match #value { #(#paths { .. } => #discriminants),* })
+    });
+    quote!(::core::cmp::Ord::cmp(&#own, &#other))
+}

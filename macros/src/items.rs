@@ -1,0 +1,287 @@
+//! `#[device]` on each kind of item.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+use syn::{
+    Error, ImplItem, ImplItemFn, Item, ItemFn, ItemImpl, ItemMod, ItemTrait, TraitItem, Type,
+    parse_quote, visit_mut::VisitMut,
+};
+
+use crate::{
+    bounds, data, derives,
+    names::{companion_attributes, has_attribute, runtime, sibling},
+    numbers,
+    tidy::{self, StripUnroll},
+    twin::{self, Source},
+};
+
+/// Whose item is being expanded. `lib.rs` describes the library's modes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    User,
+    Library,
+    Twins,
+    Methods,
+}
+
+/// Standard and common traits that device code never calls, so that an `impl` needs no twins.
+const HOST_TRAITS: [&str; 16] = [
+    "Copy",
+    "Eq",
+    "Send",
+    "Sync",
+    "Pod",
+    "Zeroable",
+    "Debug",
+    "Display",
+    "LowerHex",
+    "UpperHex",
+    "LowerExp",
+    "Binary",
+    "Hash",
+    "Error",
+    "FromStr",
+    "FusedIterator",
+];
+
+/// Standard traits that rustc calls implicitly, where lowering would not see it.
+const IMPLICIT_TRAITS: [(&str, &str); 5] = [
+    ("Drop", "device code never drops anything; clean up in a method that you call"),
+    ("Deref", "device code cannot dereference your own types; use a field or a method"),
+    ("DerefMut", "device code cannot dereference your own types; use a field or a method"),
+    ("Index", "device code cannot index your own types; use a method"),
+    ("IndexMut", "device code cannot index your own types; use a method"),
+];
+
+pub fn expand(mut item: Item, mode: Mode) -> TokenStream {
+    tidy::keep_grouping(&mut item);
+    if has_device_side(&item) {
+        return expand_tidied(item, mode);
+    }
+    let message = "`#[device]` goes on a function, `impl`, trait, struct, enum or inline module; \
+                   constants and type aliases work without it";
+    with_error(&item, Error::new_spanned(&item, message))
+}
+
+fn has_device_side(item: &Item) -> bool {
+    match item {
+        Item::Mod(module) => module.content.is_some(),
+        Item::Fn(_) | Item::Impl(_) | Item::Trait(_) | Item::Struct(_) | Item::Enum(_) => true,
+        _ => false,
+    }
+}
+
+fn with_error(item: impl ToTokens, error: Error) -> TokenStream {
+    let error = error.into_compile_error();
+    quote!(#item #error)
+}
+
+/// An item inside a device module or function, which is left alone if it has its own plans.
+pub fn expand_nested(item: Item, mode: Mode) -> TokenStream {
+    let (Item::Fn(ItemFn { attrs, .. })
+    | Item::Impl(ItemImpl { attrs, .. })
+    | Item::Trait(ItemTrait { attrs, .. })
+    | Item::Struct(syn::ItemStruct { attrs, .. })
+    | Item::Enum(syn::ItemEnum { attrs, .. })
+    | Item::Mod(ItemMod { attrs, content: Some(_), .. })) = &item
+    else {
+        return item.into_token_stream();
+    };
+    match has_attribute(attrs, &["device", "kernel", "library", "test"]) {
+        true => item.into_token_stream(),
+        false => expand_tidied(item, mode),
+    }
+}
+
+fn expand_tidied(item: Item, mode: Mode) -> TokenStream {
+    match item {
+        Item::Fn(function) => expand_function(function, mode),
+        Item::Impl(block) => expand_impl(block, mode),
+        Item::Trait(definition) => expand_trait(definition, mode),
+        Item::Mod(mut module) => {
+            for item in module.content.iter_mut().flat_map(|(_, items)| items) {
+                *item = Item::Verbatim(expand_nested(item.clone(), mode));
+            }
+            module.into_token_stream()
+        }
+        data => {
+            let (description, mirrors) = (data::describe(&data), derives::mirror_derives(&data));
+            let guards = (mode == Mode::User).then(|| data::guards(&data));
+            quote!(#data #description #guards #mirrors)
+        }
+    }
+}
+
+/// The host's version of a body: no `#[unroll]`, and for an intrinsic, a panic.
+fn host_body(
+    attributes: &mut Vec<syn::Attribute>,
+    name: &syn::Ident,
+    body: &mut syn::Block,
+    mode: Mode,
+) {
+    StripUnroll.visit_block_mut(body);
+    if mode != Mode::User && twin::intrinsic(body).is_some() {
+        let message = format!("`{name}` only works in a kernel");
+        *body = parse_quote!({ panic!(#message) });
+        attributes
+            .push(parse_quote!(#[allow(unused_variables, clippy::extra_unused_type_parameters)]));
+    }
+}
+
+fn expand_function(mut function: ItemFn, mode: Mode) -> TokenStream {
+    let ItemFn { attrs, vis, sig, block, .. } = &mut function;
+    let source = Source { signature: sig, body: Some(block), mode, outer_closures: &[] };
+    let twin = source.beside_function(vis, &companion_attributes(attrs));
+    host_body(attrs, &sig.ident, block, mode);
+    if mode == Mode::Twins { twin } else { quote!(#function #twin) }
+}
+
+pub fn methods(block: &ItemImpl) -> impl Iterator<Item = &ImplItemFn> {
+    block
+        .items
+        .iter()
+        .filter_map(|item| if let ImplItem::Fn(method) = item { Some(method) } else { None })
+}
+
+fn expand_impl(mut block: ItemImpl, mode: Mode) -> TokenStream {
+    let trait_path = block.trait_.as_ref().map(|(path, _)| path.clone());
+    if let Some(name) =
+        trait_path.as_ref().and_then(|path| path.segments.last()).map(|last| &last.ident)
+    {
+        if HOST_TRAITS.iter().any(|host| name == host) {
+            return block.into_token_stream();
+        }
+        if let Some((_, message)) = IMPLICIT_TRAITS.iter().find(|(implicit, _)| name == implicit) {
+            return Error::new(name.span(), message).into_compile_error();
+        }
+    }
+    let (twins, checkers) = method_twins(&block, mode);
+    let device_generics = bounds::for_device(&block.generics);
+    let (generics, arguments, where_clause) = device_generics.split_for_impl();
+    let (attributes, self_type) = (companion_attributes(&block.attrs), block.self_ty.clone());
+    let mirror = trait_path.as_ref().and_then(bounds::mirror);
+    let device_side = match (&trait_path, mirror) {
+        (None, _) => quote!(#attributes impl #generics #self_type #where_clause { #(#twins)* }),
+        (Some(name), _) if mode == Mode::Methods => {
+            let declaration = methods_trait(&block, name, &device_generics);
+            let preferred = numbers::preferred_twins(&block, name, &device_generics);
+            quote!(#declaration #preferred #attributes impl #generics #name #arguments for #self_type #where_clause { #(#twins)* })
+        }
+        (_, Some(mirror)) => {
+            quote!(#attributes impl #generics #mirror for #self_type #where_clause { #(#twins)* })
+        }
+        (Some(name), None) if mode == Mode::Twins => {
+            quote!(#attributes impl #generics #name for #self_type #where_clause { #(#twins)* })
+        }
+        (Some(_), None) => {
+            block.generics = device_generics.clone();
+            block.attrs.push(parse_quote!(#[allow(clippy::multiple_bound_locations)]));
+            block.items.push(parse_quote!(
+                const THIS_IMPL_NEEDS_THE_DEVICE_ATTRIBUTE: () = ();
+            ));
+            block.items.extend(twins.into_iter().map(ImplItem::Verbatim));
+            TokenStream::new()
+        }
+    };
+    for item in &mut block.items {
+        if let ImplItem::Fn(method) = item {
+            host_body(&mut method.attrs, &method.sig.ident, &mut method.block, mode);
+        }
+    }
+    match mode {
+        Mode::Twins | Mode::Methods => device_side,
+        _ => quote!(#block #attributes const _: () = { #checkers #device_side };),
+    }
+}
+
+/// The twins of an `impl`'s methods, and the `impl` that holds their checkers.
+fn method_twins(block: &ItemImpl, mode: Mode) -> (Vec<TokenStream>, TokenStream) {
+    let outer_closures = &bounds::closure_parameters(&block.generics);
+    let (mut twins, mut checkers) = (Vec::new(), Vec::new());
+    for ImplItemFn { attrs, vis, sig, block: body, .. } in methods(block) {
+        let source = Source { signature: sig, body: Some(body), mode, outer_closures };
+        let attributes = companion_attributes(attrs);
+        let checker = (block.trait_.is_none() && source.can_be_gated()).then(|| {
+            let name = format_ident!("{}_checked_for_device", sig.ident);
+            let checker = source.checker(&name);
+            checkers.push(quote!(#attributes #checker));
+            quote!(Self::#name)
+        });
+        let (signature, body) =
+            (source.signature(&sibling(&sig.ident)), source.body(false, checker));
+        twins.push(quote!(#attributes #[doc(hidden)] #vis #signature #body));
+    }
+    let (self_type, (generics, _, where_clause)) =
+        (&block.self_ty, block.generics.split_for_impl());
+    let holder = quote!(impl #generics #self_type #where_clause { #(#checkers)* });
+    (twins, if checkers.is_empty() { TokenStream::new() } else { holder })
+}
+
+/// Declares the trait that a `#[library(methods)]` block implements.
+fn methods_trait(block: &ItemImpl, name: &syn::Path, generics: &syn::Generics) -> TokenStream {
+    let signatures = methods(block).map(|ImplItemFn { sig, .. }| {
+        let source =
+            Source { signature: sig, body: None, mode: Mode::Methods, outer_closures: &[] };
+        source.signature(&sibling(&sig.ident))
+    });
+    let sized = (!matches!(*block.self_ty, Type::Slice(_))).then(|| quote!(: Sized));
+    let (attributes, where_clause) = (companion_attributes(&block.attrs), &generics.where_clause);
+    quote!(#attributes pub trait #name #generics #sized #where_clause { #(#signatures;)* })
+}
+
+fn expand_trait(mut definition: ItemTrait, mode: Mode) -> TokenStream {
+    let runtime = runtime(Span::call_site());
+    let outer_closures = &bounds::closure_parameters(&definition.generics);
+    let device_generics = bounds::for_device(&definition.generics);
+    let mut twins = Vec::new();
+    for item in &mut definition.items {
+        match item {
+            TraitItem::Fn(method) => {
+                let (signature, body) = (&method.sig, method.default.as_ref());
+                let source = Source { signature, body, mode, outer_closures };
+                let mut signature = source.signature(&sibling(&signature.ident));
+                // The trait's own parameters stay free of our bounds, for the host's sake.
+                for syn::TypeParam { ident, bounds, .. } in device_generics.type_params() {
+                    let bounds =
+                        bounds.iter().filter(|b| !b.to_token_stream().to_string().starts_with('?'));
+                    signature
+                        .generics
+                        .make_where_clause()
+                        .predicates
+                        .push(parse_quote!(#ident: #(#bounds)+*));
+                }
+                let body = body.map_or(quote!(;), |_| source.body(false, None));
+                let attributes = companion_attributes(&method.attrs);
+                twins
+                    .push(TraitItem::Verbatim(quote!(#attributes #[doc(hidden)] #signature #body)));
+                if let Some(body) = &mut method.default {
+                    host_body(&mut method.attrs, &method.sig.ident, body, mode);
+                }
+            }
+            TraitItem::Type(associated) => {
+                associated.colon_token.get_or_insert_default();
+                bounds::add_all(&mut associated.bounds, associated.ident.span());
+            }
+            TraitItem::Const(_) => {}
+            other => {
+                let error =
+                    Error::new_spanned(&*other, "`#[device]` cannot see through a macro here");
+                return with_error(&definition, error);
+            }
+        }
+    }
+    if mode == Mode::Twins {
+        definition.items = twins;
+    } else {
+        bounds::add_mirrors(&mut definition.supertraits);
+        definition.items.extend(twins);
+        // Otherwise a plain `impl` could override a provided method for the host alone.
+        definition.items.push(parse_quote!(
+            #[doc(hidden)]
+            const THIS_IMPL_NEEDS_THE_DEVICE_ATTRIBUTE: ();
+        ));
+    }
+    definition.colon_token.get_or_insert_default();
+    definition.supertraits.push(parse_quote!(#runtime::DeviceType));
+    definition.into_token_stream()
+}

@@ -1,0 +1,114 @@
+//! `#[kernel]`: the function moves out of sight, and a launcher takes its name.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{
+    Error, FnArg, Item, ItemFn, Pat, PatType, Result, ReturnType, Type, parse_quote,
+    parse_quote_spanned, spanned::Spanned, visit_mut::VisitMut,
+};
+
+use crate::{
+    bounds,
+    items::Mode,
+    names::{companion_attributes, hidden, runtime},
+    tidy::{self, StripUnroll},
+    twin::Source,
+};
+
+pub fn expand(function: ItemFn) -> TokenStream {
+    let mut item = Item::Fn(function);
+    tidy::keep_grouping(&mut item);
+    let Item::Fn(function) = item else { unreachable!("tidying keeps an item's kind") };
+    let ItemFn { attrs, vis, sig, block, .. } = &function;
+    let rt = runtime(Span::call_site());
+    let source =
+        Source { signature: sig, body: Some(block), mode: Mode::User, outer_closures: &[] };
+
+    let mut errors = Vec::new();
+    if let ReturnType::Type(_, ty) = &sig.output {
+        let message = "a kernel returns nothing; write its results to a `&mut [T]` parameter";
+        errors.push(Error::new_spanned(ty, message));
+    }
+    let mut launcher = sig.clone();
+    (launcher.constness, launcher.asyncness) = (None, None);
+    launcher.generics = bounds::for_device(&sig.generics);
+    launcher.output = parse_quote!(-> impl #rt::KernelCall);
+    let parameters = hidden("parameters");
+    let (mut stand_ins, mut pushes) = (Vec::new(), Vec::new());
+    for (position, input) in launcher.inputs.iter_mut().enumerate() {
+        let FnArg::Typed(typed) = input else {
+            let error = Error::new_spanned(input, "a kernel is a free function, and has no `self`");
+            return error.into_compile_error();
+        };
+        let name = match &*typed.pat {
+            Pat::Ident(binding) => binding.ident.clone(),
+            _ => hidden(&format!("argument{position}")),
+        };
+        *typed.pat = parse_quote!(#name);
+        let ty = &typed.ty;
+        stand_ins.push(match bounds::is_anonymous(ty) {
+            true => quote!(#rt::slot_of(&#name).value()),
+            false => quote!(#rt::any::<#ty>()),
+        });
+        match host_side(typed, &mut launcher.generics) {
+            Ok(method) => pushes.push(quote!(#parameters.#method(&#name);)),
+            Err(error) => errors.push(error),
+        }
+    }
+
+    let mut original = ItemFn { vis: syn::Visibility::Inherited, ..function.clone() };
+    original.attrs.retain(|attribute| !attribute.path().is_ident("doc"));
+    StripUnroll.visit_item_fn_mut(&mut original);
+    let quiet = companion_attributes(&[]);
+    let twin = source.beside_function(&syn::Visibility::Inherited, &quiet);
+    let (name, generics) = (&sig.ident, source.generic_arguments());
+    let errors = errors.into_iter().map(Error::into_compile_error);
+    // Lints about the body belong to the original, and those about the name to the launcher.
+    let attrs = attrs.iter().filter(|attribute| !attribute.path().is_ident("expect"));
+    let function = hidden("function");
+    quote! {
+        #(#attrs)*
+        #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations)]
+        #vis #launcher {
+            #(#errors)*
+            const _: () = { #[allow(dead_code)] #original };
+            #twin
+            let #function = #rt::function_of!(#name::twin #generics(#(#stand_ins),*));
+            #rt::kernel_call(#function, move |#parameters: &mut #rt::Parameters| { #(#pushes)* })
+        }
+    }
+}
+
+/// Gives a parameter its type on the host, and names the method of `Parameters` that passes it.
+fn host_side(parameter: &mut PatType, generics: &mut syn::Generics) -> Result<TokenStream> {
+    let span = parameter.ty.span();
+    let rt = runtime(span);
+    let mut ty = &mut *parameter.ty;
+    while let Type::Group(syn::TypeGroup { elem, .. }) | Type::Paren(syn::TypeParen { elem, .. }) =
+        ty
+    {
+        ty = elem;
+    }
+    match ty {
+        Type::Reference(reference) => {
+            let Type::Slice(slice) = &*reference.elem else {
+                let message = "a kernel borrows only slices, which are buffers on the host; take \
+                               anything else by value";
+                return Err(Error::new_spanned(reference, message));
+            };
+            let element = &slice.elem;
+            *reference.elem = parse_quote_spanned!(span=> #rt::DeviceSlice<#element>);
+            Ok(quote!(slice))
+        }
+        Type::ImplTrait(anonymous) => {
+            bounds::add_mirrors(&mut anonymous.bounds);
+            anonymous.bounds.push(parse_quote_spanned!(span=> #rt::Argument));
+            Ok(quote!(value))
+        }
+        _ => {
+            let predicates = &mut generics.make_where_clause().predicates;
+            predicates.push(parse_quote_spanned!(span=> #ty: #rt::Argument));
+            Ok(quote_spanned!(span=> value))
+        }
+    }
+}

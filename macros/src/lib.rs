@@ -1,0 +1,81 @@
+//! The attributes of warpweft. They know Rust's syntax, and nothing of the IR.
+//!
+//! Each keeps the user's item, and adds the *twins* that `warpweft_core::front` describes.
+
+mod body;
+mod bounds;
+mod data;
+mod derives;
+mod items;
+mod kernel;
+mod names;
+mod numbers;
+mod tidy;
+mod twin;
+
+use proc_macro::TokenStream;
+use quote::ToTokens;
+use syn::{Error, Item, parse_macro_input};
+
+use crate::items::Mode;
+
+/// Makes a function into a kernel, which `Device::launch` runs on every thread of a grid.
+///
+/// The name then belongs to a function that takes the host's side of each parameter: `&[T]` and
+/// `&mut [T]` are buffers, and anything else passes by value.
+#[proc_macro_attribute]
+pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    parse_macro_input!(arguments as syn::parse::Nothing);
+    match parse_macro_input!(item as Item) {
+        Item::Fn(function) => kernel::expand(function).into(),
+        other => {
+            let error = Error::new_spanned(&other, "`#[kernel]` goes on a free function");
+            TokenStream::from_iter(
+                [other.into_token_stream(), error.into_compile_error()].map(TokenStream::from),
+            )
+        }
+    }
+}
+
+/// Lets kernels use a function, `impl`, trait, struct, enum or inline module. It stays an ordinary
+/// item on the host.
+///
+/// On a struct or enum it goes before `#[derive]`.
+#[proc_macro_attribute]
+pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    parse_macro_input!(arguments as syn::parse::Nothing);
+    items::expand(parse_macro_input!(item as Item), Mode::User).into()
+}
+
+/// `#[device]` for warpweft's own library, whose ops carry their caller's line.
+///
+/// With `(twins)`, the item has no host side: it is a mirror of a standard trait, an `impl` of one,
+/// or a standard function. With `(methods)`, an `impl` gives a foreign type's own methods their
+/// twins, and its trait is declared for it.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn library(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let mode = match parse_macro_input!(arguments as Option<syn::Ident>) {
+        None => Mode::Library,
+        Some(word) if word == "twins" => Mode::Twins,
+        Some(word) if word == "methods" => Mode::Methods,
+        Some(word) => return Error::new(word.span(), "unknown mode").into_compile_error().into(),
+    };
+    items::expand(parse_macro_input!(item as Item), mode).into()
+}
+
+/// Makes device types of foreign structs and enums, from copies of their declarations.
+#[doc(hidden)]
+#[proc_macro]
+pub fn describe_foreign_types(items: TokenStream) -> TokenStream {
+    let file = parse_macro_input!(items as syn::File);
+    file.items.iter().map(|item| TokenStream::from(data::describe(item))).collect()
+}
+
+/// Gives foreign types the twins of what they derive, from copies of their declarations.
+#[doc(hidden)]
+#[proc_macro]
+pub fn derive_foreign_twins(items: TokenStream) -> TokenStream {
+    let file = parse_macro_input!(items as syn::File);
+    file.items.iter().map(|item| TokenStream::from(derives::mirror_derives(item))).collect()
+}

@@ -1,0 +1,76 @@
+//! Lets a number's own method win over a user's trait method of the same name.
+//!
+//! On the host it does, because it is inherent. Its twin can only be in a trait, so for the names
+//! that users give their own numeric traits, the shadow spells out which twin it wants.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::{Generics, ItemImpl, Path};
+
+use crate::{
+    items::{self, Mode},
+    names::{companion_attributes, is_primitive, runtime, sibling},
+    twin::Source,
+};
+
+/// The library's traits of numeric twins, each with the types and the contested names that it covers.
+const TRAITS: [(&str, &[char], &str); 3] = [
+    (
+        "FloatMethods",
+        &['f'],
+        "abs signum copysign min max clamp recip sqrt cbrt hypot mul_add powi powf exp exp2 exp_m1 \
+         ln log log2 log10 ln_1p sin cos tan sin_cos asin acos atan atan2 sinh cosh tanh floor ceil \
+         round trunc fract is_nan is_finite is_infinite to_bits from_bits rem_euclid div_euclid",
+    ),
+    (
+        "IntegerMethods",
+        &['i', 'u'],
+        "pow abs_diff isqrt rem_euclid div_euclid count_ones leading_zeros trailing_zeros \
+         rotate_left rotate_right swap_bytes reverse_bits wrapping_add wrapping_sub wrapping_mul \
+         wrapping_neg checked_add checked_sub checked_mul checked_div saturating_add saturating_sub \
+         saturating_mul overflowing_add overflowing_sub overflowing_mul",
+    ),
+    ("SignedMethods", &['i'], "abs signum is_negative is_positive"),
+];
+
+fn covers(names: &str, name: &Ident) -> bool {
+    names.split_whitespace().any(|covered| name == covered)
+}
+
+/// Whether `name` is contested.
+pub fn is_method(name: &Ident) -> bool {
+    TRAITS.iter().any(|(_, _, names)| covers(names, name))
+}
+
+/// The twin of `owner::name`, if `owner` is a number and `name` a contested function of its own.
+pub fn own_function(owner: &Ident, name: &Ident) -> Option<TokenStream> {
+    let is_native = is_primitive(owner) && owner != "f16";
+    let (trait_name, ..) = TRAITS.iter().find(|(_, initials, names)| {
+        is_native && owner.to_string().starts_with(*initials) && covers(names, name)
+    })?;
+    let (runtime, trait_name) = (runtime(name.span()), format_ident!("{trait_name}"));
+    let twin = sibling(name);
+    Some(quote!(<#owner as #runtime::methods::#trait_name<#owner>>::#twin))
+}
+
+/// If `block` is one of the library's traits of numeric twins, the same twins on a `Receiver`.
+pub fn preferred_twins(block: &ItemImpl, name: &Path, generics: &Generics) -> Option<TokenStream> {
+    let (trait_name, _, names) =
+        TRAITS.iter().find(|(trait_name, ..)| name.is_ident(trait_name))?;
+    let (runtime, preferred) = (runtime(Span::call_site()), format_ident!("Preferred{trait_name}"));
+    let contested = items::methods(block)
+        .filter(|method| method.sig.receiver().is_some() && covers(names, &method.sig.ident));
+    let twins = contested.map(|method| {
+        let source =
+            Source { signature: &method.sig, body: None, mode: Mode::Methods, outer_closures: &[] };
+        let twin = sibling(&method.sig.ident);
+        let signature = source.signature(&twin);
+        let arguments = signature.inputs.iter().map(|_| quote!(#runtime::any()));
+        quote!(#signature { <T as #name<T>>::#twin(#(#arguments),*) })
+    });
+    let (attributes, parameters) = (companion_attributes(&[]), &generics.params);
+    Some(quote! {
+        #attributes pub trait #preferred #generics: Sized { #(#twins)* }
+        #attributes impl<#parameters> #preferred<T> for #runtime::Receiver<T> where T: #runtime::Native {}
+    })
+}

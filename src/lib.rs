@@ -1,0 +1,55 @@
+#![doc = include_str!("../README.md")]
+
+pub use bytemuck;
+pub use half::{self, bf16, f16};
+pub use warpweft_backend::host::{
+    Buffer, Device, DeviceSlice, Error, Fault, Grid, KernelCall, Shape, View, ViewMut,
+};
+pub use warpweft_core::{
+    error::{CompileError, SourceLocation},
+    front::{Argument, DeviceType},
+    ir,
+    library::{
+        block,
+        number::{Float, Integer, Number},
+        position::{
+            Dim3, block_dim, block_idx, global_idx, grid_dim, lane_id, thread_idx, warp_id,
+        },
+        shared_memory::{Shared, shared, sync_block},
+        warp,
+    },
+};
+pub use warpweft_macros::{device, kernel};
+
+/// What nearly every program with a kernel uses.
+pub mod prelude {
+    pub use crate::{
+        Buffer, Device, Float, Grid, block, block_dim, block_idx, device, global_idx, grid_dim,
+        kernel, lane_id, shared, sync_block, thread_idx, warp, warp_id,
+    };
+}
+
+/// Matrices that a warp holds in its registers, and multiplies on the tensor cores.
+pub mod matrix {
+    pub use warpweft_core::library::matrix::{
+        A, Accumulator, B, Element, Factor, Matrix, Role, Scope, Warp,
+    };
+}
+
+/// Layouts that map tiles to places in a buffer, and tiles in shared memory.
+pub mod tensor {
+    pub use warpweft_core::library::{
+        layout::{Clamp, Constant, Edge, Layout, Mirror, Repeat, Unclamped},
+        tile::{SharedTile, TileRing, commit_copies, wait_copies},
+    };
+}
+
+/// What the macros' output names. It can change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use warpweft_backend::{
+        compile::Compiled,
+        host::{DeviceSlice, KernelCall, Parameters, kernel_call},
+    };
+    pub use warpweft_core::{__private::*, passes};
+}
