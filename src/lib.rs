@@ -47,9 +47,6 @@ pub mod tensor {
 /// What the macros' output names. It can change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use warpweft_backend::{
-        compile::Compiled,
-        host::{DeviceSlice, KernelCall, Parameters, kernel_call},
-    };
+    pub use warpweft_backend::host::{DeviceSlice, KernelCall, Parameters, kernel_call};
     pub use warpweft_core::{__private::*, passes};
 }

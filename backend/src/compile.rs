@@ -28,10 +28,10 @@ const STACK_BYTES: usize = 512 << 20;
 
 /// A kernel that is ready for either device.
 pub struct Compiled {
-    pub(crate) listing: Listing,
-    pub(crate) ptx: String,
-    pub(crate) sites: Vec<Site>,
-    pub(crate) messages: Messages,
+    pub listing: Listing,
+    pub ptx: String,
+    pub sites: Vec<Site>,
+    pub messages: Messages,
 }
 
 impl Compiled {
@@ -65,11 +65,6 @@ impl Compiled {
         let ptx = ptx::print(&listing);
         dump.write("ptx", &ptx)?;
         Ok(Self { listing, ptx, sites, messages: Messages::default() })
-    }
-
-    /// The text that the driver gets.
-    pub fn ptx(&self) -> &str {
-        &self.ptx
     }
 }
 

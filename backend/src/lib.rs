@@ -1,9 +1,9 @@
 //! The part of warpweft that knows about NVIDIA's GPUs. Use it through the `warpweft` crate.
 //!
-//! [`compile`] takes a kernel through `lower` to the `ptx` dialect. Its listing is then printed for
+//! `compile` takes a kernel through `lower` to the `ptx` dialect. Its listing is then printed for
 //! the driver in `cuda`, or run as it is by the `simulator`. [`host`] puts both behind one API.
 
-pub mod compile;
+mod compile;
 mod cuda;
 mod executor;
 pub mod host;

@@ -19,7 +19,7 @@ pub mod __private {
     pub use crate::{
         device_only_items,
         front::{
-            Argument, Body, DeviceType, Function, Handle, Operator, Sink, Ty,
+            Argument, Body, DeviceType, Function, Handle, Operator, Sink, Ty, build_kernel,
             probe::{gate::*, order::*, *},
         },
         function_of,

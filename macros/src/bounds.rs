@@ -16,6 +16,8 @@ use crate::names::runtime;
 
 type Bounds = Punctuated<TypeParamBound, Token![+]>;
 
+pub const CLOSURE_TRAITS: [&str; 3] = ["Fn", "FnMut", "FnOnce"];
+
 const OPERATORS: [&str; 10] =
     ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr"];
 
@@ -75,7 +77,7 @@ pub fn is_never_a_type(path: &Path) -> bool {
 }
 
 fn is_closure(bounds: &Bounds) -> bool {
-    trait_paths(bounds).any(|path| ends_in(path, &["Fn", "FnMut", "FnOnce"]))
+    trait_paths(bounds).any(|path| ends_in(path, &CLOSURE_TRAITS))
 }
 
 /// Adds the mirror of each standard trait in `bounds`.

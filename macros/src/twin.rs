@@ -154,11 +154,16 @@ impl Source<'_> {
             [self.outer_closures, &bounds::closure_parameters(&signature.generics)].concat();
         let mut translator = Translator::new(signature, closures, self.mode, is_free);
         let (parameters, output) = (self.parameters(), self.output());
-        parameters.iter().for_each(|(_, ty)| translator.signature_row(ty));
-        translator.signature_row(match &signature.output {
-            ReturnType::Type(_, written) => written,
-            ReturnType::Default => &output,
-        });
+        for (position, (_, ty)) in parameters.iter().enumerate() {
+            translator.signature_row(ty, Some(&argument_name(position)));
+        }
+        translator.signature_row(
+            match &signature.output {
+                ReturnType::Type(_, written) => written,
+                ReturnType::Default => &output,
+            },
+            None,
+        );
 
         // A parameter whose type has no name reaches the shadow through a slot.
         let (mut outer_slots, mut values, mut checked) = (Vec::new(), Vec::new(), Vec::new());

@@ -112,14 +112,14 @@ impl<T: Factor, const ROWS: usize, const COLUMNS: usize> SharedTile<T, ROWS, COL
         if threads % per_row == 0 && is_aligned & is_inside {
             let (row, chunk, rows_per_pass) =
                 (thread / per_row, thread % per_row, threads / per_row);
-            let first = (top + row) * pitch + left + chunk * CHUNK;
+            let mut first: &T = element(source, (top + row) * pitch + left + chunk * CHUNK);
             #[unroll]
             for pass in 0..ROWS.div_ceil(rows_per_pass) {
-                let below = pass * rows_per_pass;
-                if row + below < ROWS {
-                    self.chunk(row + below, chunk)
-                        .copy(element(source, first + below * pitch), CHUNK);
+                let row = row + pass * rows_per_pass;
+                if row < ROWS {
+                    self.chunk(row, chunk).copy(first, CHUNK);
                 }
+                first = advance(first, rows_per_pass * pitch);
             }
         } else if is_aligned & (is_inside | pads_with_zeros) {
             for i in (thread..ROWS * per_row).step_by(threads) {
@@ -227,6 +227,15 @@ fn address<T>(slice: &[T]) -> usize {
     intrinsic!(|l, arguments, ty| {
         let ptr = l.dereference(&arguments[0])?.ptr;
         Ok(Operand::leaf(ty, l.emit.value(|ctx| AddressOp::new(ctx, ptr))))
+    })
+}
+
+/// The element `count` further on, which is only read if it is in the same slice.
+#[library]
+fn advance<T>(element: &T, count: usize) -> &T {
+    intrinsic!(|l, arguments, ty| {
+        let (ptr, count) = (l.scalar(&arguments[0])?, l.scalar(&arguments[1])?);
+        Ok(Operand::leaf(ty, l.emit.element(ptr, count, size_of::<T>() as u64)))
     })
 }
 

@@ -72,6 +72,12 @@ fn signed_quotient(emit: &mut Emitter, n: Value, divisor: i64, width: u32) -> Va
     let magnitude = divisor.unsigned_abs();
     let quotient = if magnitude == 1 {
         n
+    } else if magnitude.is_power_of_two() {
+        // A shift rounds down, so a negative dividend first gains `magnitude - 1`.
+        let sign = emit.binary_with(SShr, n, (width - 1).into());
+        let bias = emit.binary_with(And, sign, magnitude - 1);
+        let biased = emit.binary(Add, n, bias);
+        emit.binary_with(SShr, biased, magnitude.ilog2().into())
     } else {
         let shift = (magnitude - 1).ilog2();
         let magic = (1u128 << (width + shift)) / u128::from(magnitude) + 1;

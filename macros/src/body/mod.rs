@@ -147,12 +147,22 @@ impl Translator {
         !is_number && self.is_describable(ty)
     }
 
-    /// Adds the row for a parameter's or the result's type.
-    pub fn signature_row(&mut self, ty: &Type) {
+    /// Adds the row for the result's type, or for a parameter's. One with an `impl Trait` in it is in
+    /// the slot `anonymous`.
+    pub fn signature_row(&mut self, ty: &Type, anonymous: Option<&Ident>) {
         let (span, runtime) = (ty.span(), runtime(ty.span()));
-        self.push_row(match self.is_describable(ty) {
-            true => quote_spanned!(span=> #runtime::row::ty(#runtime::slot::<#ty>())),
-            false => quote!(#runtime::row::UNKNOWN),
+        let has_closure = bounds::mentions(ty, |word| {
+            bounds::CLOSURE_TRAITS.iter().any(|name| word == name)
+                || self.closure_types.contains(word)
+        });
+        self.push_row(match anonymous {
+            _ if self.is_describable(ty) => {
+                quote_spanned!(span=> #runtime::row::ty(#runtime::slot::<#ty>()))
+            }
+            Some(slot) if bounds::is_anonymous(ty) && !has_closure => {
+                quote!(#runtime::row::ty(#slot))
+            }
+            _ => quote!(#runtime::row::UNKNOWN),
         });
     }
 

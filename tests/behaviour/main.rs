@@ -1,0 +1,46 @@
+//! What kernels do, on the device that `WARPWEFT_DEVICE` names: the simulator unless there is a GPU.
+//!
+//! It is one program with its data built in, so that it can be copied to a machine with no toolchain.
+
+#[macro_use]
+mod oracle;
+
+mod collectives;
+mod conformance;
+mod faults;
+mod gemm;
+mod host;
+mod ir;
+mod language;
+mod matrices;
+mod numbers;
+mod passes;
+mod tensor_addressing;
+
+use warpweft::{Device, Error, Fault, KernelCall, prelude::Grid};
+
+fn gpu() -> Device {
+    Device::auto().unwrap()
+}
+
+/// The fault that a launch must end in.
+#[track_caller]
+fn fault_of(gpu: &Device, grid: Grid, call: impl KernelCall) -> Fault {
+    gpu.launch(grid, call).unwrap();
+    match gpu.sync() {
+        Err(Error::Fault(fault)) => *fault,
+        other => panic!("expected a fault, got {other:?}"),
+    }
+}
+
+/// The line of `source` that ends in `// marker`.
+fn marked_line(source: &str, marker: &str) -> u32 {
+    let comment = format!("// {marker}");
+    1 + source.lines().position(|line| line.ends_with(&comment)).unwrap() as u32
+}
+
+/// Runs one test of this program in a process of its own, with these variables set.
+fn in_new_process(test: &str, variables: &[(&str, &str)]) -> std::process::Output {
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args([test, "--exact", "--nocapture"]).envs(variables.iter().copied()).output().unwrap()
+}

@@ -1,0 +1,143 @@
+//! Tiles, matrices and layouts, through the typed API.
+
+use warpweft::{
+    bf16, f16,
+    matrix::{A, Accumulator, B, Matrix, Role},
+    prelude::*,
+    tensor::{
+        Clamp, Constant, Edge, Layout, Mirror, Repeat, SharedTile, Unclamped, commit_copies,
+        wait_copies,
+    },
+};
+
+use crate::{fault_of, gpu};
+
+/// Copies a window of a 40×72 tensor to a tile, and stores a matrix from the tile's row 3, column 8.
+#[kernel]
+fn round_trip<R: Role, const COLUMNS: usize, const M: usize, const N: usize>(
+    transposed: bool,
+    corner: [isize; 2],
+    clamp: impl Clamp<f16>,
+    source: &[f16],
+    out: &mut [f16],
+) {
+    let tile = SharedTile::<f16, 37, COLUMNS>::new();
+    tile.copy_async(source, Layout::new([40, 72]).clamp(clamp).slice(corner, [37, COLUMNS]));
+    commit_copies();
+    wait_copies::<0>();
+    sync_block();
+    let matrix: Matrix<f16, M, N, R> =
+        if transposed { tile.load_transposed(3, 8) } else { tile.load(3, 8) };
+    if warp_id() == 1 {
+        matrix.store_tensor(out, Layout::new([M, N]));
+    }
+}
+
+/// Checks `round_trip`, where `outside` gives the coordinate that the clamp mode reads instead.
+fn check<R: Role + warpweft::DeviceType, const COLUMNS: usize, const M: usize, const N: usize>(
+    clamp: impl Clamp<f16> + warpweft::Argument,
+    corners: &[[isize; 2]],
+    outside: fn(isize, isize) -> Result<isize, f32>,
+) {
+    let gpu = gpu();
+    let value = |row: isize, column: isize| (row * 72 + column) as f32 % 2047.0;
+    let source =
+        gpu.upload(&Vec::from_iter((0..40 * 72).map(|i| f16::from_f32(value(0, i))))).unwrap();
+    let mut out = gpu.zeros(M * N).unwrap();
+    let clamped = |at, size| if (0..size).contains(&at) { Ok(at) } else { outside(at, size) };
+    for (&corner, transposed) in corners.iter().flat_map(|corner| [(corner, false), (corner, true)])
+    {
+        gpu.launch(
+            Grid::new(1, [32, 2]),
+            round_trip::<R, COLUMNS, M, N>(transposed, corner, clamp, &source, &mut out),
+        )
+        .unwrap();
+        for (i, actual) in out.to_vec().unwrap().into_iter().enumerate() {
+            let (down, across) = if transposed { (i % N, i / N) } else { (i / N, i % N) };
+            let (row, column) = (
+                clamped(corner[0] + 3 + down as isize, 40),
+                clamped(corner[1] + 8 + across as isize, 72),
+            );
+            let expected =
+                row.and_then(|row| Ok(value(row, column?))).unwrap_or_else(|constant| constant);
+            assert_eq!(
+                actual.to_f32(),
+                expected,
+                "at {i}, from {corner:?}, transposed: {transposed}"
+            );
+        }
+    }
+}
+
+const CORNERS: [[isize; 2]; 5] = [[0, 0], [2, 8], [1, 3], [-9, -16], [25, 48]];
+
+#[test]
+fn every_role_loads_from_every_swizzle() {
+    let inside = &CORNERS[..3];
+    check::<A, 64, 32, 16>(Unclamped, inside, |_, _| unreachable!());
+    check::<B, 32, 16, 24>(Unclamped, inside, |_, _| unreachable!());
+    check::<B, 48, 32, 16>(Unclamped, inside, |_, _| unreachable!());
+    check::<Accumulator, 40, 16, 8>(Unclamped, inside, |_, _| unreachable!());
+}
+
+#[test]
+fn tiles_follow_every_clamp_mode() {
+    check::<A, 64, 32, 32>(Constant(f16::ZERO), &CORNERS, |_, _| Err(0.0));
+    check::<A, 64, 32, 32>(Constant(f16::ONE), &CORNERS, |_, _| Err(1.0));
+    check::<A, 64, 32, 32>(Edge, &CORNERS, |at, size| Ok(at.clamp(0, size - 1)));
+    check::<A, 64, 32, 32>(Repeat, &CORNERS, |at, size| Ok(at.rem_euclid(size)));
+    check::<A, 64, 32, 32>(Mirror, &CORNERS, |at, size| {
+        Ok(if at < 0 { -at } else { 2 * size - 2 - at })
+    });
+}
+
+#[test]
+fn a_tile_or_matrix_outside_its_source_is_a_fault() {
+    let gpu = gpu();
+    let (source, mut out) = (gpu.zeros(40 * 72).unwrap(), gpu.zeros(48 * 16).unwrap());
+    let fault = fault_of(
+        &gpu,
+        Grid::new(1, 64),
+        round_trip::<A, 64, 16, 16>(false, [-1, 0], Unclamped, &source, &mut out),
+    );
+    assert_eq!(
+        fault.message(),
+        "tensor index out of bounds: the size of axis 0 is 40 but the index is -1"
+    );
+    assert_eq!(fault.locations().len(), 1, "library code has no line of its own: {fault}");
+    let fault = fault_of(
+        &gpu,
+        Grid::new(1, 64),
+        round_trip::<A, 64, 48, 16>(false, [0, 0], Unclamped, &source, &mut out),
+    );
+    assert_eq!(fault.message(), "48×16 elements at row 3, column 8 are outside a tile of 37×64");
+}
+
+#[test]
+fn filled_matrices_go_through_strided_layouts_chosen_at_run_time() {
+    #[kernel]
+    fn stamp(pitch: usize, out: &mut [bf16]) {
+        let batch = Layout::strided([2, 20, 12], [400, pitch, 1]).clamp(Edge);
+        let windows = [batch.slice([1, 2, 2], [1, 16, 8]), batch.slice([0, 10, -3], [1, 16, 8])];
+        let matrices = [1.0, 2.0].map(|value| Matrix::<f32, 16, 8>::fill(value));
+        matrices[warp_id()].cast().store_tensor(out, windows[warp_id()]);
+    }
+
+    let gpu = gpu();
+    for pitch in [14, 15] {
+        let mut out = gpu.zeros(800).unwrap();
+        gpu.launch(Grid::new(1, 64), stamp(pitch, &mut out)).unwrap();
+        for (i, actual) in out.to_vec().unwrap().into_iter().enumerate() {
+            let expected = match (i / 400, i % 400 / pitch, i % 400 % pitch) {
+                (1, 2..18, 2..10) => 1.0,
+                (0, 10..20, 0..5) => 2.0,
+                _ => 0.0,
+            };
+            assert_eq!(actual.to_f32(), expected, "at {i}, with pitch {pitch}");
+        }
+    }
+    for pitch in [22, usize::MAX / 19 + 1] {
+        let fault = fault_of(&gpu, Grid::new(1, 64), stamp(pitch, &mut gpu.zeros(800).unwrap()));
+        assert!(fault.message().starts_with("the layout needs a buffer of"), "{fault}");
+    }
+}

@@ -1,0 +1,6 @@
+use warpweft::prelude::*;
+
+#[device]
+const N: usize = 1;
+
+fn main() {}

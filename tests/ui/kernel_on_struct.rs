@@ -1,0 +1,6 @@
+use warpweft::prelude::*;
+
+#[kernel]
+struct S;
+
+fn main() {}

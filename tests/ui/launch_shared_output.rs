@@ -1,0 +1,12 @@
+use warpweft::prelude::*;
+
+#[kernel]
+fn copy(x: &[f32], y: &mut [f32]) {
+    y[0] = x[0];
+}
+
+fn main() -> Result<(), warpweft::Error> {
+    let gpu = Device::simulator();
+    let (x, y) = (gpu.zeros::<f32>(1)?, gpu.zeros::<f32>(1)?);
+    gpu.launch(Grid::cover(1), copy(&x, &y))
+}

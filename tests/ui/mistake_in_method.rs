@@ -1,0 +1,13 @@
+use warpweft::prelude::*;
+
+#[device]
+struct S(u32);
+
+#[device]
+impl S {
+    fn get(&self) -> u32 {
+        self.0.missing() + self.1
+    }
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use warpweft::prelude::*;
+
+#[device]
+fn f<T: Copy>(x: T) -> T {
+    x * x
+}
+
+fn main() {}
