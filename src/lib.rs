@@ -46,7 +46,7 @@ pub mod tensor {
 
 /// What the macros' output names. It can change in any release.
 #[doc(hidden)]
-pub mod __private {
+pub mod plumbing {
     pub use warpweft_backend::host::{DeviceSlice, KernelCall, Parameters, kernel_call};
-    pub use warpweft_core::{__private::*, passes};
+    pub use warpweft_core::{passes, plumbing::*};
 }

@@ -26,6 +26,10 @@ use crate::{
 /// used cost anything.
 const STACK_BYTES: usize = 512 << 20;
 
+/// What a kernel's parameters and a thread's local memory may take, on every card and driver.
+pub const MAX_PARAMETER_BYTES: usize = 4096;
+const MAX_LOCAL_BYTES: u64 = 512 << 10;
+
 /// A kernel that is ready for either device.
 pub struct Compiled {
     pub listing: Listing,
@@ -61,6 +65,9 @@ impl Compiled {
         dump.stage(ctx, kernel, "optimized")?;
         let lower::Selected { kernel, resources, sites } = lower::select(ctx, kernel)?;
         dump.stage(ctx, kernel, "lowered")?;
+        let (local, parameters) = (resources.local.size, resources.parameter_layout().1);
+        Error::limit("bytes of local memory in a thread", local.into(), MAX_LOCAL_BYTES)?;
+        Error::limit("bytes of kernel parameters", parameters.into(), MAX_PARAMETER_BYTES as u64)?;
         let listing = Listing::new(ctx, kernel, resources);
         let ptx = ptx::print(&listing);
         dump.write("ptx", &ptx)?;

@@ -15,7 +15,7 @@ pub mod passes;
 
 /// Everything that the macros' output names.
 #[doc(hidden)]
-pub mod __private {
+pub mod plumbing {
     pub use crate::{
         device_only_items,
         front::{

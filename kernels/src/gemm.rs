@@ -81,15 +81,15 @@ fn gemm_mma<T: Factor, U: Element>(shape: GemmShape, a: &[T], b: &[T], c: &mut [
     (0..STAGES - 1).for_each(fetch);
     for step in 0..steps {
         wait_copies::<{ STAGES - 2 }>();
-        // This step's tiles have arrived, and every warp is done with those that come free.
+        // This step's tiles have arrived, and every warp is done with the last step's.
         sync_block();
-        fetch(step + STAGES - 1);
         #[unroll]
         for depth in (0..DEPTH).step_by(16) {
             let a = a_tiles.stage(step).load::<A, WARP_TILE, 16>(warp_row, depth);
             let b = b_tiles.stage(step).load_transposed::<B, 16, WARP_TILE>(warp_column, depth);
             sum.mma(&a, &b);
         }
+        fetch(step + STAGES - 1);
     }
 
     let c_layout = Layout::new([m, n]).clamp(Constant(U::ZERO));

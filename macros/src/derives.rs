@@ -7,12 +7,13 @@ use syn::{Item, Path, Token, Type, parse_quote, punctuated::Punctuated};
 use crate::{
     bounds,
     data::{Data, Variant},
+    hiding,
     items::{self, Mode},
     names::{has_attribute, hidden},
 };
 
 /// The mirrors of what `item` derives. Other derives are the host's alone.
-pub fn mirror_derives(item: &Item) -> TokenStream {
+pub fn mirror_derives(item: &Item, mode: Mode) -> TokenStream {
     let data = Data::new(item);
     if data.flaw().is_some() || data.variants.is_empty() {
         return TokenStream::new();
@@ -25,10 +26,10 @@ pub fn mirror_derives(item: &Item) -> TokenStream {
         })
         .flatten()
         .filter_map(|path| Some(path.segments.last()?.ident.clone()));
-    derived.filter_map(|name| mirror_derive(&data, &name)).collect()
+    derived.filter_map(|name| mirror_derive(&data, &name, mode)).collect()
 }
 
-fn mirror_derive(data: &Data, derived: &Ident) -> Option<TokenStream> {
+fn mirror_derive(data: &Data, derived: &Ident, mode: Mode) -> Option<TokenStream> {
     let other = hidden("other");
     let ordering = quote!(::core::cmp::Ordering);
     let some = quote!(::core::option::Option::Some);
@@ -117,7 +118,9 @@ fn mirror_derive(data: &Data, derived: &Ident) -> Option<TokenStream> {
     let (name, (generics, arguments, where_clause)) = (data.name, generics.split_for_impl());
     let conditions = data.attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));
     let block = parse_quote!(#(#conditions)* impl #generics #path for #name #arguments #where_clause { #method });
-    Some(items::expand(block, Mode::Twins))
+    let guard = (mode == Mode::User).then(|| hiding::guard_impl(&block));
+    let twins = items::expand(Item::Impl(block), Mode::Twins);
+    Some(quote!(#twins #guard))
 }
 
 /// Matches `self` against `other`, and folds `step` over the fields if the variants agree.

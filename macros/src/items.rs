@@ -8,7 +8,7 @@ use syn::{
 };
 
 use crate::{
-    bounds, data, derives,
+    bounds, data, derives, hiding,
     names::{companion_attributes, has_attribute, runtime, sibling},
     numbers,
     tidy::{self, StripUnroll},
@@ -105,7 +105,8 @@ fn expand_tidied(item: Item, mode: Mode) -> TokenStream {
             module.into_token_stream()
         }
         data => {
-            let (description, mirrors) = (data::describe(&data), derives::mirror_derives(&data));
+            let (description, mirrors) =
+                (data::describe(&data), derives::mirror_derives(&data, mode));
             let guards = (mode == Mode::User).then(|| data::guards(&data));
             quote!(#data #description #guards #mirrors)
         }
@@ -156,6 +157,7 @@ fn expand_impl(mut block: ItemImpl, mode: Mode) -> TokenStream {
         }
     }
     let (twins, checkers) = method_twins(&block, mode);
+    let guard = (mode == Mode::User).then(|| hiding::guard_impl(&block));
     let device_generics = bounds::for_device(&block.generics);
     let (generics, arguments, where_clause) = device_generics.split_for_impl();
     let (attributes, self_type) = (companion_attributes(&block.attrs), block.self_ty.clone());
@@ -168,7 +170,9 @@ fn expand_impl(mut block: ItemImpl, mode: Mode) -> TokenStream {
             quote!(#declaration #preferred #attributes impl #generics #name #arguments for #self_type #where_clause { #(#twins)* })
         }
         (_, Some(mirror)) => {
-            quote!(#attributes impl #generics #mirror for #self_type #where_clause { #(#twins)* })
+            let hints =
+                block.attrs.iter().filter(|hint| hint.path().segments[0].ident == "diagnostic");
+            quote!(#attributes #(#hints)* impl #generics #mirror for #self_type #where_clause { #(#twins)* })
         }
         (Some(name), None) if mode == Mode::Twins => {
             quote!(#attributes impl #generics #name for #self_type #where_clause { #(#twins)* })
@@ -190,7 +194,7 @@ fn expand_impl(mut block: ItemImpl, mode: Mode) -> TokenStream {
     }
     match mode {
         Mode::Twins | Mode::Methods => device_side,
-        _ => quote!(#block #attributes const _: () = { #checkers #device_side };),
+        _ => quote!(#block #attributes const _: () = { #checkers #device_side #guard };),
     }
 }
 

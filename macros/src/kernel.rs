@@ -106,8 +106,13 @@ fn host_side(parameter: &mut PatType, generics: &mut syn::Generics) -> Result<To
             Ok(quote!(value))
         }
         _ => {
-            let predicates = &mut generics.make_where_clause().predicates;
-            predicates.push(parse_quote_spanned!(span=> #ty: #rt::Argument));
+            // A bound cannot leave out a lifetime, and any other type is checked where it is passed.
+            let names: Vec<_> =
+                generics.type_params().map(|parameter| parameter.ident.clone()).collect();
+            if bounds::mentions(&*ty, |word| names.contains(word)) {
+                let predicates = &mut generics.make_where_clause().predicates;
+                predicates.push(parse_quote_spanned!(span=> #ty: #rt::Argument));
+            }
             Ok(quote_spanned!(span=> value))
         }
     }

@@ -6,6 +6,7 @@ mod body;
 mod bounds;
 mod data;
 mod derives;
+mod hiding;
 mod items;
 mod kernel;
 mod names;
@@ -77,5 +78,8 @@ pub fn describe_foreign_types(items: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn derive_foreign_twins(items: TokenStream) -> TokenStream {
     let file = parse_macro_input!(items as syn::File);
-    file.items.iter().map(|item| TokenStream::from(derives::mirror_derives(item))).collect()
+    file.items
+        .iter()
+        .map(|item| TokenStream::from(derives::mirror_derives(item, Mode::Twins)))
+        .collect()
 }

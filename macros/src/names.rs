@@ -6,7 +6,7 @@ use syn::{Attribute, ext::IdentExt};
 
 /// The module that holds everything generated code needs. Errors about it point at `span`.
 pub fn runtime(span: Span) -> TokenStream {
-    quote_spanned!(span=> ::warpweft::__private)
+    quote_spanned!(span=> ::warpweft::plumbing)
 }
 
 /// A local variable that no name of the user's can capture or be captured by.

@@ -88,6 +88,29 @@ impl Source<'_> {
             && matches!(self.signature.safety, Safety::Default)
             && self.signature.asyncness.is_none()
             && !elision_changes
+            && !self.misuses_question_mark()
+    }
+
+    /// Whether it has a `?` and returns a number or nothing. rustc words that error differently in a
+    /// copy, so such a function gets none.
+    fn misuses_question_mark(&self) -> bool {
+        struct Search(bool);
+        impl syn::visit::Visit<'_> for Search {
+            fn visit_expr_try(&mut self, _: &syn::ExprTry) {
+                self.0 = true;
+            }
+
+            fn visit_expr_closure(&mut self, _: &syn::ExprClosure) {}
+
+            fn visit_item(&mut self, _: &syn::Item) {}
+        }
+        let mut search = Search(false);
+        self.body.inspect(|body| syn::visit::visit_block(&mut search, body));
+        search.0
+            && match self.output() {
+                Type::Path(ty) => ty.path.get_ident().is_some_and(crate::names::is_primitive),
+                ty => matches!(ty, Type::Tuple(_)),
+            }
     }
 
     /// The checker's signature. Only parameters that a `let` cannot declare stay parameters, since
@@ -116,6 +139,10 @@ impl Source<'_> {
         StripUnroll.visit_block_mut(&mut body);
         let opening: Vec<Stmt> = parse_quote!(let _: () = loop {}; #(#declarations)*);
         body.stmts.splice(0..0, opening);
+        if !has_result(&body) {
+            // As in the shadow, a missing result is left to the function itself.
+            body.stmts.push(Stmt::Expr(parse_quote!(loop {}), None));
+        }
         quote!(#signature #body)
     }
 
@@ -148,6 +175,9 @@ impl Source<'_> {
         }
         let body = self.body.expect("only a function with a body has a twin with one");
         let runtime = runtime(Span::call_site());
+        if self.misuses_question_mark() {
+            return Ok(quote!({ #runtime::Call::pending().define(|| #runtime::any()) }));
+        }
         let [probe, call, output_slot, builder, arguments] =
             ["probe", "call", "output", "b", "arguments"].map(hidden);
         let closures =
@@ -256,6 +286,14 @@ impl Source<'_> {
             #attributes impl #name { #checker pub #signature #body }
         }
     }
+}
+
+/// Whether `body` ends in an expression.
+pub fn has_result(body: &Block) -> bool {
+    matches!(
+        body.stmts.last(),
+        Some(Stmt::Expr(_, None) | Stmt::Macro(syn::StmtMacro { semi_token: None, .. }))
+    )
 }
 
 fn argument_name(position: usize) -> Ident {

@@ -2,8 +2,8 @@
 
 use pliron::printable::Printable;
 use warpweft::{
-    __private::{self as private, any, build_kernel, function_of},
     ir::base::*,
+    plumbing::{self, any, build_kernel, function_of},
     prelude::*,
 };
 
@@ -12,7 +12,7 @@ macro_rules! optimized {
     ($call:expr) => {{
         let ctx = &mut Context::new();
         let kernel = build_kernel(ctx, function_of!($call)(), [128, 1, 1]).unwrap().kernel;
-        private::passes::optimize(ctx, kernel).unwrap();
+        plumbing::passes::optimize(ctx, kernel).unwrap();
         pliron::op::verify_op(&kernel, ctx).unwrap();
         crate::ir::canonical(&kernel.get_operation().disp(ctx).to_string())
     }};

@@ -3,8 +3,9 @@ use warpweft::prelude::*;
 #[kernel]
 fn k(out: &mut [u32]) {
     #[cfg(unix)]
-    let x = 1;
-    out[0] = 2;
+    {
+        out[0] = 2;
+    }
 }
 
 fn main() {}

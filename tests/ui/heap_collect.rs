@@ -2,8 +2,7 @@ use warpweft::prelude::*;
 
 #[kernel]
 fn k(out: &mut [u32]) {
-    let doubled: Vec<u32> = out.iter().map(|x| 2 * x).collect();
-    out[0] = doubled[0];
+    let _doubled = out.iter().map(|x| 2 * x).collect::<Vec<_>>();
 }
 
 fn main() {}

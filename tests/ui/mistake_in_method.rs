@@ -6,7 +6,7 @@ struct S(u32);
 #[device]
 impl S {
     fn get(&self) -> u32 {
-        self.0.missing() + self.1
+        self.0.missing()
     }
 }
 

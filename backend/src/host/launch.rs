@@ -6,13 +6,9 @@ use warpweft_core::front::{Argument, Function, Sink};
 
 use super::{Device, DeviceSlice, Error};
 use crate::{
-    compile::Compiled,
+    compile::{Compiled, MAX_PARAMETER_BYTES},
     executor::{Executor, Launcher},
 };
-
-/// What a kernel's parameters may take in all, on every driver.
-const MAX_PARAMETER_BYTES: usize = 4096;
-const MAX_LOCAL_BYTES: u64 = 512 << 10;
 
 mod sealed {
     use super::{Function, Parameters};
@@ -95,16 +91,6 @@ impl Loaded {
             "bytes of shared memory in a block",
             resources.shared.size.into(),
             properties.shared_bytes_per_block,
-        )?;
-        Error::limit(
-            "bytes of local memory in a thread",
-            resources.local.size.into(),
-            MAX_LOCAL_BYTES,
-        )?;
-        Error::limit(
-            "bytes of kernel parameters",
-            parameter_bytes.into(),
-            MAX_PARAMETER_BYTES as u64,
         )?;
         let layout = offsets
             .iter()

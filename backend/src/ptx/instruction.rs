@@ -152,16 +152,22 @@ pub enum Instruction {
     Mov(Type),
     Read(Special),
     /// Loads the parameter at this position.
+    #[format("`(` $0 `, ` $1 `)`")]
     Parameter(Type, u32),
+    #[format("`(` $0 `, ` $1 `)`")]
     Compute(Arithmetic, Type),
+    #[format("`(` $0 `, ` $1 `)`")]
     Setp(Test, Type),
     /// Its operands are the two choices, then the predicate.
     Selp(Type),
     /// To the first type, from the second.
+    #[format("`(` $0 `, ` $1 `, ` $2 `)`")]
     Cvt(Rounding, Type, Type),
     /// Makes an address in this space generic.
     Cvta(AddressSpace),
+    #[format("`(` $0 `, ` $1 `, ` $2 `)`")]
     Load(AddressSpace, Type, i32),
+    #[format("`(` $0 `, ` $1 `, ` $2 `)`")]
     Store(AddressSpace, Type, i32),
     /// The next three are on 64 bits of global memory.
     LoadVolatile(i32),
@@ -173,10 +179,12 @@ pub enum Instruction {
     /// The mask of the warp's lanes that have not exited and whose predicate holds.
     Ballot,
     /// With the displacements of the target and the source.
+    #[format("`(` $0 `, ` $1 `)`")]
     CopyAsync(i32, i32),
     CommitGroup,
     WaitGroup(u32),
     /// With the number of matrices, whether they are transposed, and the displacement.
+    #[format("`(` $0 `, ` $1 `, ` $2 `)`")]
     LdMatrix(u32, bool, i32),
     /// `m16n8k16`, on factors of this type.
     Mma(Type),

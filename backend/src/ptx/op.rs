@@ -8,7 +8,7 @@ use super::Instruction;
 /// One PTX instruction.
 #[pliron_op(
     name = "ptx.instruction",
-    format = "attr($ptx_instruction_opcode, $Instruction) ` (` operands(CharSpace(`,`)) `) : (` types(CharSpace(`,`)) `)`",
+    format = "attr($ptx_instruction_opcode, $Instruction) ` (` operands(CharSpace(`,`)) `) : ` typesig",
     attributes = (ptx_instruction_opcode: Instruction),
 )]
 pub struct InstructionOp;

@@ -315,6 +315,47 @@ pub mod order {
     impl<A, B> Overloaded for &Operands<A, B> {}
 }
 
+/// Finds a host-only method that hides a trait's from the host, while device code would still find
+/// the trait's twin.
+pub mod hiding {
+    /// What a type's name for a method gives when the type has no such method of its own.
+    pub struct Absent;
+    /// What it is when it has.
+    pub struct Present;
+
+    impl Absent {
+        /// This comes before the trait's, which applies to everything.
+        pub fn presence(self) -> Self {
+            self
+        }
+    }
+
+    /// Anything but [`Absent`].
+    pub trait Presence: Sized {
+        /// The answer.
+        fn presence(self) -> Present {
+            Present
+        }
+    }
+
+    impl<T> Presence for T {}
+
+    /// Whether a type has a method of its own, and whether it has that method's twin.
+    #[diagnostic::on_unimplemented(
+        message = "this type has a host-only method of the same name, which hides this one",
+        label = "the host would call the other method, and device code this one",
+        note = "put `#[device]` on the `impl` that has the other method, or rename it"
+    )]
+    pub trait Agrees {}
+    #[diagnostic::do_not_recommend]
+    impl<Twin> Agrees for (Absent, Twin) {}
+    #[diagnostic::do_not_recommend]
+    impl Agrees for (Present, Present) {}
+
+    /// Compiles if they agree.
+    pub fn not_hidden(_: impl Agrees) {}
+}
+
 /// The [`Function`] of a twin's call, which is type-checked but not made.
 #[doc(hidden)]
 #[macro_export]

@@ -63,6 +63,7 @@ macro_rules! operators {
             use {$assign_trait as Assigns, $trait as Computes};
 
             #[library(twins)]
+            #[diagnostic::do_not_recommend]
             impl<A: Primitive + Computes<B, Output: DeviceType>, B: Primitive> $trait<B> for A {
                 fn $method(self, rhs: B) -> A::Output {
                     self $op rhs
@@ -70,6 +71,7 @@ macro_rules! operators {
             }
 
             #[library(twins)]
+            #[diagnostic::do_not_recommend]
             impl<A: Primitive + Assigns<B>, B: Primitive> $assign_trait<B> for A {
                 fn $assign_method(&mut self, rhs: B) {
                     *self $assign_op rhs;
@@ -105,6 +107,7 @@ macro_rules! unary_operators {
             use $trait as Computes;
 
             #[library(twins)]
+            #[diagnostic::do_not_recommend]
             impl<A: Primitive + Computes<Output: DeviceType>> $trait for A {
                 fn $method(self) -> A::Output {
                     $op self

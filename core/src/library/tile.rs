@@ -18,6 +18,8 @@ use crate::{
 
 /// The elements in a chunk, which is the 16 bytes that one copy fills and one row of `ldmatrix` reads.
 const CHUNK: usize = 8;
+/// The loads that a thread has in flight when rows are not aligned, and it copies single elements.
+const BATCH: usize = 16;
 const CHUNK_BYTES: usize = CopyAsyncOp::BYTES as usize;
 
 /// `ROWS` by `COLUMNS` elements in shared memory. The columns are a multiple of 8.
@@ -83,6 +85,10 @@ impl<T: Factor, const ROWS: usize, const COLUMNS: usize> SharedTile<T, ROWS, COL
         self.start.plus(swizzled * CHUNK_BYTES).plus(row * Self::ROW_BYTES)
     }
 
+    fn element(self, row: usize, column: usize) -> Address {
+        self.chunk(row, column / CHUNK).plus(column % CHUNK * size_of::<T>())
+    }
+
     /// Starts to fill the tile from `layout`'s window of `source`, which is in global memory.
     ///
     /// Every thread of the block makes the same call, and copies its share. The tile can be read after
@@ -131,11 +137,26 @@ impl<T: Factor, const ROWS: usize, const COLUMNS: usize> SharedTile<T, ROWS, COL
                 };
                 self.chunk(i / per_row, i % per_row).copy(element(source, first), count);
             }
+        } else if threads % COLUMNS == 0 && ROWS * COLUMNS % (BATCH * threads) == 0 && is_inside {
+            let (row, column, rows_per_pass) =
+                (thread / COLUMNS, thread % COLUMNS, threads / COLUMNS);
+            let mut next: &T = element(source, (top + row) * pitch + (left + column) * step);
+            for batch in 0..ROWS / (BATCH * rows_per_pass) {
+                let values: [T; BATCH] = core::array::from_fn(|_| {
+                    let value = *next;
+                    next = advance(next, rows_per_pass * pitch);
+                    value
+                });
+                #[unroll]
+                for pass in 0..BATCH {
+                    let row = row + batch * (BATCH * rows_per_pass) + pass * rows_per_pass;
+                    self.element(row, column).store(values[pass]);
+                }
+            }
         } else {
             for i in (thread..ROWS * COLUMNS).step_by(threads) {
                 let (row, column) = (i / COLUMNS, i % COLUMNS);
-                let value = layout.load(source, [row, column]);
-                self.chunk(row, column / CHUNK).plus(column % CHUNK * size_of::<T>()).store(value);
+                self.element(row, column).store(layout.load(source, [row, column]));
             }
         }
     }

@@ -17,6 +17,9 @@ const BUDGET: usize = 128;
 /// The same for a loop that indexes a local array, which unrolling may move into registers.
 const ARRAY_BUDGET: usize = 2048;
 
+/// The same if it has loops inside, which may each grow in turn.
+const NEST_BUDGET: usize = 384;
+
 struct Loop {
     /// The header first, and the rest in reverse post-order.
     blocks: ISet<Block>,
@@ -36,14 +39,15 @@ pub fn unroll_loops(ctx: &mut Context, kernel: KernelOp) -> bool {
         let inner_headers = blocks.iter().copied().skip(1).filter(|&b| order.is_header(ctx, b));
         let candidate = Loop { inner_headers: inner_headers.collect(), blocks };
         let size = candidate.ops(ctx).count();
-        let budget = if tree.latches(id).any(|latch| demanding_jump(ctx, latch).is_some()) {
-            MAX_OPS
-        } else if tree.subloops(id).next().is_some() {
-            0
-        } else if candidate.indexes_local_array(ctx) {
-            ARRAY_BUDGET
-        } else {
-            BUDGET
+        let is_demanded = tree.latches(id).any(|latch| demanding_jump(ctx, latch).is_some());
+        let budget = match (candidate.inner_headers.is_empty(), candidate.indexes_local_array(ctx))
+        {
+            _ if is_demanded => MAX_OPS,
+            (true, true) => ARRAY_BUDGET,
+            (true, false) => BUDGET,
+            // An inner loop's count may depend on the outer counter.
+            (false, true) => NEST_BUDGET,
+            (false, false) => 0,
         };
         match candidate.trip_count(ctx, budget.min(room) / size) {
             Some(trips) => {

@@ -32,6 +32,11 @@ const STD_FUNCTIONS: [(&str, &str); 10] = [
     ("convert", "identity"),
 ];
 
+const HEAP_TYPES: [&str; 10] =
+    ["Box", "Vec", "String", "Rc", "Arc", "VecDeque", "HashMap", "HashSet", "BTreeMap", "BTreeSet"];
+
+pub const NO_HEAP: &str = "kernels have no heap; use an array, shared memory or a buffer";
+
 /// The most arguments that the library can link a free function to its twin for.
 const MAX_ARGUMENTS: usize = 16;
 
@@ -54,6 +59,9 @@ impl Translator {
         let (shadows, calls) = self.values(&call.args)?;
         let mut segments = named.path.segments.iter().rev().map(|segment| &segment.ident);
         let (name, owner) = (segments.next().expect("a path has a segment"), segments.next());
+        if owner.is_some_and(|owner| HEAP_TYPES.iter().any(|heap| owner == heap)) {
+            return unsupported(named, NO_HEAP);
+        }
         if is_capitalized(name) {
             let members: Vec<_> = (0..calls.len()).map(syn::Index::from).collect();
             let fields = (0..).map(|position: u32| position.to_string()).zip(calls).collect();

@@ -168,7 +168,7 @@ impl Translator {
             "cfg" | "line" | "column" | "file" | "stringify" | "concat" | "env" | "include_bytes" => {
                 return Ok(self.constant(span, quote!(const { #call })));
             }
-            "vec" | "format" => return unsupported(&call.path, "kernels have no heap; use an array, shared memory or a buffer"),
+            "vec" | "format" => return unsupported(&call.path, super::calls::NO_HEAP),
             _ => return unsupported(&call.path, UNKNOWN_MACRO),
         };
         let guard = (self.mode == Mode::User && call.path.segments.len() == 1)
@@ -211,11 +211,12 @@ impl Translator {
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for expr in arguments.iter().map(|(_, expr)| expr).chain(&extra) {
             let ((shadow, calls), slot) = (self.expression(expr)?, self.slot(expr.span()));
-            let name = Ident::new(&format!("__shown{}", names.len()), expr.span());
+            let name = Ident::new(&format!("__shown{}", names.len()), last_span(expr));
             probes.push(quote!(#p.place(#slot, &(#shadow));));
             values.push(quote!(#b.read(#site, #calls)));
             received.push(quote!(let #name = #rt::received(#slot, #words);));
-            names.push(name);
+            // With the span of the user's expression, an error here is one that rustc has reported.
+            names.push(quote_spanned!(expr.span()=> *&#name));
         }
         let (own, extra) = names.split_at(arguments.len());
         let own = arguments
@@ -233,6 +234,10 @@ impl Translator {
         };
         Ok((shadow, quote!(#row, &[#(#values),*])))
     }
+}
+
+fn last_span(expr: &Expr) -> Span {
+    expr.to_token_stream().into_iter().last().map_or(expr.span(), |token| token.span())
 }
 
 const UNKNOWN_MACRO: &str = "`#[device]` cannot expand this macro; call a function instead, or put \

@@ -202,6 +202,9 @@ impl Translator {
             bindings.push(self.irrefutable(pattern, quote!(#arguments[#position]))?);
         }
         let (shadow, calls) = self.block(body, None)?;
+        // A missing result is the function's error alone, which rustc words differently for a copy.
+        let shadow =
+            if crate::twin::has_result(body) { shadow } else { quote!({ #shadow; loop {} }) };
         Ok((shadow, quote!({ #(#bindings)* #calls })))
     }
 

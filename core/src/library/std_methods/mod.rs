@@ -7,6 +7,7 @@ mod adapters;
 mod compare;
 mod convert;
 mod floats;
+mod heap;
 mod integers;
 pub(super) mod iterator;
 mod option;
@@ -20,6 +21,7 @@ pub mod traits {
         compare::OrderingMethods as _,
         convert::{BoolMethods as _, CloneMethods as _},
         floats::{FloatMethods, PreferredFloatMethods as _, WideFloatMethods as _},
+        heap::Collects as _,
         integers::{
             IntegerMethods, PreferredIntegerMethods as _, PreferredSignedMethods as _,
             SignedMethods, UnsignedMethods as _,
