@@ -29,6 +29,11 @@ pub mod prelude {
     };
 }
 
+/// Float functions beyond those that `f32` and `f64` have themselves.
+pub mod math {
+    pub use warpweft_core::library::math::{approx, erf, erfc};
+}
+
 /// Matrices that a warp holds in its registers, and multiplies on the tensor cores.
 pub mod matrix {
     pub use warpweft_core::library::matrix::{

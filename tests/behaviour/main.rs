@@ -12,6 +12,7 @@ mod gemm;
 mod host;
 mod ir;
 mod language;
+mod math;
 mod matrices;
 mod numbers;
 mod passes;

@@ -3,7 +3,7 @@
 use warpweft_core::ir::{base::*, declare::OpExt, *};
 
 use super::selection::Selector;
-use crate::ptx::{Arithmetic, Instruction, Rounding, Test, Type};
+use crate::ptx::{Approximation, Arithmetic, Instruction, Rounding, Test, Type};
 
 /// The suffix for arithmetic on `scalar`, which for a narrow integer is done in 32 bits.
 fn arithmetic_type(scalar: Scalar, signed: bool) -> Type {
@@ -136,6 +136,15 @@ impl Selector<'_> {
             Unary::Ceil => round(Rounding::Rpi),
             Unary::Trunc => round(Rounding::Rzi),
             Unary::RoundTiesEven => round(Rounding::Rni),
+            Unary::ApproxExp2 => self.one(Instruction::Approximate(Approximation::Ex2), &[value]),
+            Unary::ApproxLog2 => self.one(Instruction::Approximate(Approximation::Lg2), &[value]),
+            Unary::ApproxSin => self.one(Instruction::Approximate(Approximation::Sin), &[value]),
+            Unary::ApproxCos => self.one(Instruction::Approximate(Approximation::Cos), &[value]),
+            Unary::ApproxTanh => self.one(Instruction::Approximate(Approximation::Tanh), &[value]),
+            Unary::ApproxRecip => self.one(Instruction::Approximate(Approximation::Rcp), &[value]),
+            Unary::ApproxRsqrt => {
+                self.one(Instruction::Approximate(Approximation::Rsqrt), &[value])
+            }
             Unary::Sqrt => self.compute(Arithmetic::Sqrt, ty, &[value]),
             // PTX's `neg` and `abs` may give any NaN, and Rust's only touch the sign.
             Unary::Neg => self.with_constant(Arithmetic::Xor, untyped, value, 1 << (ty.bits() - 1)),

@@ -108,6 +108,19 @@ pub enum Arithmetic {
     Brev,
 }
 
+/// A function that the hardware approximates on `f32`.
+#[format]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Approximation {
+    Ex2,
+    Lg2,
+    Sin,
+    Cos,
+    Tanh,
+    Rcp,
+    Rsqrt,
+}
+
 #[format]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Test {
@@ -156,6 +169,7 @@ pub enum Instruction {
     Parameter(Type, u32),
     #[format("`(` $0 `, ` $1 `)`")]
     Compute(Arithmetic, Type),
+    Approximate(Approximation),
     #[format("`(` $0 `, ` $1 `)`")]
     Setp(Test, Type),
     /// Its operands are the two choices, then the predicate.
@@ -209,6 +223,7 @@ impl Instruction {
             Self::Compute(Shl | Shr, ty) => (vec![width(ty), 32], vec![width(ty)]),
             Self::Compute(Fma, ty) => (vec![width(ty); 3], vec![width(ty)]),
             Self::Compute(_, ty) => (vec![width(ty); 2], vec![width(ty)]),
+            Self::Approximate(_) => (vec![32], vec![32]),
             Self::Setp(_, ty) => (vec![width(ty); 2], vec![1]),
             Self::Selp(ty) => (vec![width(ty), width(ty), 1], vec![width(ty)]),
             Self::Cvt(_, to, from) => (vec![width(from)], vec![width(to)]),
@@ -246,4 +261,4 @@ macro_rules! display_in_lower_case {
     )*};
 }
 
-display_in_lower_case!(Type, Test, Rounding, Arithmetic);
+display_in_lower_case!(Type, Test, Rounding, Arithmetic, Approximation);

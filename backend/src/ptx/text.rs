@@ -4,7 +4,9 @@ use std::{collections::BTreeSet, fmt::Write};
 
 use warpweft_core::ir::{AddressSpace, Axis, ShuffleMode, TableOp};
 
-use super::{Arithmetic, Instruction, Listing, Register, Rounding, Special, Step, Type};
+use super::{
+    Approximation, Arithmetic, Instruction, Listing, Register, Rounding, Special, Step, Type,
+};
 
 /// Every instruction that we emit is in these, so one text serves all cards from sm_80 on.
 const HEADER: &str = ".version 7.0\n.target sm_80\n.address_size 64\n";
@@ -201,6 +203,10 @@ impl Printer<'_> {
             Parameter(ty, position) => format!("ld.param.{ty} {out}, [p{position}]"),
             Compute(kind, ty) => {
                 format!("{}.{ty} {out}, {}", arithmetic_name(kind, ty), self.operands(inputs, ty))
+            }
+            Approximate(function) => {
+                let flush = if function == Approximation::Tanh { "" } else { ".ftz" };
+                format!("{function}.approx{flush}.f32 {out}, {}", self.register(inputs[0]))
             }
             Setp(test, ty) => format!("setp.{test}.{ty} {out}, {}", self.operands(inputs, ty)),
             Selp(ty) => format!(

@@ -6,7 +6,7 @@ use std::array::from_fn;
 use half::{bf16, f16};
 
 use super::warp::Lanes;
-use crate::ptx::{Arithmetic, Rounding, Test, Type};
+use crate::ptx::{Approximation, Arithmetic, Rounding, Test, Type};
 
 /// A register's contents as a Rust number.
 trait Bits: Copy {
@@ -119,6 +119,22 @@ pub fn compute(kind: Arithmetic, ty: Type, inputs: [&Lanes; 3]) -> Lanes {
         Type::U64 | Type::B64 => integers!(u64, u128, kind, inputs),
         _ => integers!(u32, u64, kind, inputs),
     }
+}
+
+/// The hardware's tables are not published, so this is the nearest `f32`, which is within its errors.
+pub fn approximate(function: Approximation, input: &Lanes) -> Lanes {
+    let flush =
+        |x: f32| if x.is_subnormal() && function != Approximation::Tanh { x * 0.0 } else { x };
+    let exact: fn(f64) -> f64 = match function {
+        Approximation::Ex2 => f64::exp2,
+        Approximation::Lg2 => f64::log2,
+        Approximation::Sin => f64::sin,
+        Approximation::Cos => f64::cos,
+        Approximation::Tanh => f64::tanh,
+        Approximation::Rcp => f64::recip,
+        Approximation::Rsqrt => |x| x.sqrt().recip(),
+    };
+    input.map(|bits| flush(exact(flush(f32::read(bits)).into()) as f32).write())
 }
 
 pub fn test(test: Test, ty: Type, a: &Lanes, b: &Lanes) -> Lanes {

@@ -204,6 +204,7 @@ impl Warp {
                 [from_bytes(&launch.parameters[start..][..ty.bits() as usize / 8]); LANES]
             }
             Compute(kind, ty) => arithmetic::compute(kind, ty, [input(0), input(1), input(2)]),
+            Approximate(function) => arithmetic::approximate(function, input(0)),
             Setp(test, ty) => arithmetic::test(test, ty, input(0), input(1)),
             Selp(_) => std::array::from_fn(|lane| input(usize::from(input(2)[lane] == 0))[lane]),
             Cvt(rounding, to, from) => arithmetic::convert(rounding, to, from, input(0)),

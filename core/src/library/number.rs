@@ -8,7 +8,7 @@ use std::{
 use bytemuck::Pod;
 use half::{bf16, f16};
 
-use super::mirror::*;
+use super::{math::exponential, mirror::*};
 use crate::front::Argument;
 
 /// An integer or a float. Only the built-in ones, `f16` and `bf16` are.
@@ -216,6 +216,29 @@ macro_rules! computed_float_methods {
             fn round() -> Self;
             fn trunc() -> Self;
             fn powi(exponent: i32) -> Self;
+            fn exp() -> Self;
+            fn exp2() -> Self;
+            fn ln() -> Self;
+            fn log2() -> Self;
+            fn tanh() -> Self;
+            fn sin() -> Self;
+            fn cos() -> Self;
+            fn tan() -> Self;
+            fn exp_m1() -> Self;
+            fn ln_1p() -> Self;
+            fn log10() -> Self;
+            fn cbrt() -> Self;
+            fn sinh() -> Self;
+            fn cosh() -> Self;
+            fn asinh() -> Self;
+            fn acosh() -> Self;
+            fn atanh() -> Self;
+            fn asin() -> Self;
+            fn acos() -> Self;
+            fn atan() -> Self;
+            fn powf(other: Self) -> Self;
+            fn hypot(other: Self) -> Self;
+            fn atan2(other: Self) -> Self;
         }
     };
 }
@@ -241,13 +264,17 @@ pub trait Float: Number + Neg<Output = Self> {
     fn to_f32(self) -> f32;
     /// The same value as an `f64`.
     fn to_f64(self) -> f64;
+    /// The error function.
+    fn erf(self) -> Self;
+    /// `1 - erf(self)`, without the cancellation.
+    fn erfc(self) -> Self;
 
     own_float_methods!(declare);
     computed_float_methods!(declare);
 }
 
 macro_rules! floats {
-    ($($ty:ty: $bits:ty, $zero:expr, $one:expr, $from_f32:expr, $to_f32:expr, $how:ident;)*) => {$(
+    ($($ty:ty: $bits:ty, $zero:expr, $one:expr, $from_f32:expr, $to_f32:expr, $from_f64:expr, $how:ident;)*) => {$(
         number!($ty, $zero, $one);
 
         #[allow(clippy::useless_conversion, reason = "only some arguments need widening")]
@@ -271,6 +298,14 @@ macro_rules! floats {
                 self.into()
             }
 
+            fn erf(self) -> Self {
+                $from_f64(exponential::erf(self.into()))
+            }
+
+            fn erfc(self) -> Self {
+                $from_f64(exponential::erfc(self.into()))
+            }
+
             own_float_methods!(forward);
             computed_float_methods!($how);
         }
@@ -278,8 +313,8 @@ macro_rules! floats {
 }
 
 floats! {
-    f16: u16, f16::ZERO, f16::ONE, f16::from_f32, f32::from, widen;
-    bf16: u16, bf16::ZERO, bf16::ONE, bf16::from_f32, f32::from, widen;
-    f32: u32, 0.0, 1.0, f32::from, f32::from, forward;
-    f64: u64, 0.0, 1.0, f64::from, (|value| value as f32), forward;
+    f16: u16, f16::ZERO, f16::ONE, f16::from_f32, f32::from, f16::from_f64, widen;
+    bf16: u16, bf16::ZERO, bf16::ONE, bf16::from_f32, f32::from, bf16::from_f64, widen;
+    f32: u32, 0.0, 1.0, f32::from, f32::from, (|value| value as f32), forward;
+    f64: u64, 0.0, 1.0, f64::from, (|value| value as f32), f64::from, forward;
 }

@@ -3,7 +3,8 @@
 use super::{narrow, widen};
 use crate::ir::{Interval, Scalar, declare::prelude::*};
 
-/// What a [`UnaryOp`] computes, with the meaning of the Rust method of that name.
+/// What a [`UnaryOp`] computes, with the meaning of the Rust method of that name. `Approx` is
+/// the hardware's approximation on `f32`.
 #[pliron_attr(name = "gpu.unary_kind", format, verifier = "succ")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
@@ -18,14 +19,36 @@ pub enum Unary {
     RoundTiesEven,
     Neg,
     Abs,
+    ApproxExp2,
+    ApproxLog2,
+    ApproxSin,
+    ApproxCos,
+    ApproxTanh,
+    ApproxRecip,
+    ApproxRsqrt,
 }
 
 impl Unary {
+    fn is_approximate(self) -> bool {
+        use Unary::*;
+        matches!(
+            self,
+            ApproxExp2
+                | ApproxLog2
+                | ApproxSin
+                | ApproxCos
+                | ApproxTanh
+                | ApproxRecip
+                | ApproxRsqrt
+        )
+    }
+
     fn accepts(self, ty: Scalar) -> bool {
         match self {
             Self::CountOnes | Self::LeadingZeros | Self::ReverseBits => {
                 ty.is_integer() && ty != Scalar::I1
             }
+            _ if self.is_approximate() => ty == Scalar::F32,
             _ => ty.is_wide_float(),
         }
     }
@@ -79,6 +102,8 @@ impl Evaluate for UnaryOp {
             Unary::RoundTiesEven => float(f64::round_ties_even),
             Unary::Neg => bits ^ 1 << (ty.bits() - 1),
             Unary::Abs => bits & ty.mask() >> 1,
+            // Only the device knows an approximation's last bits.
+            _ => return None,
         })
     }
 }

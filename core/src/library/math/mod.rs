@@ -1,6 +1,31 @@
 //! The float functions that the hardware lacks.
+//!
+//! They use only operations that round correctly, so every device gives the same bits. `f32` has its
+//! own versions of the most used, and takes the rest from `f64`. `docs/language.md` has their errors.
+
+pub mod approx;
+mod constants;
+pub(crate) mod exponential;
+mod series;
+pub(crate) mod single;
+pub(crate) mod trigonometric;
+mod wide;
 
 use warpweft_macros::library;
+
+use super::number::Float;
+
+/// The error function. Unlike the method, this does not clash with the one that `f32` may gain.
+#[library]
+pub fn erf<T: Float>(x: T) -> T {
+    x.erf()
+}
+
+/// `1 - erf(x)`, without the cancellation.
+#[library]
+pub fn erfc<T: Float>(x: T) -> T {
+    x.erfc()
+}
 
 /// `a % b`, exactly, by long division of the significands.
 #[library(twins)]

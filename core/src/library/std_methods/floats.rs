@@ -7,6 +7,7 @@ use warpweft_macros::library;
 use crate::{
     ir::{Binary, FmaOp, Unary},
     library::{
+        math::{exponential, single, trigonometric},
         number::{Float, Integer, Number},
         primitives::{self, convert, reinterpret},
     },
@@ -192,6 +193,114 @@ impl<T: Float> FloatMethods for T {
         }
     }
 
+    fn exp(self) -> T {
+        by_width(self, |x| single::exp(x), |x| exponential::exp(x))
+    }
+
+    fn exp2(self) -> T {
+        by_width(self, |x| single::exp2(x), |x| exponential::exp2(x))
+    }
+
+    fn ln(self) -> T {
+        by_width(self, |x| single::ln(x), |x| exponential::ln(x))
+    }
+
+    fn log2(self) -> T {
+        by_width(self, |x| single::log2(x), |x| exponential::log2(x))
+    }
+
+    fn tanh(self) -> T {
+        by_width(self, |x| single::tanh(x), |x| exponential::tanh(x))
+    }
+
+    fn erf(self) -> T {
+        by_width(self, |x| single::erf(x), |x| exponential::erf(x))
+    }
+
+    fn sin(self) -> T {
+        by_width(self, |x| single::sin(x), |x| trigonometric::sin(x))
+    }
+
+    fn cos(self) -> T {
+        by_width(self, |x| single::cos(x), |x| trigonometric::cos(x))
+    }
+
+    fn tan(self) -> T {
+        by_width(self, |x| single::tan(x), |x| trigonometric::tan(x))
+    }
+
+    fn exp_m1(self) -> T {
+        convert(exponential::exp_m1(self.to_f64()))
+    }
+
+    fn ln_1p(self) -> T {
+        convert(exponential::ln_1p(self.to_f64()))
+    }
+
+    fn log10(self) -> T {
+        convert(exponential::log10(self.to_f64()))
+    }
+
+    fn cbrt(self) -> T {
+        convert(exponential::cbrt(self.to_f64()))
+    }
+
+    fn sinh(self) -> T {
+        convert(exponential::sinh(self.to_f64()))
+    }
+
+    fn cosh(self) -> T {
+        convert(exponential::cosh(self.to_f64()))
+    }
+
+    fn asinh(self) -> T {
+        convert(exponential::asinh(self.to_f64()))
+    }
+
+    fn acosh(self) -> T {
+        convert(exponential::acosh(self.to_f64()))
+    }
+
+    fn atanh(self) -> T {
+        convert(exponential::atanh(self.to_f64()))
+    }
+
+    fn erfc(self) -> T {
+        convert(exponential::erfc(self.to_f64()))
+    }
+
+    fn asin(self) -> T {
+        convert(trigonometric::asin(self.to_f64()))
+    }
+
+    fn acos(self) -> T {
+        convert(trigonometric::acos(self.to_f64()))
+    }
+
+    fn atan(self) -> T {
+        convert(trigonometric::atan(self.to_f64()))
+    }
+
+    fn powf(self, other: T) -> T {
+        convert(exponential::powf(self.to_f64(), other.to_f64()))
+    }
+
+    fn hypot(self, other: T) -> T {
+        convert(exponential::hypot(self.to_f64(), other.to_f64()))
+    }
+
+    fn atan2(self, other: T) -> T {
+        convert(trigonometric::atan2(self.to_f64(), other.to_f64()))
+    }
+
+    fn log(self, base: T) -> T {
+        self.ln() / base.ln()
+    }
+
+    fn sin_cos(self) -> (T, T) {
+        (self.sin(), self.cos())
+    }
+
     fn total_cmp(&self, other: &T) -> Ordering {
         let rank = |value: T| {
             let (bits, top) = (value.to_bits(), !(T::Bits::MAX >> 1));
@@ -233,6 +342,12 @@ impl<T: WideFloat> WideFloatMethods for T {
         let (a, b) = (self.to_f64(), other.to_f64());
         convert(if (a + b).is_finite() { (a + b) / 2.0 } else { a / 2.0 + b / 2.0 })
     }
+}
+
+/// `double` of an `f64`, and `single` of any other float.
+#[library]
+fn by_width<T: Float>(x: T, single: impl Fn(f32) -> f32, double: impl Fn(f64) -> f64) -> T {
+    if T::Bits::BITS == 64 { convert(double(x.to_f64())) } else { convert(single(x.to_f32())) }
 }
 
 #[library]

@@ -1,0 +1,51 @@
+//! Polynomials, and the Taylor coefficients that the functions share.
+
+use warpweft_macros::library;
+
+/// `sign^i / (first + step * i)!` for each `i`.
+pub const fn over_factorials<const N: usize>(first: usize, step: usize, sign: f64) -> [f64; N] {
+    let (mut terms, mut factorial, mut n, mut i) = ([0.0; N], 1.0, 0, 0);
+    while i < N {
+        while n < first + step * i {
+            n += 1;
+            factorial *= n as f64;
+        }
+        terms[i] = if i % 2 == 0 { 1.0 } else { sign } / factorial;
+        i += 1;
+    }
+    terms
+}
+
+/// `sign^i / (first + 2 * i)` for each `i`, and over `(i + 1)!` as well if `damped`.
+pub const fn over_odd_numbers<const N: usize>(first: usize, sign: f64, damped: bool) -> [f64; N] {
+    let (mut terms, mut i) = (over_factorials(damped as usize, damped as usize, sign), 0);
+    while i < N {
+        terms[i] /= (first + 2 * i) as f64;
+        i += 1;
+    }
+    terms
+}
+
+/// The same coefficients as `f32`s.
+pub const fn narrowed<const N: usize>(wide: [f64; N]) -> [f32; N] {
+    let (mut terms, mut i) = ([0.0; N], 0);
+    while i < N {
+        terms[i] = wide[i] as f32;
+        i += 1;
+    }
+    terms
+}
+
+/// The polynomial with these coefficients, from the constant term up.
+#[library]
+pub fn polynomial<T: crate::library::number::Float, const N: usize>(
+    t: T,
+    coefficients: &[T; N],
+) -> T {
+    let mut sum = coefficients[N - 1];
+    #[unroll]
+    for i in (0..N - 1).rev() {
+        sum = sum.mul_add(t, coefficients[i]);
+    }
+    sum
+}
