@@ -33,7 +33,7 @@ fn mirror_derive(data: &Data, derived: &Ident, mode: Mode) -> Option<TokenStream
     let other = hidden("other");
     let ordering = quote!(::core::cmp::Ordering);
     let some = quote!(::core::option::Option::Some);
-    let (path, method): (Path, _) = match derived.to_string().as_str() {
+    let (mut path, method): (Path, _) = match derived.to_string().as_str() {
         "Clone" => {
             let arms = data.variants.iter().map(|variant| {
                 let ((names, pattern), path, members) =
@@ -117,6 +117,8 @@ fn mirror_derive(data: &Data, derived: &Ident, mode: Mode) -> Option<TokenStream
         .extend(supertrait.map(|s| -> syn::WherePredicate { parse_quote!(for<'any> Self: #s) }));
     let (name, (generics, arguments, where_clause)) = (data.name, generics.split_for_impl());
     let conditions = data.attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+    // An error about the whole `impl` belongs on the derive's name.
+    path.segments.iter_mut().for_each(|segment| segment.ident.set_span(derived.span()));
     let block = parse_quote!(#(#conditions)* impl #generics #path for #name #arguments #where_clause { #method });
     let guard = (mode == Mode::User).then(|| hiding::guard_impl(&block));
     let twins = items::expand(Item::Impl(block), Mode::Twins);

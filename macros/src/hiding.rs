@@ -1,6 +1,6 @@
 //! Refuses a host-only method that hides a device trait's method of the same name.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{ItemImpl, Type};
 
@@ -11,6 +11,13 @@ use crate::{
 
 /// The standard types whose own methods have their twins in the library's traits.
 const STANDARD_TYPES: [&str; 5] = ["Option", "Result", "Ordering", "Range", "RangeInclusive"];
+
+/// The methods that a standard trait provides, which can be hidden like those that an `impl` writes.
+const PROVIDED: [(&str, &[&str]); 3] = [
+    ("PartialEq", &["ne"]),
+    ("PartialOrd", &["lt", "le", "gt", "ge"]),
+    ("Ord", &["min", "max", "clamp"]),
+];
 
 /// Code that compiles unless a method of this trait `impl` is hidden.
 ///
@@ -29,8 +36,14 @@ pub fn guard_impl(block: &ItemImpl) -> Option<TokenStream> {
         signature.generics.params.is_empty()
             && !bounds::mentions(&signature.inputs, |word| word == "impl")
     });
-    let names: Vec<_> = methods.map(|signature| &signature.ident).collect();
-    let twins: Vec<_> = names.iter().map(|name| sibling(name)).collect();
+    let mut names: Vec<_> = methods.map(|signature| signature.ident.clone()).collect();
+    let implemented = &block.trait_.as_ref()?.0.segments.last()?.ident;
+    for (_, provided) in PROVIDED.iter().filter(|(standard, _)| implemented == standard) {
+        let missing =
+            Vec::from_iter(provided.iter().filter(|new| names.iter().all(|name| name != new)));
+        names.extend(missing.into_iter().map(|name| Ident::new(name, implemented.span())));
+    }
+    let twins: Vec<_> = names.iter().map(sibling).collect();
     let tests = names.iter().zip(&twins).map(|(name, twin)| {
         let rt = runtime(name.span());
         quote_spanned!(name.span()=> #rt::hiding::not_hidden((Subject::#name.presence(), Subject::#twin.presence()));)

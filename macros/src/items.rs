@@ -233,6 +233,11 @@ fn methods_trait(block: &ItemImpl, name: &syn::Path, generics: &syn::Generics) -
     quote!(#attributes pub trait #name #generics #sized #where_clause { #(#signatures;)* })
 }
 
+/// Whether a method returns `Self`. A declaration may without `Self: Sized`, but its twin may not.
+fn returns_self(signature: &syn::Signature) -> bool {
+    matches!(&signature.output, syn::ReturnType::Type(_, ty) if quote!(#ty).to_string() == "Self")
+}
+
 fn expand_trait(mut definition: ItemTrait, mode: Mode) -> TokenStream {
     let runtime = runtime(Span::call_site());
     let outer_closures = &bounds::closure_parameters(&definition.generics);
@@ -253,6 +258,13 @@ fn expand_trait(mut definition: ItemTrait, mode: Mode) -> TokenStream {
                         .make_where_clause()
                         .predicates
                         .push(parse_quote!(#ident: #(#bounds)+*));
+                }
+                if returns_self(&method.sig) {
+                    signature
+                        .generics
+                        .make_where_clause()
+                        .predicates
+                        .push(parse_quote!(Self: Sized));
                 }
                 let body = body.map_or(quote!(;), |_| source.body(false, None));
                 let attributes = companion_attributes(&method.attrs);

@@ -127,3 +127,33 @@ fn a_message_is_text_whatever_is_in_it() {
     );
     assert_eq!(fault_of(&gpu, Grid::new(1, 1), complain(false)).message(), "Some('{') +1.23e3 {0}");
 }
+
+#[test]
+fn a_loop_that_waits_for_the_faulting_thread_ends() {
+    #[kernel]
+    fn seek(limit: usize, values: &[u32], rounds: &mut [usize]) {
+        let (mut found, mut round) = (shared::<[u8; 1]>(), 0);
+        // The limit only keeps a failure of this test from hanging a GPU.
+        while round < limit {
+            if thread_idx().x == 0 {
+                found[0] = u8::from(values[round] == 7); // seek
+            }
+            sync_block();
+            let is_done = found[0] == 1;
+            sync_block();
+            if is_done {
+                break;
+            }
+            round += 1;
+        }
+        rounds[thread_idx().x] = round;
+    }
+
+    let (gpu, grid) = (gpu(), Grid::new(1, 64));
+    let mut rounds = gpu.zeros(64).unwrap();
+    let fault = fault_of(&gpu, grid, seek(100_000, &gpu.upload(&[1, 2, 3]).unwrap(), &mut rounds));
+    assert!(fault.to_string().contains(&format!("faults.rs:{}:", line("seek"))), "{fault}");
+    assert_eq!(rounds.to_vec().unwrap(), [0; 64]);
+    gpu.launch(grid, seek(100_000, &gpu.upload(&[1, 2, 7]).unwrap(), &mut rounds)).unwrap();
+    assert_eq!(rounds.to_vec().unwrap(), [2; 64]);
+}

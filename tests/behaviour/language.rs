@@ -67,6 +67,51 @@ same_as_host! {
         }
     }
 
+    mod captured_variables_can_be_reassigned {
+        struct Token(u32);
+        struct Cursor<'a> { rest: &'a [u32], taken: u32 }
+        trait Take { fn take_one(&mut self) -> u32; }
+        impl Take for &[u32] { fn take_one(&mut self) -> u32 { let first = self[0]; *self = &self[1..]; first } }
+        pub fn run(a: u32, b: u32) -> u64 {
+            let values = [a, b, 7, a ^ b, 2];
+            let (mut largest, mut records) = (&values[0], 0);
+            for value in values.iter().filter(|value| **value > *largest) { largest = value; records += 1; }
+
+            let (mut x, mut y) = (a / 2, b / 2);
+            let mut target = &mut x;
+            let mut bump = || (0..3).for_each(|i| *target += i);
+            target = &mut y;
+            bump();
+            *target ^= 1;
+
+            let mut token = Token(a);
+            let redeem = || { let own = token; own.0 };
+            token = Token(b);
+
+            let mut cursor = Cursor { rest: &values, taken: 0 };
+            let first = || cursor.rest[0];
+            cursor.rest = &values[2..];
+            let first = first();
+            let mut next = || { cursor.taken += 1; cursor.rest.take_one() };
+            let mut rest = &values[..];
+            let mut skip = || (0..2).for_each(|_| { rest.take_one(); });
+            skip();
+            let all = [*largest, records, x, y, redeem(), token.0, first, next(), next(), cursor.taken, rest[0]];
+            all.iter().fold(0, |digest: u64, &part| digest.wrapping_mul(31) ^ part as u64)
+        }
+    }
+
+    mod traits_that_return_self {
+        trait Monoid { fn empty() -> Self; fn join(&self, other: &Self) -> Self; fn twice(self) -> Self; }
+        impl Monoid for u64 {
+            fn empty() -> Self { 1 }
+            fn join(&self, other: &Self) -> Self { self * 3 + other }
+            fn twice(self) -> Self { self * 2 }
+        }
+        fn both<T: Monoid>(a: T, b: T) -> T { T::empty().join(&a).join(&b.twice()) }
+        pub fn run(a: u32, b: u32) -> u64 { both(a as u64, b as u64) }
+    }
+
     mod closures_own_or_borrow {
         struct Twice<F: Fn(u32) -> u32>(F);
         impl<F: Fn(u32) -> u32> Twice<F> { fn call(&self, x: u32) -> u32 { (self.0)((self.0)(x)) } }

@@ -119,7 +119,7 @@ fn filled_matrices_go_through_strided_layouts_chosen_at_run_time() {
     fn stamp(pitch: usize, out: &mut [bf16]) {
         let batch = Layout::strided([2, 20, 12], [400, pitch, 1]).clamp(Edge);
         let windows = [batch.slice([1, 2, 2], [1, 16, 8]), batch.slice([0, 10, -3], [1, 16, 8])];
-        let matrices = [1.0, 2.0].map(|value| Matrix::<f32, 16, 8>::fill(value));
+        let matrices = [1u8, 2].map(|value| Matrix::<f32, 16, 8>::fill(f32::from(value)));
         matrices[warp_id()].cast().store_tensor(out, windows[warp_id()]);
     }
 

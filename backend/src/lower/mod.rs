@@ -9,6 +9,7 @@ mod reports;
 mod scalars;
 mod selection;
 mod tensors;
+mod waiting;
 
 pub use selection::{Selected, select};
 use warpweft_core::{

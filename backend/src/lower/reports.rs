@@ -3,6 +3,7 @@
 //! A thread that fails a check records the fault and exits, so it writes nothing more and the device
 //! stays usable. Barriers and shuffles tolerate that. `mma` and `ldmatrix` are undefined once a lane
 //! has gone, so where one may have, a *guard* first makes the rest of its warp exit too.
+//! A loop that could wait for ever for that thread *polls* the mailbox, and exits on any fault.
 
 use warpweft_core::{
     error::Trace,
@@ -10,7 +11,7 @@ use warpweft_core::{
     passes::graph::{self, Order},
 };
 
-use super::selection::Selector;
+use super::{selection::Selector, waiting::waiting_loops};
 use crate::{
     mailbox::{self, Site},
     ptx::{Arithmetic, Instruction, Test, Type},
@@ -20,6 +21,7 @@ pub(super) struct Reports {
     pub sites: Vec<Site>,
     has_sites: bool,
     guarded: HSet<Ptr<Operation>>,
+    polling: HSet<Block>,
     /// The parameters: the mailbox's address, and the kernel's tag.
     mailbox: Option<(Value, Value)>,
     /// The block that records a fault, for each number of values.
@@ -27,13 +29,16 @@ pub(super) struct Reports {
 }
 
 impl Reports {
-    pub fn new(ctx: &Context, order: &Order) -> Self {
+    pub fn new(ctx: &Context, kernel: KernelOp, order: &Order) -> Self {
         let is_check = |op| Operation::is_op::<CheckOp>(op, ctx);
-        let mut ops = order.blocks.iter().flat_map(|block| block.iter(ctx));
-        let has_sites = ops.any(|op| is_check(op) || Operation::is_op::<PrintOp>(op, ctx));
+        let ops = || order.blocks.iter().flat_map(|block| block.iter(ctx));
+        let can_fault = ops().any(is_check);
+        let has_sites = can_fault || ops().any(|op| Operation::is_op::<PrintOp>(op, ctx));
+        let polling = if can_fault { waiting_loops(ctx, kernel) } else { HSet::new() };
 
         // Each entry is a block, and whether a lane may have exited unnoticed before it.
-        let mut pending: Vec<_> = order.blocks.iter().map(|&block| (block, false)).collect();
+        let mut pending: Vec<_> =
+            order.blocks.iter().map(|&block| (block, polling.contains(&block))).collect();
         let (mut guarded, mut seen) = (HSet::new(), HSet::new());
         while let Some((block, mut is_suspect)) = pending.pop() {
             for op in block.iter(ctx) {
@@ -50,7 +55,14 @@ impl Reports {
                 pending.extend(unseen.map(|next| (next, true)));
             }
         }
-        Self { sites: Vec::new(), has_sites, guarded, mailbox: None, handlers: HMap::new() }
+        Self {
+            sites: Vec::new(),
+            has_sites,
+            guarded,
+            polling,
+            mailbox: None,
+            handlers: HMap::new(),
+        }
     }
 }
 
@@ -152,6 +164,20 @@ impl Selector<'_> {
             let present = self.one(Instruction::Ballot, &[yes]);
             let is_whole = self.one(Instruction::Setp(Test::Eq, Type::U32), &[present, everyone]);
             self.check(is_whole, crate::simulator::PARTIAL_WARP.into(), &[]);
+        }
+    }
+
+    /// At the start of `block`, exits if it heads a waiting loop and there has been a fault.
+    pub(super) fn poll(&mut self, block: Block) {
+        if self.reports.polling.contains(&block) {
+            let (mailbox, zero) = (self.mailbox().0, self.immediate(64, 0));
+            let claimed =
+                self.one(Instruction::LoadVolatile(displacement(mailbox::CLAIMED)), &[mailbox]);
+            let is_clear = self.one(Instruction::Setp(Test::Eq, Type::U64), &[claimed, zero]);
+            let (exit, next) = (self.unless(is_clear), self.emit.block());
+            self.emit.at_end(exit);
+            self.emit.insert(ReturnOp::new);
+            self.emit.at_end(next);
         }
     }
 

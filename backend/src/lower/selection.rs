@@ -39,7 +39,7 @@ pub fn select(ctx: &mut Context, source: KernelOp) -> Result<Selected, CompileEr
     kernel.get_operation().deref_mut(ctx).set_loc(source.loc(ctx));
     let order = Order::new(ctx, source);
     let mut selector = Selector {
-        reports: Reports::new(ctx, &order),
+        reports: Reports::new(ctx, source, &order),
         emit: Emitter::new(ctx, kernel),
         resources: Resources::default(),
         registers: HMap::new(),
@@ -48,6 +48,7 @@ pub fn select(ctx: &mut Context, source: KernelOp) -> Result<Selected, CompileEr
     selector.declare(&order);
     for &block in &order.blocks {
         selector.emit.at_end(selector.blocks[&block]);
+        selector.poll(block);
         for op in ops_of(selector.emit.ctx, block) {
             selector.emit.location = op.deref(selector.emit.ctx).loc().clone();
             let chosen = selector.select(&*Operation::get_op_dyn(op, selector.emit.ctx));

@@ -35,8 +35,7 @@ pub fn multiply_accumulate(ty: Type, registers: [&Lanes; 10]) -> [Lanes; 4] {
         })
     };
     let (mut a, mut b_columns) = ([[0.0; 16]; 16], [[0.0; 16]; 8]);
-    for lane in 0..32 {
-        let (group, k) = coordinates(lane);
+    for (lane, (group, k)) in (0..32).map(coordinates).enumerate() {
         for i in 0..4 {
             a[group + i % 2 * 8][k + i / 2 * 8..][..2].copy_from_slice(&pair(registers[i][lane]));
         }

@@ -9,7 +9,7 @@ use super::{
     coerce::{array_of, common_type},
     lowering::{Entry, Term},
     memory,
-    table::{Calls, ClosureBody},
+    table::Calls,
 };
 use crate::{
     error::CompileError,
@@ -281,7 +281,12 @@ impl<'a, 'c> Builder<'a, 'c> {
         }
     }
 
-    fn enter(&self, site: Site, body: (Rc<Function>, Calls, Ty), arguments: Vec<Term>) -> Handle {
+    pub(super) fn enter(
+        &self,
+        site: Site,
+        body: (Rc<Function>, Calls, Ty),
+        arguments: Vec<Term>,
+    ) -> Handle {
         let handles = self.attempt(site, |l| match self.depth {
             MAX_CALL_DEPTH.. => Err(format!(
                 "calls nest over {MAX_CALL_DEPTH} deep here; device code cannot recurse, so use a \
@@ -292,41 +297,6 @@ impl<'a, 'c> Builder<'a, 'c> {
         handles.map_or(Handle::UNIT, |handles| {
             Self::run(self.lowering, body, (self.location(site), self.depth + 1), &handles)
         })
-    }
-
-    /// A closure. `calls` takes the `captures`, then the closure's own parameters.
-    pub fn closure(&self, site: Site, moves: bool, captures: &[Handle], calls: Calls) -> Handle {
-        self.step(site, |l| {
-            let capture = |&handle: &Handle| match l.term(handle) {
-                term if moves => l.read(&term),
-                term => l.borrow(&term, false),
-            };
-            let captures = Operand::tuple(captures.iter().map(capture).collect::<Outcome<_>>()?);
-            let body = ClosureBody { calls, parent: self.function.clone(), borrows: !moves };
-            let fields = captures.ty.fields().iter().map(|field| ("", field.ty.clone()));
-            Ok(Operand { ty: Ty::record(Kind::Closure(body), fields), data: captures.data })
-        })
-    }
-
-    /// Calls a closure.
-    pub fn call_closure(&self, site: Site, closure: Handle, arguments: &[Handle]) -> Handle {
-        let prepared = self.attempt(site, |l| {
-            let closure = l.follow_to(&l.term(closure), 0)?;
-            let Kind::Closure(body) = closure.ty().kind().clone() else {
-                return Err("device code can only call a closure or a function by name".into());
-            };
-            // A closure that owns its captures may change them, even when it is a temporary.
-            let closure =
-                if body.borrows { closure } else { Term::Place(l.locate(&closure, true)?) };
-            let mut terms = Vec::new();
-            for position in 0..closure.ty().fields().len() {
-                let capture = l.project(&closure, position);
-                terms.push(if body.borrows { l.follow(&capture)? } else { capture });
-            }
-            terms.extend(l.values(arguments)?.into_iter().map(Term::Value));
-            Ok(((body.parent, body.calls, Ty::unknown()), terms))
-        });
-        prepared.map_or(Handle::UNIT, |(body, terms)| self.enter(site, body, terms))
     }
 
     /// Faults with `text`.
@@ -389,7 +359,7 @@ impl Lowering<'_> {
         self.read(&self.term(handle))
     }
 
-    fn values(&mut self, handles: &[Handle]) -> Outcome<Vec<Operand>> {
+    pub(super) fn values(&mut self, handles: &[Handle]) -> Outcome<Vec<Operand>> {
         handles.iter().map(|&handle| self.value(handle)).collect()
     }
 

@@ -6,6 +6,7 @@
 //! autoref, coercions and binding modes from the types. `docs/architecture.md` has an example.
 
 mod builder;
+mod closures;
 mod coerce;
 mod control;
 mod device_type;

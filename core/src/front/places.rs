@@ -119,7 +119,7 @@ impl Lowering<'_> {
     pub fn element(&mut self, base: &Place, index: Value) -> Outcome<Place> {
         let ty = base.ty.element().ok_or("expected an array or a slice here")?.clone();
         let ptr = self.emit.element(base.ptr, index, ty.extent().size);
-        Ok(Place { ty, ptr, len: None, frozen: base.frozen })
+        Ok(Place { ty, ptr, len: None, ..*base })
     }
 
     /// The elements of `base` in `start..end`, which is in bounds.

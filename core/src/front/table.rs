@@ -1,7 +1,5 @@
 //! What a twin yields: a function's builder calls, and the table whose rows they name.
 
-use std::rc::Rc;
-
 use super::{Builder, Handle, Lowering, Operand, Outcome, Sink, Site, Ty};
 use crate::messages::Formatter;
 
@@ -63,14 +61,4 @@ impl Function {
     pub(super) fn output(&self) -> Ty {
         self.ty(self.inputs)
     }
-}
-
-/// A closure's builder calls, which take its captures and then its parameters.
-#[derive(Clone)]
-pub struct ClosureBody {
-    pub(super) calls: Calls,
-    /// The function that it is written in, whose table it shares.
-    pub(super) parent: Rc<Function>,
-    /// Whether each capture is a reference to the variable, and not its value.
-    pub(super) borrows: bool,
 }

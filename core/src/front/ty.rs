@@ -2,7 +2,7 @@
 
 use std::{ops::Range, rc::Rc};
 
-use super::table::ClosureBody;
+use super::closures::ClosureBody;
 use crate::ir::{AddressSpace, Extent, Scalar, base::*};
 
 /// An array with more scalars than this is handled in memory, not scalar by scalar.

@@ -107,8 +107,9 @@ impl<T: Factor, const ROWS: usize, const COLUMNS: usize> SharedTile<T, ROWS, COL
         // As unsigned numbers, negative coordinates are beyond the far edge.
         let [top, left] = layout.offsets();
         let (top, left) = (top as usize, left as usize);
-        let is_aligned =
-            (step == 1) & ((pitch | left) % CHUNK == 0) & (address(source) % CHUNK_BYTES == 0);
+        let is_aligned = (step == 1)
+            & ((pitch | left) % CHUNK == 0)
+            & address(source).is_multiple_of(CHUNK_BYTES);
         let is_inside =
             (top < rows.saturating_sub(ROWS - 1)) & (left < columns.saturating_sub(COLUMNS - 1));
         let pads_with_zeros = const { matches!(C::MODE, ClampMode::Constant) }
@@ -137,7 +138,10 @@ impl<T: Factor, const ROWS: usize, const COLUMNS: usize> SharedTile<T, ROWS, COL
                 };
                 self.chunk(i / per_row, i % per_row).copy(element(source, first), count);
             }
-        } else if threads % COLUMNS == 0 && ROWS * COLUMNS % (BATCH * threads) == 0 && is_inside {
+        } else if threads % COLUMNS == 0
+            && (ROWS * COLUMNS).is_multiple_of(BATCH * threads)
+            && is_inside
+        {
             let (row, column, rows_per_pass) =
                 (thread / COLUMNS, thread % COLUMNS, threads / COLUMNS);
             let mut next: &T = element(source, (top + row) * pitch + (left + column) * step);
@@ -148,9 +152,9 @@ impl<T: Factor, const ROWS: usize, const COLUMNS: usize> SharedTile<T, ROWS, COL
                     value
                 });
                 #[unroll]
-                for pass in 0..BATCH {
+                for (pass, &value) in values.iter().enumerate() {
                     let row = row + batch * (BATCH * rows_per_pass) + pass * rows_per_pass;
-                    self.element(row, column).store(values[pass]);
+                    self.element(row, column).store(value);
                 }
             }
         } else {

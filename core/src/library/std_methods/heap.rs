@@ -12,7 +12,7 @@ pub trait WithoutHeap {}
 #[allow(missing_docs)]
 pub trait Collects: Sized {
     fn collect_on_device<R: WithoutHeap>(self) -> Call<R, impl DeviceFn> {
-        Call::pending().define(|| any())
+        Call::pending().define(any)
     }
 }
 

@@ -1,0 +1,52 @@
+//! Finds the loops that may be waiting for another thread, and so never end if it faults.
+
+use warpweft_core::{
+    ir::{base::*, *},
+    passes::graph::{self, Dominators},
+};
+
+/// The headers of the loops that have a barrier or a shuffle, and an exit that is not a mere count.
+pub(super) fn waiting_loops(ctx: &Context, kernel: KernelOp) -> HSet<Block> {
+    let tree = Dominators::new(ctx, kernel).loops(ctx, kernel);
+    let is_waiting = |&id: &_| {
+        let blocks: ISet<Block> = tree.blocks(id).collect();
+        let mut ops = blocks.iter().flat_map(|block| block.iter(ctx));
+        ops.any(|op| Operation::is_op::<BarrierOp>(op, ctx) || is_shuffle(ctx, op))
+            && !is_counted(ctx, tree.loop_header(id), &blocks)
+    };
+    tree.loops().filter(is_waiting).map(|id| tree.loop_header(id)).collect()
+}
+
+fn is_shuffle(ctx: &Context, op: Ptr<Operation>) -> bool {
+    Operation::is_op::<ShuffleOp>(op, ctx)
+}
+
+/// Whether the loop's exits follow from what the thread knew when it entered.
+fn is_counted(ctx: &Context, header: Block, blocks: &ISet<Block>) -> bool {
+    let exits = blocks.iter().filter(|&&block| {
+        graph::successors(ctx, block).iter().any(|successor| !blocks.contains(successor))
+    });
+    let operands = |op: Ptr<Operation>| Vec::from_iter(op.deref(ctx).operands());
+    let mut pending: Vec<_> = exits.flat_map(|&block| operands(terminator(ctx, block))).collect();
+    let mut seen = HSet::new();
+    while let Some(value) = pending.pop() {
+        match (value.defining_op(), value.defining_block()) {
+            _ if !seen.insert(value) => {}
+            (Some(op), _) if blocks.contains(&block_of(ctx, op)) => {
+                if Operation::is_op::<LoadOp>(op, ctx) || is_shuffle(ctx, op) {
+                    return false;
+                }
+                pending.extend(operands(op));
+            }
+            (None, Some(block)) if block == header => {
+                let latches = header.preds(ctx).into_iter().filter(|from| blocks.contains(from));
+                let index = value.find_index(ctx);
+                pending.extend(latches.map(|latch| operands(terminator(ctx, latch))[index]));
+            }
+            // Any branch inside may have chosen this one.
+            (None, Some(block)) if blocks.contains(&block) => return false,
+            _ => {}
+        }
+    }
+    true
+}
