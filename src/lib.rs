@@ -11,6 +11,7 @@ pub use warpweft_core::{
     ir,
     library::{
         block,
+        fp8::{F8E4M3, F8E5M2},
         number::{Float, Integer, Number},
         position::{
             Dim3, block_dim, block_idx, global_idx, grid_dim, lane_id, thread_idx, warp_id,

@@ -8,6 +8,7 @@ mod oracle;
 mod collectives;
 mod conformance;
 mod faults;
+mod fp8;
 mod gemm;
 mod host;
 mod ir;

@@ -4,6 +4,7 @@
 //! themselves. [`mirror`], [`std_methods`] and [`std_functions`] give `core` its device side.
 
 pub mod block;
+pub mod fp8;
 pub mod layout;
 pub mod math;
 pub mod matrix;
