@@ -1,0 +1,56 @@
+"""Prints the CPU time of `cargo check` for 1,000 lines, with and without `#[device]`.
+
+The lines are the conformance tests' as rustfmt lays them out, without the blank ones.
+"""
+
+import os
+import re
+import resource
+import statistics
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CRATE = ROOT / "target" / "check-time"
+MANIFEST = """
+[package]
+name = "check-time"
+edition = "2024"
+[dependencies]
+warpweft = { path = "../.." }
+[workspace]
+"""
+
+
+def sample() -> str:
+    tests = (ROOT / "tests/behaviour/conformance.rs").read_text()
+    modules = tests[tests.index("same_as_host! {") :].partition("{")[2].rpartition("}")[0]
+    command = ["rustfmt", "--edition=2024"]
+    return subprocess.check_output(command, input=modules, text=True, cwd=ROOT)
+
+
+def seconds_to_check(code: str) -> float:
+    (CRATE / "src/lib.rs").write_text(f"#![allow(warnings)]\n{code}")
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    environment = os.environ | {"CARGO_INCREMENTAL": "0"}
+    subprocess.run(["cargo", "check", "--quiet"], cwd=CRATE, env=environment, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def main() -> None:
+    (CRATE / "src").mkdir(parents=True, exist_ok=True)
+    (CRATE / "Cargo.toml").write_text(MANIFEST)
+    (CRATE / "Cargo.lock").write_bytes((ROOT / "Cargo.lock").read_bytes())
+    # The first check builds the dependencies. What the next one takes is cargo's own time.
+    seconds_to_check("")
+    overhead, plain = seconds_to_check(""), sample()
+    lines = sum(1 for line in plain.splitlines() if line.strip())
+    device = re.sub(r"(?m)^mod ", "#[warpweft::device]\nmod ", plain)
+    for name, code in [("plain", plain), ("#[device]", device)]:
+        seconds = statistics.median(seconds_to_check(code) for _ in range(3)) - overhead
+        print(f"{name:10} {seconds * 1000 / lines:.2f} CPU-seconds per 1,000 lines ({lines} lines)")
+
+
+if __name__ == "__main__":
+    main()
