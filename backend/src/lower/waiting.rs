@@ -26,8 +26,8 @@ fn is_counted(ctx: &Context, header: Block, blocks: &ISet<Block>) -> bool {
     let exits = blocks.iter().filter(|&&block| {
         graph::successors(ctx, block).iter().any(|successor| !blocks.contains(successor))
     });
-    let operands = |op: Ptr<Operation>| Vec::from_iter(op.deref(ctx).operands());
-    let mut pending: Vec<_> = exits.flat_map(|&block| operands(terminator(ctx, block))).collect();
+    let mut pending: Vec<_> =
+        exits.flat_map(|&block| operands(ctx, terminator(ctx, block))).collect();
     let mut seen = HSet::new();
     while let Some(value) = pending.pop() {
         match (value.defining_op(), value.defining_block()) {
@@ -36,12 +36,12 @@ fn is_counted(ctx: &Context, header: Block, blocks: &ISet<Block>) -> bool {
                 if Operation::is_op::<LoadOp>(op, ctx) || is_shuffle(ctx, op) {
                     return false;
                 }
-                pending.extend(operands(op));
+                pending.extend(operands(ctx, op));
             }
             (None, Some(block)) if block == header => {
                 let latches = header.preds(ctx).into_iter().filter(|from| blocks.contains(from));
                 let index = value.find_index(ctx);
-                pending.extend(latches.map(|latch| operands(terminator(ctx, latch))[index]));
+                pending.extend(latches.map(|latch| operands(ctx, terminator(ctx, latch))[index]));
             }
             // Any branch inside may have chosen this one.
             (None, Some(block)) if blocks.contains(&block) => return false,
