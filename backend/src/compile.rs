@@ -10,12 +10,13 @@ use pliron::{common_traits::Verify, operation::verify_operation, printable::Prin
 use warpweft_core::{
     error::CompileError,
     front::{BuiltKernel, Function, build_kernel},
-    ir::{KernelOp, base::*},
+    ir::{KernelOp, KernelShape, base::*},
     messages::Messages,
     passes,
 };
 
 use crate::{
+    Target,
     host::Error,
     lower,
     mailbox::Site,
@@ -40,11 +41,15 @@ pub struct Compiled {
 
 impl Compiled {
     /// Runs a `#[kernel]`'s builder calls, and compiles the result.
-    pub fn from_function(function: fn() -> Function, block_shape: [u32; 3]) -> Result<Self, Error> {
+    pub fn from_function(
+        function: fn() -> Function,
+        shape: KernelShape,
+        target: Target,
+    ) -> Result<Self, Error> {
         let compile = move || {
             let ctx = &mut Context::new();
-            let BuiltKernel { kernel, messages } = build_kernel(ctx, function(), block_shape)?;
-            Ok(Self { messages, ..Self::from_ir(ctx, kernel)? })
+            let BuiltKernel { kernel, messages } = build_kernel(ctx, function(), shape)?;
+            Ok(Self { messages, ..Self::from_ir(ctx, kernel, target)? })
         };
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(compile);
         let thread = thread
@@ -53,17 +58,17 @@ impl Compiled {
     }
 
     /// Compiles a kernel's ops, which it changes on the way.
-    pub fn from_ir(ctx: &mut Context, kernel: KernelOp) -> Result<Self, Error> {
+    pub fn from_ir(ctx: &mut Context, kernel: KernelOp, target: Target) -> Result<Self, Error> {
         let mut dump = Dump::new(ctx, kernel);
         dump.stage(ctx, kernel, "built")?;
         verify(ctx, kernel)?;
         passes::build_ssa(ctx, kernel);
         dump.stage(ctx, kernel, "ssa")?;
-        lower::expand(ctx, kernel);
+        lower::expand(ctx, kernel, target);
         dump.stage(ctx, kernel, "expanded")?;
         passes::optimize(ctx, kernel)?;
         dump.stage(ctx, kernel, "optimized")?;
-        let lower::Selected { kernel, resources, sites } = lower::select(ctx, kernel)?;
+        let lower::Selected { kernel, resources, sites } = lower::select(ctx, kernel, target)?;
         dump.stage(ctx, kernel, "lowered")?;
         let (local, parameters) = (resources.local.size, resources.parameter_layout().1);
         Error::limit("bytes of local memory in a thread", local.into(), MAX_LOCAL_BYTES)?;

@@ -18,6 +18,7 @@ use cudarc::driver::{
 };
 
 use crate::{
+    Target,
     compile::Compiled,
     executor::{Executor, Launcher, Properties},
     host::Error,
@@ -25,8 +26,7 @@ use crate::{
     ptx,
 };
 
-/// The oldest cards and driver that we support: sm_80, and CUDA 12.0.
-const LEAST_CAPABILITY: u32 = 80;
+/// The oldest driver that we support: CUDA 12.0.
 const LEAST_DRIVER: i32 = 12_000;
 
 const LOG_BYTES: usize = 16 << 10;
@@ -59,7 +59,8 @@ fn failed(action: &'static str) -> impl Fn(DriverError) -> Error {
 }
 
 impl Gpu {
-    pub fn open(ordinal: usize) -> Result<Self, Error> {
+    /// Kernels are compiled for `older` if that is given, and otherwise for the card itself.
+    pub fn open(ordinal: usize, older: Option<Target>) -> Result<Self, Error> {
         // SAFETY: this loads the system's driver library, which has no preconditions.
         if !unsafe { sys::is_culib_present() } {
             return Err(Error::NoDriver);
@@ -92,17 +93,18 @@ impl Gpu {
             let shared = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
             Ok(Properties {
                 name: context.name()?,
-                capability: (10 * major + minor) as u32,
+                target: Target::with_driver((10 * major + minor) as u32, version as u32),
                 shared_bytes_per_block: context.attribute(shared)? as u64,
                 is_simulator: false,
             })
         };
-        let properties = describe().map_err(failed("describe the GPU"))?;
-        if properties.capability < LEAST_CAPABILITY {
-            let reason =
-                format!("it is sm_{}, and sm_80 or later is needed", properties.capability);
+        let mut properties = describe().map_err(failed("describe the GPU"))?;
+        let least = older.unwrap_or(Target::BASELINE);
+        if properties.target.capability < least.capability {
+            let reason = format!("it is {}, and {least} or later is needed", properties.target);
             return Err(Error::UnsupportedGpu { ordinal, reason });
         }
+        properties.target.capability = older.unwrap_or(properties.target).capability;
         // SAFETY: we make no `CudaSlice` in this context, so there is nothing for it to track.
         unsafe { context.disable_event_tracking() };
         let stream = context.new_stream().map_err(failed("create a stream"))?;
@@ -182,20 +184,20 @@ impl Executor for Gpu {
 
     fn load(&self, kernel: &Arc<Compiled>) -> Result<Box<dyn Launcher>, Error> {
         let listing = &kernel.listing;
-        let shared_bytes = listing.resources.shared.size as u32;
         let module = Module::load(&self.stream, &listing.name, &kernel.ptx)?;
         let name =
             CString::new(ptx::entry_name(&listing.name)).expect("an entry's name is an identifier");
         let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let most = self.properties.shared_bytes_per_block;
         // SAFETY: the module is loaded, and the function is its own.
         let function = unsafe {
             let function = result::module::get_function(module.handle, name)
                 .map_err(failed("find the kernel"))?;
-            result::function::set_function_attribute(function, limit, shared_bytes as i32)
+            result::function::set_function_attribute(function, limit, most as i32)
                 .map_err(failed("reserve shared memory"))?;
             function
         };
-        Ok(Box::new(Function { module, function, block_shape: listing.block_shape, shared_bytes }))
+        Ok(Box::new(Function { module, function, block_shape: listing.block_shape }))
     }
 
     fn synchronize(&self) -> Result<(), Error> {
@@ -272,7 +274,6 @@ struct Function {
     module: Module,
     function: sys::CUfunction,
     block_shape: [u32; 3],
-    shared_bytes: u32,
 }
 
 // SAFETY: the driver's handles may be used from any thread on which their context is current.
@@ -281,7 +282,12 @@ unsafe impl Send for Function {}
 unsafe impl Sync for Function {}
 
 impl Launcher for Function {
-    fn launch(&self, [x, y, z]: [u32; 3], parameters: &mut [u8]) -> Result<(), Error> {
+    fn launch(
+        &self,
+        [x, y, z]: [u32; 3],
+        shared_bytes: u32,
+        parameters: &mut [u8],
+    ) -> Result<(), Error> {
         let (stream, [width, height, depth]) = (enter(&self.module.stream)?, self.block_shape);
         let (mut size, key) =
             (parameters.len(), |key: u32| ptr::without_provenance_mut::<c_void>(key as usize));
@@ -304,7 +310,7 @@ impl Launcher for Function {
                 width,
                 height,
                 depth,
-                self.shared_bytes,
+                shared_bytes,
                 stream,
                 ptr::null_mut(),
                 extra,
@@ -324,7 +330,7 @@ mod tests {
     fn a_refused_module_carries_the_drivers_log() {
         let needs_gpu =
             std::env::var("WARPWEFT_DEVICE").is_ok_and(|device| device.starts_with("cuda"));
-        let gpu = match Gpu::open(0) {
+        let gpu = match Gpu::open(0, None) {
             Err(error) if !needs_gpu => {
                 return assert!(
                     matches!(error, Error::NoDriver | Error::NoSuchGpu { .. }),

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::{compile::Compiled, host::Error, mailbox::RECORD_WORDS};
+use crate::{Target, compile::Compiled, host::Error, mailbox::RECORD_WORDS};
 
 /// What a device is, and what it can take.
 pub struct Properties {
     pub name: String,
-    /// The compute capability, such as 90 for sm_90.
-    pub capability: u32,
+    pub target: Target,
     pub shared_bytes_per_block: u64,
     pub is_simulator: bool,
 }
@@ -49,6 +48,12 @@ pub trait Executor: Send + Sync {
 
 /// A kernel that is loaded on a device.
 pub trait Launcher: Send + Sync {
-    /// Enqueues a grid of `blocks`, which is within the limits and not empty.
-    fn launch(&self, blocks: [u32; 3], parameters: &mut [u8]) -> Result<(), Error>;
+    /// Enqueues a grid of `blocks`, which is within the limits and not empty. Each gets
+    /// `shared_bytes` of shared memory in all.
+    fn launch(
+        &self,
+        blocks: [u32; 3],
+        shared_bytes: u32,
+        parameters: &mut [u8],
+    ) -> Result<(), Error>;
 }

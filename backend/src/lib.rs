@@ -11,3 +11,6 @@ mod lower;
 mod mailbox;
 mod ptx;
 mod simulator;
+mod target;
+
+pub use target::{Target, UnknownTarget};

@@ -7,10 +7,11 @@ use std::{
 };
 
 use bytemuck::Pod;
-use warpweft_core::ir::{KernelOp, base::Context};
+use warpweft_core::ir::{KernelOp, KernelShape, base::Context};
 
 use super::{
     Buffer, Error, Grid, KernelCall, Parameters,
+    grid::CheckedGrid,
     launch::{self, Loaded},
     reports::Mailbox,
 };
@@ -19,11 +20,12 @@ use crate::{
     cuda::Gpu,
     executor::Executor,
     mailbox,
-    simulator::{CARDS, Simulator},
+    simulator::Simulator,
+    target::{Target, UnknownTarget},
 };
 
 /// The card that the simulator stands for unless it is told otherwise.
-const SIMULATED_CARD: u32 = 90;
+const SIMULATED_CARD: &str = "sm_90";
 
 /// Where kernels run: a GPU, or the simulator.
 ///
@@ -41,9 +43,9 @@ struct Shared {
 #[derive(Default)]
 struct Kernels {
     loaded: Vec<Loaded>,
-    /// By the address of the code that builds a kernel, and its block shape. Two instances share an
+    /// By the address of the code that builds a kernel, and its shape. Two instances share an
     /// address only if the linker found their code to be the same.
-    positions: HashMap<(usize, [u32; 3]), usize>,
+    positions: HashMap<(usize, KernelShape), usize>,
     may_print: bool,
 }
 
@@ -98,25 +100,26 @@ impl Device {
 
     /// The GPU with this number, counting from 0. It must be sm_80 or later.
     pub fn cuda(ordinal: usize) -> Result<Self, Error> {
-        Self::new(Gpu::open(ordinal)?)
+        Self::new(Gpu::open(ordinal, None)?)
     }
 
     /// A simulator on the CPU, which stands for an sm_90 card.
     pub fn simulator() -> Self {
-        let simulator = Simulator::new(SIMULATED_CARD).expect("the simulator knows its own card");
-        Self::new(simulator).expect("the host has room for a mailbox")
+        let simulator = SIMULATED_CARD.parse().ok().and_then(Simulator::new);
+        Self::new(simulator.expect("the simulator knows its own card"))
+            .expect("the host has room for a mailbox")
     }
 
     /// The first GPU. With no driver or no GPU it is the simulator, and says so on standard error.
     ///
-    /// `WARPWEFT_DEVICE` overrides the choice: it is `cuda`, `cuda:1`, `sim` or `sim:sm_80`.
+    /// `WARPWEFT_DEVICE` overrides the choice: it is `cuda`, `cuda:1`, `cuda:0:sm_80`, `sim` or `sim:sm_80`.
     pub fn auto() -> Result<Self, Error> {
         if let Some(choice) =
             std::env::var_os("WARPWEFT_DEVICE").filter(|choice| !choice.is_empty())
         {
             let choice = choice.to_string_lossy();
             return Self::named(&choice).unwrap_or_else(|| {
-                let cards = CARDS.map(|(card, _)| format!("sm_{card}")).join(", ");
+                let cards = UnknownTarget::cards();
                 Err(Error::UnknownDevice { value: choice.into_owned(), cards })
             });
         }
@@ -133,16 +136,20 @@ impl Device {
     }
 
     fn named(name: &str) -> Option<Result<Self, Error>> {
-        Some(match name.split_once(':') {
-            None if name == "cuda" => Self::cuda(0),
-            None if name == "sim" => Ok(Self::simulator()),
-            Some(("cuda", ordinal)) => Self::cuda(ordinal.parse().ok()?),
-            Some(("sim", card)) => {
-                let digits = card.strip_prefix("sm_")?;
-                Self::new(Simulator::new(digits.strip_suffix('a').unwrap_or(digits).parse().ok()?)?)
+        Some(match name.split(':').collect::<Vec<_>>()[..] {
+            ["cuda"] => Self::cuda(0),
+            ["cuda", ordinal] => Self::cuda(ordinal.parse().ok()?),
+            ["cuda", ordinal, card] => {
+                Gpu::open(ordinal.parse().ok()?, Some(card.parse().ok()?)).and_then(Self::new)
             }
+            ["sim"] => Ok(Self::simulator()),
+            ["sim", card] => Self::new(Simulator::new(card.parse().ok()?)?),
             _ => return None,
         })
+    }
+
+    fn target(&self) -> Target {
+        self.executor().properties().target
     }
 
     /// Whether this is the simulator.
@@ -168,20 +175,20 @@ impl Device {
     /// If the kernel cannot be compiled, or needs more than the device has. What goes wrong while it
     /// runs comes from the next [`sync`](Self::sync) or `to_vec`.
     pub fn launch(&self, grid: Grid, call: impl KernelCall) -> Result<(), Error> {
-        let Some([blocks, threads]) = grid.checked()? else { return Ok(()) };
+        let Some(grid) = grid.checked()? else { return Ok(()) };
         let (function, arguments) = launch::into_parts(call);
-        let key = (function as usize, threads);
+        let key = (function as usize, grid.shape);
         let known = self.0.kernels().positions.get(&key).copied();
         let position = match known {
             Some(position) => position,
             None => {
-                let compiled = Compiled::from_function(function, threads)?;
+                let compiled = Compiled::from_function(function, grid.shape, self.target())?;
                 let kernels = &mut *self.0.kernels_mut();
                 let position = self.0.load(kernels, compiled)?;
                 *kernels.positions.entry(key).or_insert(position)
             }
         };
-        self.enqueue(position, blocks, arguments)
+        self.enqueue(position, grid, arguments)
     }
 
     /// Compiles a kernel that was built by hand, and enqueues it with the arguments that
@@ -197,22 +204,24 @@ impl Device {
         kernel: KernelOp,
         arguments: impl FnOnce(&mut Parameters),
     ) -> Result<(), Error> {
-        let compiled = Compiled::from_ir(ctx, kernel)?;
-        let grid = Grid::new(blocks, compiled.listing.block_shape.map(|size| size as usize));
-        let Some([blocks, _]) = grid.checked()? else { return Ok(()) };
+        let compiled = Compiled::from_ir(ctx, kernel, self.target())?;
+        let [threads, cluster] = [compiled.listing.block_shape, compiled.listing.cluster_shape]
+            .map(|shape| shape.map(|size| size as usize));
+        let grid = Grid::new(blocks, threads).in_clusters(cluster);
+        let Some(grid) = grid.checked()? else { return Ok(()) };
         let position = self.0.load(&mut self.0.kernels_mut(), compiled)?;
-        self.enqueue(position, blocks, arguments)
+        self.enqueue(position, grid, arguments)
     }
 
     fn enqueue(
         &self,
         position: usize,
-        blocks: [u32; 3],
+        grid: CheckedGrid,
         arguments: impl FnOnce(&mut Parameters),
     ) -> Result<(), Error> {
         self.0.kernels().loaded[position].launch(
             self,
-            blocks,
+            grid,
             [self.0.mailbox.0, mailbox::tag(position)],
             arguments,
         )
@@ -245,7 +254,7 @@ impl Device {
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let properties = self.executor().properties();
-        write!(f, "{} (sm_{})", properties.name, properties.capability)
+        write!(f, "{} ({})", properties.name, properties.target)
     }
 }
 

@@ -59,6 +59,11 @@ pub enum Error {
     #[non_exhaustive]
     Limit { what: &'static str, amount: u128, limit: u64 },
 
+    /// A grid is not a whole number of clusters.
+    #[error("a grid of {blocks:?} blocks does not divide into clusters of {cluster:?}")]
+    #[non_exhaustive]
+    UnevenClusters { blocks: [usize; 3], cluster: [usize; 3] },
+
     /// The device has too little memory left.
     #[error("the device cannot allocate {bytes} bytes")]
     #[non_exhaustive]

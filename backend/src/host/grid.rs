@@ -1,6 +1,6 @@
 //! How many threads a launch has.
 
-use warpweft_core::ir::MAX_GRID;
+use warpweft_core::ir::{KernelShape, MAX_CLUSTER_BLOCKS, MAX_GRID};
 
 use super::Error;
 
@@ -42,12 +42,26 @@ impl sealed::Sealed for [usize; 3] {
 pub struct Grid {
     blocks: [usize; 3],
     threads: [usize; 3],
+    cluster: [usize; 3],
+    shared_bytes: usize,
+}
+
+/// A grid as the hardware takes it.
+#[derive(Clone, Copy)]
+pub(super) struct CheckedGrid {
+    pub blocks: [u32; 3],
+    pub shape: KernelShape,
+    pub shared_bytes: usize,
+}
+
+fn volume(axes: [usize; 3]) -> u128 {
+    axes.iter().fold(1, |product, &size| product.saturating_mul(size as u128))
 }
 
 impl Grid {
     /// `blocks` blocks of `threads` threads each.
     pub fn new(blocks: impl Shape, threads: impl Shape) -> Self {
-        Self { blocks: blocks.axes(), threads: threads.axes() }
+        Self { blocks: blocks.axes(), threads: threads.axes(), cluster: [1; 3], shared_bytes: 0 }
     }
 
     /// At least `threads` threads along x.
@@ -55,20 +69,38 @@ impl Grid {
         Self::new(threads.div_ceil(COVERING_THREADS), COVERING_THREADS)
     }
 
-    /// The blocks and the threads as the hardware takes them, or `None` if the grid is empty.
-    pub(super) fn checked(self) -> Result<Option<[[u32; 3]; 2]>, Error> {
+    /// The same blocks, in clusters of `blocks` each. That needs sm_90, and at most 8 blocks.
+    #[must_use]
+    pub fn in_clusters(self, blocks: impl Shape) -> Self {
+        Self { cluster: blocks.axes(), ..self }
+    }
+
+    /// Gives each block room for `len` `T`s of shared memory, which the kernel gets from
+    /// `shared_slice`.
+    #[must_use]
+    pub fn with_shared<T>(self, len: usize) -> Self {
+        Self { shared_bytes: len.saturating_mul(size_of::<T>()), ..self }
+    }
+
+    /// Gives `None` if the grid is empty.
+    pub(super) fn checked(self) -> Result<Option<CheckedGrid>, Error> {
         if self.blocks.contains(&0) || self.threads.contains(&0) {
             return Ok(None);
         }
-        let threads =
-            self.threads.iter().fold(1u128, |product, &size| product.saturating_mul(size as u128));
-        Error::limit("threads in a block", threads, MAX_BLOCK_THREADS)?;
+        Error::limit("threads in a block", volume(self.threads), MAX_BLOCK_THREADS)?;
         Error::limit("threads along a block's z", self.threads[2] as u128, MAX_BLOCK_DEPTH)?;
         for (axis, what) in
             ["blocks along x", "blocks along y", "blocks along z"].into_iter().enumerate()
         {
             Error::limit(what, self.blocks[axis] as u128, MAX_GRID[axis].into())?;
         }
-        Ok(Some([self.blocks, self.threads].map(|axes| axes.map(|size| size as u32))))
+        Error::limit("blocks in a cluster", volume(self.cluster), MAX_CLUSTER_BLOCKS.into())?;
+        if !(0..3).all(|axis| self.blocks[axis].is_multiple_of(self.cluster[axis])) {
+            return Err(Error::UnevenClusters { blocks: self.blocks, cluster: self.cluster });
+        }
+        let [blocks, block, cluster] =
+            [self.blocks, self.threads, self.cluster].map(|axes| axes.map(|size| size as u32));
+        let shape = KernelShape { block, cluster };
+        Ok(Some(CheckedGrid { blocks, shape, shared_bytes: self.shared_bytes }))
     }
 }

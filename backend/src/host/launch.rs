@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use warpweft_core::front::{Argument, Function, Sink};
 
-use super::{Device, DeviceSlice, Error};
+use super::{Device, DeviceSlice, Error, grid::CheckedGrid};
 use crate::{
     compile::{Compiled, MAX_PARAMETER_BYTES},
     executor::{Executor, Launcher},
@@ -84,14 +84,9 @@ pub(super) struct Loaded {
 
 impl Loaded {
     pub fn new(executor: &dyn Executor, compiled: Compiled) -> Result<Self, Error> {
-        let (compiled, properties) = (Arc::new(compiled), executor.properties());
+        let compiled = Arc::new(compiled);
         let resources = &compiled.listing.resources;
         let (offsets, parameter_bytes) = resources.parameter_layout();
-        Error::limit(
-            "bytes of shared memory in a block",
-            resources.shared.size.into(),
-            properties.shared_bytes_per_block,
-        )?;
         let layout = offsets
             .iter()
             .zip(&resources.parameters)
@@ -104,10 +99,14 @@ impl Loaded {
     pub fn launch(
         &self,
         device: &Device,
-        blocks: [u32; 3],
+        grid: CheckedGrid,
         mailbox: [u64; 2],
         arguments: impl FnOnce(&mut Parameters),
     ) -> Result<(), Error> {
+        let shared_bytes =
+            u128::from(self.compiled.listing.resources.shared.size) + grid.shared_bytes as u128;
+        let most = device.executor().properties().shared_bytes_per_block;
+        Error::limit("bytes of shared memory in a block", shared_bytes, most)?;
         let mut storage = [0u64; MAX_PARAMETER_BYTES / 8];
         let bytes = &mut bytemuck::cast_slice_mut(&mut storage)[..self.parameter_bytes];
         let mut parameters =
@@ -120,7 +119,7 @@ impl Loaded {
         if parameters.has_foreign_buffer {
             return Err(Error::ForeignBuffer { kernel: self.compiled.listing.name.clone() });
         }
-        self.launcher.launch(blocks, parameters.bytes)
+        self.launcher.launch(grid.blocks, shared_bytes as u32, parameters.bytes)
     }
 }
 

@@ -17,7 +17,9 @@ use warpweft_core::{
     passes,
 };
 
-pub fn expand(ctx: &mut Context, kernel: KernelOp) {
+use crate::Target;
+
+pub fn expand(ctx: &mut Context, kernel: KernelOp, _target: Target) {
     passes::graph::remove_unreachable(ctx, kernel);
     let emit = &mut Emitter::new(ctx, kernel);
     tensors::expand(emit);

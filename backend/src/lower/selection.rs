@@ -11,6 +11,7 @@ use warpweft_core::{
 
 use super::reports::Reports;
 use crate::{
+    Target,
     mailbox::Site,
     ptx::{
         Arithmetic, Instruction, InstructionOp, Resources, Rounding, Special, Test, Type,
@@ -33,9 +34,14 @@ pub(super) struct Selector<'c> {
     blocks: HMap<Block, Block>,
 }
 
-pub fn select(ctx: &mut Context, source: KernelOp) -> Result<Selected, CompileError> {
+pub fn select(
+    ctx: &mut Context,
+    source: KernelOp,
+    _target: Target,
+) -> Result<Selected, CompileError> {
     let name = source.name(ctx).as_str().to_owned();
     let kernel = KernelOp::new(ctx, &name, source.block_shape(ctx), vec![]);
+    kernel.set_cluster_shape(ctx, source.cluster_shape(ctx));
     kernel.get_operation().deref_mut(ctx).set_loc(source.loc(ctx));
     let order = Order::new(ctx, source);
     let mut selector = Selector {

@@ -72,6 +72,7 @@ impl Resources {
 pub struct Listing {
     pub name: String,
     pub block_shape: [u32; 3],
+    pub cluster_shape: [u32; 3],
     pub resources: Resources,
     pub registers: Vec<RegisterInfo>,
     pub steps: Vec<Step>,
@@ -91,6 +92,7 @@ impl Listing {
         let listing = Self {
             name: kernel.name(ctx).as_str().to_owned(),
             block_shape: kernel.block_shape(ctx),
+            cluster_shape: kernel.cluster_shape(ctx),
             resources,
             registers: Vec::new(),
             steps: Vec::new(),

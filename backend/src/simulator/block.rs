@@ -11,6 +11,7 @@ use crate::{host::Fault, ptx::Listing};
 pub fn run_grid(
     listing: &Listing,
     blocks: [u32; 3],
+    shared_bytes: u32,
     parameters: &[u8],
     global: &mut GlobalMemory,
 ) -> Result<(), Fault> {
@@ -18,7 +19,7 @@ pub fn run_grid(
     let memory = Memory {
         global,
         tables: resources.tables.clone(),
-        shared: vec![UNWRITTEN; resources.shared.size as usize],
+        shared: vec![UNWRITTEN; shared_bytes as usize],
         local: vec![vec![UNWRITTEN; resources.local.size as usize]; threads as usize],
     };
     let parameter_offsets = resources.parameter_layout().0;

@@ -17,13 +17,10 @@ use crate::{
     executor::{Executor, Launcher, Properties},
     host::{Error, Fault},
     mailbox::{RECORD_TAG, RECORD_WORDS},
+    target::{CARDS, Target},
 };
 
 pub const PARTIAL_WARP: &str = "only some lanes of the warp reach this, which needs all 32";
-
-/// The cards that it can stand for, with the KiB of shared memory that a block may have on each.
-pub const CARDS: [(u32, u64); 7] =
-    [(80, 163), (86, 99), (87, 163), (89, 99), (90, 227), (100, 227), (120, 99)];
 
 struct State {
     memory: GlobalMemory,
@@ -42,13 +39,13 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
 }
 
 impl Simulator {
-    /// A simulator for a card of this compute capability, if it is among the [`CARDS`].
-    pub fn new(capability: u32) -> Option<Self> {
-        let (_, shared_kib) = CARDS.into_iter().find(|(card, _)| *card == capability)?;
+    /// A simulator for a card of this target, if it is among the [`CARDS`].
+    pub fn new(target: Target) -> Option<Self> {
+        let (_, shared_kib) = CARDS.into_iter().find(|(card, _)| *card == target.capability)?;
         let name = "simulator".to_owned();
         let properties = Properties {
             name,
-            capability,
+            target,
             shared_bytes_per_block: shared_kib << 10,
             is_simulator: true,
         };
@@ -147,9 +144,20 @@ struct Loaded {
 }
 
 impl Launcher for Loaded {
-    fn launch(&self, blocks: [u32; 3], parameters: &mut [u8]) -> Result<(), Error> {
+    fn launch(
+        &self,
+        blocks: [u32; 3],
+        shared_bytes: u32,
+        parameters: &mut [u8],
+    ) -> Result<(), Error> {
         let state = &mut *lock(&self.state);
-        let outcome = block::run_grid(&self.kernel.listing, blocks, parameters, &mut state.memory);
+        let outcome = block::run_grid(
+            &self.kernel.listing,
+            blocks,
+            shared_bytes,
+            parameters,
+            &mut state.memory,
+        );
         // What the survivors of a fault do wrong only follows from it.
         if !is_recorded(&mut state.memory, self.record) && state.misstep.is_none() {
             state.misstep = outcome.err();

@@ -22,18 +22,20 @@ pub struct BuiltKernel {
 /// The most scalars that a kernel can be given. The back end has a tighter limit, in bytes.
 const MAX_PARAMETERS: usize = 4096;
 
-/// Runs the builder calls of `function`, for blocks of `block_shape` threads.
+/// Runs the builder calls of `function`, for blocks and clusters of this `shape`.
 ///
 /// The kernel has one parameter for each word that `DeviceType::to_words` gives for an argument, and
 /// a pointer and a length for each slice.
 pub fn build_kernel(
     ctx: &mut Context,
     function: Function,
-    block_shape: [u32; 3],
+    shape: impl Into<KernelShape>,
 ) -> Result<BuiltKernel, CompileError> {
     let Body::Calls(calls) = function.body else { unreachable!("a kernel has a body") };
     let name = function.name.rsplit("::").next().unwrap_or_default();
-    let kernel = KernelOp::new(ctx, name, block_shape, vec![]);
+    let KernelShape { block, cluster } = shape.into();
+    let kernel = KernelOp::new(ctx, name, block, vec![]);
+    kernel.set_cluster_shape(ctx, cluster);
     let location =
         position(Source::new_from_file(ctx, function.file.unwrap_or_default()), function.site);
     kernel.get_operation().deref_mut(ctx).set_loc(location.clone());

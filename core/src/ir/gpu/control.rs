@@ -18,7 +18,24 @@ use crate::{
     messages::Messages,
 };
 
-/// The number of threads in a block, along x, y and z.
+/// The most blocks that a cluster can have.
+pub const MAX_CLUSTER_BLOCKS: u32 = 8;
+
+/// What a kernel is compiled for: the threads in a block, and the blocks in a cluster.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KernelShape {
+    pub block: [u32; 3],
+    pub cluster: [u32; 3],
+}
+
+impl From<[u32; 3]> for KernelShape {
+    fn from(block: [u32; 3]) -> Self {
+        Self { block, cluster: [1; 3] }
+    }
+}
+
+/// The number of threads in a block, or of blocks in a cluster, along x, y and z.
 #[pliron_attr(name = "gpu.block_shape", format = "$0 `, ` $1 `, ` $2", verifier = "succ")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BlockShapeAttr(u32, u32, u32);
@@ -32,14 +49,18 @@ impl From<BlockShapeAttr> for [u32; 3] {
 /// A kernel, for one block shape. Its entry block's arguments are its parameters.
 #[pliron_op(
     name = "gpu.kernel",
-    format = "attr($gpu_kernel_name, $StringAttr) ` [` attr($gpu_kernel_block_shape, $BlockShapeAttr) `] ` region($0)",
+    format = "attr($gpu_kernel_name, $StringAttr) ` [` attr($gpu_kernel_block_shape, $BlockShapeAttr) `] ` opt_attr($gpu_kernel_cluster_shape, $BlockShapeAttr, delimiters(`cluster[`, `]`)) region($0)",
     interfaces = [
         NOpdsInterface<0>,
         NResultsInterface<0>,
         OneRegionInterface,
         IsolatedFromAboveInterface
     ],
-    attributes = (gpu_kernel_name: StringAttr, gpu_kernel_block_shape: BlockShapeAttr),
+    attributes = (
+        gpu_kernel_name: StringAttr,
+        gpu_kernel_block_shape: BlockShapeAttr,
+        gpu_kernel_cluster_shape: BlockShapeAttr
+    ),
 )]
 pub struct KernelOp;
 
@@ -61,6 +82,18 @@ impl KernelOp {
 
     attribute!(name: &StringAttr = get_attr_gpu_kernel_name);
     attribute!(block_shape: [u32; 3] = get_attr_gpu_kernel_block_shape);
+
+    /// The number of blocks in a cluster along each axis, which is 1 unless it was set.
+    pub fn cluster_shape(&self, ctx: &Context) -> [u32; 3] {
+        self.get_attr_gpu_kernel_cluster_shape(ctx).map_or([1; 3], |shape| (*shape).into())
+    }
+
+    /// Makes it a kernel for clusters of this shape. Ops that are emitted later may rely on it.
+    pub fn set_cluster_shape(&self, ctx: &Context, shape @ [x, y, z]: [u32; 3]) {
+        if shape != self.cluster_shape(ctx) {
+            self.set_attr_gpu_kernel_cluster_shape(ctx, BlockShapeAttr(x, y, z));
+        }
+    }
 
     /// The control-flow graph.
     pub fn body(&self, ctx: &Context) -> Ptr<Region> {
@@ -89,6 +122,9 @@ impl Verify for KernelOp {
         let shape = self.get_attr_gpu_kernel_block_shape(ctx).map(|shape| <[u32; 3]>::from(*shape));
         let threads = shape.and_then(|[x, y, z]| x.checked_mul(y)?.checked_mul(z));
         require(ctx, self, threads.is_some_and(|n| n > 0), "needs a block shape with threads")?;
+        let blocks = self.cluster_shape(ctx).into_iter().fold(1, u32::saturating_mul);
+        let fits = (1..=MAX_CLUSTER_BLOCKS).contains(&blocks);
+        require(ctx, self, fits, "needs a cluster shape with 1 to 8 blocks")?;
         let entry = self.body(ctx).deref(ctx).get_head();
         let starts = entry.is_some_and(|entry| !entry.has_pred(ctx));
         require(ctx, self, starts, "needs an entry block that nothing branches to")?;

@@ -1,0 +1,91 @@
+//! What a kernel is compiled for.
+
+use std::{fmt, str::FromStr};
+
+/// The cards that we know, with the KiB of shared memory that a block may have on each.
+pub const CARDS: [(u32, u64); 7] =
+    [(80, 163), (86, 99), (87, 163), (89, 99), (90, 227), (100, 227), (120, 99)];
+
+/// The newest version of PTX that we know.
+const NEWEST_PTX: u32 = 90;
+
+/// A card and a version of PTX: what a device accepts, or the least that an instruction needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// The compute capability, such as 90 for sm_90.
+    pub capability: u32,
+    /// Such as 78 for PTX 7.8.
+    pub ptx_version: u32,
+}
+
+impl Target {
+    /// The oldest that we support.
+    pub const BASELINE: Self = Self { capability: 80, ptx_version: 70 };
+    /// The first with clusters and `stmatrix`.
+    pub const HOPPER: Self = Self { capability: 90, ptx_version: 78 };
+
+    /// A card under a driver for this version of CUDA, such as 12040 for 12.4.
+    pub fn with_driver(capability: u32, driver: u32) -> Self {
+        let ptx_version = match driver / 10 {
+            ..1206 => 80 + driver / 10 % 100,
+            1206..1208 => 85,
+            1208 => 87,
+            1209..1300 => 88,
+            1300.. => NEWEST_PTX,
+        };
+        Self { capability, ptx_version }
+    }
+
+    /// The least that covers both.
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            capability: self.capability.max(other.capability),
+            ptx_version: self.ptx_version.max(other.ptx_version),
+        }
+    }
+
+    /// Whether code that needs `other` runs here.
+    pub fn covers(self, other: Self) -> bool {
+        self.union(other) == self
+    }
+
+    /// The version as PTX writes it.
+    pub fn version(self) -> String {
+        format!("{}.{}", self.ptx_version / 10, self.ptx_version % 10)
+    }
+}
+
+impl Default for Target {
+    fn default() -> Self {
+        Self::BASELINE
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sm_{}", self.capability)
+    }
+}
+
+/// A name that is not one of the [`CARDS`].
+#[derive(Debug, thiserror::Error)]
+#[error("the cards are {}", Self::cards())]
+pub struct UnknownTarget;
+
+impl UnknownTarget {
+    /// The names that there are.
+    pub fn cards() -> String {
+        CARDS.map(|(card, _)| format!("sm_{card}")).join(", ")
+    }
+}
+
+/// Reads `sm_90` or `sm_90a`, as that card under a new driver.
+impl FromStr for Target {
+    type Err = UnknownTarget;
+
+    fn from_str(name: &str) -> Result<Self, UnknownTarget> {
+        let name = name.strip_suffix('a').unwrap_or(name);
+        let card = CARDS.into_iter().find(|(card, _)| name == format!("sm_{card}"));
+        Ok(Self { capability: card.ok_or(UnknownTarget)?.0, ptx_version: NEWEST_PTX })
+    }
+}
