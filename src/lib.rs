@@ -11,12 +11,12 @@ pub use warpweft_core::{
     ir,
     library::{
         block,
+        element::{Element, Tf32},
         fp8::{F8E4M3, F8E5M2},
         number::{Float, Integer, Number},
-        position::{
-            Dim3, block_dim, block_idx, global_idx, grid_dim, lane_id, thread_idx, warp_id,
-        },
-        shared_memory::{Shared, shared, sync_block},
+        pair::{Half, Pair},
+        position::*,
+        shared_memory::{Shared, shared, shared_slice, sync_block},
         warp,
     },
 };
@@ -35,24 +35,39 @@ pub mod math {
     pub use warpweft_core::library::math::{approx, erf, erfc};
 }
 
-/// Matrices that a warp holds in its registers, and multiplies on the tensor cores.
-pub mod matrix {
-    pub use warpweft_core::library::matrix::{
-        A, Accumulator, B, Element, Factor, Matrix, Role, Scope, Warp,
+/// Atomics and fences. The standard library's atomic integers work in kernels too.
+pub mod atomic {
+    pub use std::sync::atomic::{Ordering, fence};
+
+    pub use warpweft_core::library::atomic::{
+        Atomic, AtomicValue, Block, Cluster, Grid, Scope, fence_in,
     };
 }
 
-/// Layouts that map tiles to places in a buffer, and tiles in shared memory.
+pub use warpweft_core::library::{instructions as ptx, memory};
+
+/// Matrices that a warp holds in its registers, and multiplies on the tensor cores.
+pub mod matrix {
+    pub use warpweft_core::library::matrix::{
+        A, Accumulates, Accumulator, B, Factor, Matrix, Role, Scope, Warp,
+    };
+}
+
+/// Tensors in kernels and on the host, and tiles of them in shared memory.
 pub mod tensor {
+    pub use warpweft_backend::host::{DeviceTensor, DeviceTensorMut};
     pub use warpweft_core::library::{
-        layout::{Clamp, Constant, Edge, Layout, Mirror, Repeat, Unclamped},
-        tile::{SharedTile, TileRing, commit_copies, wait_copies},
+        tensor::{
+            Access, Clamp, Constant, Edge, Mirror, ReadOnly, Repeat, Reshaped, Tensor, TensorMut,
+            TensorOf, Unclamped, View, Whole, Writable,
+        },
+        tile::{Arrangement, Padded, SharedTile, Swizzled, TileRing, commit_copies, wait_copies},
     };
 }
 
 /// What the macros' output names. It can change in any release.
 #[doc(hidden)]
 pub mod plumbing {
-    pub use warpweft_backend::host::{DeviceSlice, KernelCall, Parameters, kernel_call};
+    pub use warpweft_backend::host::{DeviceSlice, Host, KernelCall, Parameters, kernel_call};
     pub use warpweft_core::{passes, plumbing::*};
 }

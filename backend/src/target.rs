@@ -44,7 +44,7 @@ impl Target {
         }
     }
 
-    /// Whether code that needs `other` runs here.
+    /// Whether an instruction that needs `other` can be used here.
     pub fn covers(self, other: Self) -> bool {
         self.union(other) == self
     }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use warpweft::{
     bf16,
     prelude::*,
-    tensor::{Constant, Layout},
+    tensor::{Constant, Tensor},
 };
 use warpweft_kernels::{GemmShape, gemm};
 
@@ -27,9 +27,9 @@ fn reference(shape: GemmShape, a: &[bf16], b: &[bf16], c: &mut [f64]) {
     let mut sum = 0.0;
     for depth in (0..k).step_by(SIDE) {
         tiles[0][y][x] =
-            Layout::new([m, k]).clamp(zero).load(a, [global_idx().y, depth + x]).to_f64();
+            Tensor::new(a, [m, k]).clamp(zero).get([global_idx().y, depth + x]).to_f64();
         tiles[1][y][x] =
-            Layout::new([n, k]).clamp(zero).load(b, [block_idx().x * SIDE + y, depth + x]).to_f64();
+            Tensor::new(b, [n, k]).clamp(zero).get([block_idx().x * SIDE + y, depth + x]).to_f64();
         sync_block();
         sum += (0..SIDE).map(|i| tiles[0][y][i] * tiles[1][x][i]).sum::<f64>();
         sync_block();

@@ -74,6 +74,12 @@ impl CompileError {
         Self { message: message.into(), trace: Trace::of(ctx, location) }
     }
 
+    /// An error about the code that `trace` leads to.
+    #[doc(hidden)]
+    pub fn at(trace: Trace, message: impl Into<String>) -> Self {
+        Self { message: message.into(), trace }
+    }
+
     /// Resolves the location of one of pliron's errors, so that it outlives `ctx`.
     pub fn from_pliron(ctx: &Context, error: &pliron::result::Error) -> Self {
         Self::new(ctx, &error.loc, error.err.to_string())

@@ -23,7 +23,7 @@ pub mod plumbing {
             probe::{gate::*, order::*, *},
         },
         function_of,
-        library::{mirror, std_functions},
+        library::{atomic::AtomicElement, mirror, std_functions, tensor::TensorParameter},
         messages::Words,
     };
 
@@ -38,7 +38,7 @@ pub mod plumbing {
                 gate::{Broken as _, Healthy as _},
                 order::{Builtin as _, Overloaded as _},
             },
-            library::std_methods::traits::*,
+            library::{atomic::standard::StandardAtomicMethods as _, std_methods::traits::*},
         };
     }
 

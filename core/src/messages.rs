@@ -38,6 +38,11 @@ impl Messages {
         }) as u64
     }
 
+    /// The text that `number` stands for.
+    pub(crate) fn string(&self, number: u64) -> &str {
+        &self.strings[number as usize]
+    }
+
     /// Puts `values` into `message`. Gives `None` if it is malformed or asks for more of them.
     pub fn render(&self, message: &str, values: &[u64]) -> Option<String> {
         let mut words = Words { values: values.iter(), strings: &self.strings };

@@ -1,10 +1,10 @@
 //! Matrix multiplication on the tensor cores.
 
 use warpweft::{
-    DeviceSlice, Error,
-    matrix::{A, B, Element, Factor, Matrix},
+    DeviceSlice, Error, Half,
+    matrix::{A, B, Matrix},
     prelude::*,
-    tensor::{Constant, Layout, TileRing, commit_copies, wait_copies},
+    tensor::{Constant, Tensor, TensorMut, TileRing, commit_copies, wait_copies},
 };
 
 /// A block computes `TILE` by `TILE` of the result, and each of its four warps a quarter of that.
@@ -31,11 +31,11 @@ pub struct GemmShape {
 
 /// Enqueues `c = a · bᵀ` for row-major matrices of any size, accumulating in `f32`.
 ///
-/// It is fastest when `k` is a multiple of 8 and `n` is even.
+/// It is fastest when `k` and `n` are multiples of 8.
 ///
 /// # Errors
 /// Those of [`Device::launch`]. A buffer that is too short for its matrix is a fault.
-pub fn gemm<T: Factor, U: Element>(
+pub fn gemm<T: Half, U: Float>(
     gpu: &Device,
     shape: GemmShape,
     a: &DeviceSlice<T>,
@@ -56,23 +56,21 @@ fn tile_origin(m: usize, n: usize) -> (usize, usize) {
 }
 
 #[kernel]
-fn gemm_mma<T: Factor, U: Element>(shape: GemmShape, a: &[T], b: &[T], c: &mut [U]) {
+fn gemm_mma<T: Half, U: Float>(shape: GemmShape, a: &[T], b: &[T], c: &mut [U]) {
     let GemmShape { m, n, k } = shape;
     let (row, column) = tile_origin(m, n);
     let (warp_row, warp_column) = (warp_id() / 2 * WARP_TILE, warp_id() % 2 * WARP_TILE);
 
     // Zeros beyond the edges add nothing, so ragged sizes need no code of their own.
-    let a_layout = Layout::new([m, k]).clamp(Constant(T::ZERO));
-    let b_layout = Layout::new([n, k]).clamp(Constant(T::ZERO));
+    let a = Tensor::new(a, [m, k]).clamp(Constant(T::ZERO));
+    let b = Tensor::new(b, [n, k]).clamp(Constant(T::ZERO));
     let a_tiles = TileRing::<T, TILE, DEPTH, STAGES>::new();
     let b_tiles = TileRing::<T, TILE, DEPTH, STAGES>::new();
     let steps = k.div_ceil(DEPTH);
     let fetch = |step: usize| {
         if step < steps {
-            a_tiles.stage(step).copy_async(a, a_layout.slice([row, step * DEPTH], [TILE, DEPTH]));
-            b_tiles
-                .stage(step)
-                .copy_async(b, b_layout.slice([column, step * DEPTH], [TILE, DEPTH]));
+            a_tiles.stage(step).copy_async(a.slice([row, step * DEPTH], [TILE, DEPTH]));
+            b_tiles.stage(step).copy_async(b.slice([column, step * DEPTH], [TILE, DEPTH]));
         }
         commit_copies();
     };
@@ -92,7 +90,7 @@ fn gemm_mma<T: Factor, U: Element>(shape: GemmShape, a: &[T], b: &[T], c: &mut [
         fetch(step + STAGES - 1);
     }
 
-    let c_layout = Layout::new([m, n]).clamp(Constant(U::ZERO));
-    let window = c_layout.slice([row + warp_row, column + warp_column], [WARP_TILE, WARP_TILE]);
-    sum.cast::<U>().store_tensor(c, window);
+    let c = TensorMut::new(c, [m, n]).clamp(Constant(U::ZERO));
+    let window = c.slice([row + warp_row, column + warp_column], [WARP_TILE, WARP_TILE]);
+    sum.cast().store_tensor(window);
 }

@@ -79,6 +79,19 @@ pub fn expand(function: ItemFn) -> TokenStream {
     }
 }
 
+const ATOMICS: [&str; 7] =
+    ["Atomic", "AtomicU32", "AtomicI32", "AtomicU64", "AtomicI64", "AtomicUsize", "AtomicIsize"];
+
+fn is_named(ty: &Type, names: &[&str]) -> bool {
+    match ty {
+        Type::Group(group) => is_named(&group.elem, names),
+        Type::Path(ty) => {
+            ty.path.segments.last().is_some_and(|last| names.iter().any(|name| last.ident == name))
+        }
+        _ => false,
+    }
+}
+
 /// Gives a parameter its type on the host, and names the method of `Parameters` that passes it.
 fn host_side(parameter: &mut PatType, generics: &mut syn::Generics) -> Result<TokenStream> {
     let span = parameter.ty.span();
@@ -96,7 +109,11 @@ fn host_side(parameter: &mut PatType, generics: &mut syn::Generics) -> Result<To
                                anything else by value";
                 return Err(Error::new_spanned(reference, message));
             };
-            let element = &slice.elem;
+            let mut element = (*slice.elem).clone();
+            if is_named(&element, &ATOMICS) {
+                element = parse_quote_spanned!(span=> <#element as #rt::AtomicElement>::Plain);
+                reference.mutability = Some(Default::default());
+            }
             *reference.elem = parse_quote_spanned!(span=> #rt::DeviceSlice<#element>);
             Ok(quote!(slice))
         }
@@ -104,6 +121,10 @@ fn host_side(parameter: &mut PatType, generics: &mut syn::Generics) -> Result<To
             bounds::add_mirrors(&mut anonymous.bounds);
             anonymous.bounds.push(parse_quote_spanned!(span=> #rt::Argument));
             Ok(quote!(value))
+        }
+        _ if is_named(ty, &["Tensor", "TensorMut"]) => {
+            *ty = parse_quote_spanned!(span=> <#ty as #rt::TensorParameter<#rt::Host>>::Argument);
+            Ok(quote!(tensor))
         }
         _ => {
             // A bound cannot leave out a lifetime, and any other type is checked where it is passed.

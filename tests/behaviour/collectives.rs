@@ -1,6 +1,6 @@
-//! Positions, shared memory, barriers and shuffles.
+//! Positions, shared memory, barriers, and what warps and blocks do together.
 
-use warpweft::{Dim3, f16, prelude::*};
+use warpweft::{prelude::*, *};
 
 use crate::gpu;
 
@@ -34,6 +34,164 @@ fn every_thread_knows_where_it_is() {
         let rank = (thread[2] * 7 + thread[1]) * 5 + thread[0];
         assert_eq!(actual, [thread, block, size, blocks, [rank % 32, rank / 32, 0]]);
     }
+}
+
+#[test]
+fn clusters_and_ranks_follow_from_the_grid() {
+    #[kernel]
+    fn locate(out: &mut [[[[usize; 3]; 5]; 2]]) {
+        let axes =
+            [cluster_idx(), block_idx_in_cluster(), cluster_dim(), cluster_count(), global_dim()];
+        let ranks =
+            [thread_rank(), block_rank(), cluster_rank(), block_rank_in_cluster(), warp_count()];
+        out[global_rank()] = [axes.map(|at| [at.x, at.y, at.z]), ranks.map(|rank| [rank; 3])];
+    }
+
+    let (gpu, blocks) = (gpu(), [4, 3, 4]);
+    let mut out = gpu.zeros(48 * 36).unwrap();
+    let rank = |at: [usize; 3], size: [usize; 3]| (at[2] * size[1] + at[1]) * size[0] + at[0];
+    for size in [[1, 1, 1], [2, 1, 2], [1, 3, 2]] {
+        gpu.launch(Grid::new(blocks, [6, 3, 2]).in_clusters(size), locate(&mut out)).unwrap();
+        for (i, actual) in out.to_vec().unwrap().into_iter().enumerate() {
+            let block = [i / 36 % 4, i / 144 % 3, i / 432];
+            let [cluster, count] = [block, blocks].map(|at| [0, 1, 2].map(|a| at[a] / size[a]));
+            let inside = [0, 1, 2].map(|a| block[a] % size[a]);
+            let ranks = [i % 36, i / 36, rank(cluster, count), rank(inside, size), 2];
+            assert_eq!(
+                actual,
+                [[cluster, inside, size, count, [24, 9, 8]], ranks.map(|rank| [rank; 3])]
+            );
+        }
+    }
+    let errors = [[3, 1, 1], [0, 1, 1], [4, 3, 1]].map(|size| {
+        gpu.launch(Grid::new(blocks, 1).in_clusters(size), locate(&mut out))
+            .unwrap_err()
+            .to_string()
+    });
+    assert_eq!(
+        errors,
+        [
+            "a grid of [4, 3, 4] blocks does not divide into clusters of [3, 1, 1]",
+            "a grid of [4, 3, 4] blocks does not divide into clusters of [0, 1, 1]",
+            "12 blocks in a cluster is over the limit of 8",
+        ]
+    );
+}
+
+#[test]
+fn the_oldest_card_votes_but_has_no_clusters() {
+    assert!(crate::on_sm_80("collectives::warps_vote_and_elect").status.success());
+    let refused = crate::on_sm_80("collectives::clusters_and_ranks_follow_from_the_grid").stderr;
+    let refused = String::from_utf8(refused).unwrap();
+    assert!(
+        refused.contains("a cluster of blocks needs sm_90 here, but the device is sm_80"),
+        "{refused}"
+    );
+}
+
+#[test]
+fn warps_vote_and_elect() {
+    #[kernel]
+    fn vote(masks: &[u32], out: &mut [[u32; 5]]) {
+        let holds = masks[warp_id()] >> lane_id() & 1 == 1;
+        let leaders = warp::ballot(warp::elect()) | warp::ballot(warp::elect());
+        let (any, all) = (warp::any(holds).into(), warp::all(holds).into());
+        out[thread_rank()] =
+            [any, all, warp::ballot(holds), leaders.count_ones(), warp::broadcast(holds, 4).into()];
+    }
+
+    let (gpu, masks) = (gpu(), [0, u32::MAX, 0x8000_0010, !16]);
+    let mut out = gpu.zeros(128).unwrap();
+    gpu.launch(Grid::new(1, 128), vote(&gpu.upload(&masks).unwrap(), &mut out)).unwrap();
+    let expected = masks
+        .map(|mask| [[(mask != 0).into(), (mask == u32::MAX).into(), mask, 1, mask >> 4 & 1]; 32]);
+    assert_eq!(out.to_vec().unwrap(), expected.as_flattened());
+}
+
+#[test]
+fn reductions_and_scans_keep_the_order_of_any_operator() {
+    /// One `x * a + b` after another, which does not commute.
+    #[device]
+    fn then([a, b]: [u64; 2], [c, d]: [u64; 2]) -> [u64; 2] {
+        [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d)]
+    }
+
+    #[kernel]
+    fn combine(steps: &[[u64; 2]], out: &mut [[[u64; 2]; 7]]) {
+        // A second round shows that the first has finished with its shared memory.
+        for i in (thread_rank()..steps.len()).step_by(block_dim().volume()) {
+            let step = steps[i];
+            out[i] = [
+                warp::reduce(step, |a, b| then(a, b)),
+                warp::scan(step, |a, b| then(a, b)),
+                warp::exclusive_scan(step, [1, 0], |a, b| then(a, b)),
+                block::reduce(step, |a, b| then(a, b)),
+                block::scan(step, |a, b| then(a, b)),
+                block::exclusive_scan(step, [1, 0], |a, b| then(a, b)),
+                block::broadcast(step, 29),
+            ];
+        }
+    }
+
+    let (gpu, mut rng) = (gpu(), fastrand::Rng::with_seed(1));
+    for threads in [32, 160, 1024] {
+        let steps = Vec::from_iter((0..2 * threads).map(|_| [rng.u64(..) | 1, rng.u64(..)]));
+        let mut out = gpu.zeros(steps.len()).unwrap();
+        gpu.launch(
+            Grid::new(1, [16, threads / 16]),
+            combine(&gpu.upload(&steps).unwrap(), &mut out),
+        )
+        .unwrap();
+        for (i, actual) in out.to_vec().unwrap().into_iter().enumerate() {
+            let [in_warp, in_block] = [32, threads].map(|size| {
+                let first = i / size * size;
+                [first + size, i + 1, i]
+                    .map(|end| steps[first..end].iter().copied().fold([1, 0], then))
+            });
+            assert_eq!(
+                actual[..],
+                [&in_warp[..], &in_block, &[steps[i / threads * threads + 29]]].concat(),
+                "at {i}"
+            );
+        }
+    }
+}
+
+#[test]
+fn shared_memory_can_be_sized_at_launch() {
+    #[kernel]
+    fn reverse(count: usize, out: &mut [u64]) {
+        let (mut fixed, cells) = (shared::<[u8; 3]>(), shared_slice::<u64>());
+        for i in (thread_rank()..count).step_by(64) {
+            cells[i] = i as u64;
+        }
+        if thread_rank() == 0 {
+            *fixed = [1, 2, 3];
+        }
+        sync_block();
+        for i in (thread_rank()..cells.len()).step_by(64) {
+            out[i] = cells[cells.len() - 1 - i] + u64::from(fixed[i % 3]);
+        }
+    }
+
+    let (gpu, grid) = (gpu(), Grid::new(1, 64));
+    for len in [0, 5, 12_000, 70] {
+        let mut out = gpu.zeros(len).unwrap();
+        gpu.launch(grid.with_shared::<u64>(len), reverse(len, &mut out)).unwrap();
+        assert_eq!(
+            out.to_vec().unwrap(),
+            Vec::from_iter((0..len as u64).map(|i| len as u64 - i + i % 3))
+        );
+    }
+    let mut out = gpu.zeros(8).unwrap();
+    let fault = crate::fault_of(&gpu, grid.with_shared::<u8>(63), reverse(8, &mut out));
+    assert_eq!(fault.message(), "index out of bounds: the len is 7 but the index is 7");
+    let error =
+        gpu.launch(grid.with_shared::<u64>(1 << 17), reverse(8, &mut out)).unwrap_err().to_string();
+    assert!(
+        error.starts_with("1048704 bytes of shared memory in a block is over the limit of"),
+        "{error}"
+    );
 }
 
 #[test]

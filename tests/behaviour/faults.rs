@@ -4,7 +4,7 @@ use warpweft::{
     bf16,
     matrix::{A, B, Matrix},
     prelude::*,
-    tensor::{Layout, SharedTile},
+    tensor::{TensorMut, SharedTile},
 };
 
 use crate::{fault_of, gpu};
@@ -102,7 +102,7 @@ fn a_lane_that_faults_takes_its_warp_out_of_the_tensor_cores() {
             let row = rows[lane_id()]; // rows
             sum.mma(&tile.load::<A, 16, 16>(row, 0), &tile.load::<B, 16, 8>(row, 0));
         }
-        sum.store_tensor(out, Layout::new([16, 8]));
+        sum.store_tensor(TensorMut::new(out, [16, 8]));
     }
 
     let gpu = gpu();

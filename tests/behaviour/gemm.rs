@@ -2,14 +2,14 @@
 
 use warpweft::{
     bf16, f16,
-    matrix::{Element, Factor},
+    Float, Half,
 };
 use warpweft_kernels::{GemmShape, gemm};
 
 use crate::gpu;
 
 /// Multiplies matrices that start `skew` elements into their buffers.
-fn check<T: Factor, U: Element>(shapes: &[([usize; 3], usize)]) {
+fn check<T: Half, U: Float>(shapes: &[([usize; 3], usize)]) {
     let (gpu, mut random) = (gpu(), fastrand::Rng::with_seed(2));
     for &([m, n, k], skew) in shapes {
         let mut draw =

@@ -68,11 +68,13 @@ fn verifiers_refuse_what_is_wrong() {
         assert_refused(emit, "the matrix's element type", |ctx| {
             StoreTensorOp::new(ctx, halves, v.matrix, v.layout, None)
         });
-        let view = Some(emit.value(|ctx| CreateViewOp::new(ctx, None, vec![2, 0, 1])));
+        let view = Some(emit.value(|ctx| CreateViewOp::new(ctx, None, vec![v.index; 3])));
         assert_refused(emit, "the layout's rank", |ctx| {
             StoreTensorOp::new(ctx, v.buffer, v.matrix, v.layout, view)
         });
-        assert_refused(emit, "a permutation", |ctx| CreateViewOp::new(ctx, None, vec![1, 1]));
+        assert_refused(emit, "an i64 for each axis", |ctx| {
+            CreateViewOp::new(ctx, None, vec![v.single])
+        });
     });
 }
 
@@ -85,7 +87,7 @@ fn the_reference_ops_say_what_they_do_and_survive_text() {
         let load = emit.insert(|ctx| LdMatrixOp::new(ctx, v.shared, v.four_words, 4, false));
         let zero = emit.index(0);
         let slice = emit.insert(|ctx| SliceOp::new(ctx, v.layout, vec![zero; 2], vec![v.index; 2]));
-        let view = emit.value(|ctx| CreateViewOp::new(ctx, Some(vec![v.index; 3]), vec![2, 0, 1]));
+        let view = emit.value(|ctx| CreateViewOp::new(ctx, Some(vec![v.index; 3]), vec![zero; 3]));
         let store =
             emit.insert(|ctx| StoreTensorOp::new(ctx, v.buffer, v.matrix, v.layout, Some(view)));
         emit.insert(ReturnOp::new);
@@ -194,7 +196,7 @@ fn assert_survives_text(text: &str) {
 fn every_stage_of_a_kernel_survives_text() {
     let folder = tempfile::tempdir().unwrap();
     for test in [
-        "matrices::filled_matrices_go_through_strided_layouts_chosen_at_run_time",
+        "tiles::filled_matrices_go_through_strided_layouts_chosen_at_run_time",
         "host::a_kernel_prints",
     ] {
         crate::in_new_process(test, &[("WARPWEFT_DUMP", folder.path().to_str().unwrap())]);

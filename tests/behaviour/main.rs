@@ -5,19 +5,25 @@
 #[macro_use]
 mod oracle;
 
+mod atomics;
 mod collectives;
 mod conformance;
 mod faults;
 mod fp8;
 mod gemm;
 mod host;
+mod instructions;
 mod ir;
 mod language;
 mod math;
 mod matrices;
 mod numbers;
 mod passes;
+mod samples;
 mod tensor_addressing;
+mod tensors;
+mod tiles;
+mod wide;
 
 use warpweft::{Device, Error, Fault, KernelCall, prelude::Grid};
 
@@ -45,4 +51,15 @@ fn marked_line(source: &str, marker: &str) -> u32 {
 fn in_new_process(test: &str, variables: &[(&str, &str)]) -> std::process::Output {
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
     command.args([test, "--exact", "--nocapture"]).envs(variables.iter().copied()).output().unwrap()
+}
+
+/// Runs one test of this program on the same kind of device, compiled for the oldest card.
+fn on_sm_80(test: &str) -> std::process::Output {
+    let device = if gpu().is_simulator() { "sim:sm_80" } else { "cuda:0:sm_80" };
+    let output = in_new_process(test, &[("WARPWEFT_DEVICE", device)]);
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains("running 1 test"),
+        "no test is called {test}"
+    );
+    output
 }

@@ -1,143 +1,292 @@
-//! Tiles, matrices and layouts, through the typed API.
+//! `Matrix`, against plain loops on the host.
 
 use warpweft::{
-    bf16, f16,
-    matrix::{A, Accumulator, B, Matrix, Role},
+    F8E4M3, F8E5M2, Tf32, bf16, f16,
+    matrix::{A, Accumulates, Accumulator, B, Factor, Matrix, Role},
     prelude::*,
-    tensor::{
-        Clamp, Constant, Edge, Layout, Mirror, Repeat, SharedTile, Unclamped, commit_copies,
-        wait_copies,
-    },
+    tensor::TensorMut,
 };
 
-use crate::{fault_of, gpu};
+use crate::{
+    fault_of, gpu,
+    samples::{Sample, random, table, values},
+};
 
-/// Copies a window of a 40×72 tensor to a tile, and stores a matrix from the tile's row 3, column 8.
-#[kernel]
-fn round_trip<R: Role, const COLUMNS: usize, const M: usize, const N: usize>(
-    transposed: bool,
-    corner: [isize; 2],
-    clamp: impl Clamp<f16>,
-    source: &[f16],
-    out: &mut [f16],
-) {
-    let tile = SharedTile::<f16, 37, COLUMNS>::new();
-    tile.copy_async(source, Layout::new([40, 72]).clamp(clamp).slice(corner, [37, COLUMNS]));
-    commit_copies();
-    wait_copies::<0>();
-    sync_block();
-    let matrix: Matrix<f16, M, N, R> =
-        if transposed { tile.load_transposed(3, 8) } else { tile.load(3, 8) };
-    if warp_id() == 1 {
-        matrix.store_tensor(out, Layout::new([M, N]));
-    }
+fn warp() -> Grid {
+    Grid::new(1, 32)
 }
 
-/// Checks `round_trip`, where `outside` gives the coordinate that the clamp mode reads instead.
-fn check<R: Role + warpweft::DeviceType, const COLUMNS: usize, const M: usize, const N: usize>(
-    clamp: impl Clamp<f16> + warpweft::Argument,
-    corners: &[[isize; 2]],
-    outside: fn(isize, isize) -> Result<isize, f32>,
-) {
-    let gpu = gpu();
-    let value = |row: isize, column: isize| (row * 72 + column) as f32 % 2047.0;
-    let source =
-        gpu.upload(&Vec::from_iter((0..40 * 72).map(|i| f16::from_f32(value(0, i))))).unwrap();
-    let mut out = gpu.zeros(M * N).unwrap();
-    let clamped = |at, size| if (0..size).contains(&at) { Ok(at) } else { outside(at, size) };
-    for (&corner, transposed) in corners.iter().flat_map(|corner| [(corner, false), (corner, true)])
-    {
-        gpu.launch(
-            Grid::new(1, [32, 2]),
-            round_trip::<R, COLUMNS, M, N>(transposed, corner, clamp, &source, &mut out),
-        )
-        .unwrap();
-        for (i, actual) in out.to_vec().unwrap().into_iter().enumerate() {
-            let (down, across) = if transposed { (i % N, i / N) } else { (i / N, i % N) };
-            let (row, column) = (
-                clamped(corner[0] + 3 + down as isize, 40),
-                clamped(corner[1] + 8 + across as isize, 72),
-            );
-            let expected =
-                row.and_then(|row| Ok(value(row, column?))).unwrap_or_else(|constant| constant);
-            assert_eq!(
-                actual.to_f32(),
-                expected,
-                "at {i}, from {corner:?}, transposed: {transposed}"
-            );
-        }
-    }
-}
-
-const CORNERS: [[isize; 2]; 5] = [[0, 0], [2, 8], [1, 3], [-9, -16], [25, 48]];
-
-#[test]
-fn every_role_loads_from_every_swizzle() {
-    let inside = &CORNERS[..3];
-    check::<A, 64, 32, 16>(Unclamped, inside, |_, _| unreachable!());
-    check::<B, 32, 16, 24>(Unclamped, inside, |_, _| unreachable!());
-    check::<B, 48, 32, 16>(Unclamped, inside, |_, _| unreachable!());
-    check::<Accumulator, 40, 16, 8>(Unclamped, inside, |_, _| unreachable!());
-}
-
-#[test]
-fn tiles_follow_every_clamp_mode() {
-    check::<A, 64, 32, 32>(Constant(f16::ZERO), &CORNERS, |_, _| Err(0.0));
-    check::<A, 64, 32, 32>(Constant(f16::ONE), &CORNERS, |_, _| Err(1.0));
-    check::<A, 64, 32, 32>(Edge, &CORNERS, |at, size| Ok(at.clamp(0, size - 1)));
-    check::<A, 64, 32, 32>(Repeat, &CORNERS, |at, size| Ok(at.rem_euclid(size)));
-    check::<A, 64, 32, 32>(Mirror, &CORNERS, |at, size| {
-        Ok(if at < 0 { -at } else { 2 * size - 2 - at })
-    });
-}
-
-#[test]
-fn a_tile_or_matrix_outside_its_source_is_a_fault() {
-    let gpu = gpu();
-    let (source, mut out) = (gpu.zeros(40 * 72).unwrap(), gpu.zeros(48 * 16).unwrap());
-    let fault = fault_of(
-        &gpu,
-        Grid::new(1, 64),
-        round_trip::<A, 64, 16, 16>(false, [-1, 0], Unclamped, &source, &mut out),
-    );
-    assert_eq!(
-        fault.message(),
-        "tensor index out of bounds: the size of axis 0 is 40 but the index is -1"
-    );
-    assert_eq!(fault.locations().len(), 1, "library code has no line of its own: {fault}");
-    let fault = fault_of(
-        &gpu,
-        Grid::new(1, 64),
-        round_trip::<A, 64, 48, 16>(false, [0, 0], Unclamped, &source, &mut out),
-    );
-    assert_eq!(fault.message(), "48×16 elements at row 3, column 8 are outside a tile of 37×64");
-}
-
-#[test]
-fn filled_matrices_go_through_strided_layouts_chosen_at_run_time() {
+fn check_product<X, Y, T, const M: usize, const N: usize, const K: usize>()
+where
+    X: Factor + Sample,
+    Y: Factor + Sample,
+    T: Accumulates<X, Y> + Sample,
+{
     #[kernel]
-    fn stamp(pitch: usize, out: &mut [bf16]) {
-        let batch = Layout::strided([2, 20, 12], [400, pitch, 1]).clamp(Edge);
-        let windows = [batch.slice([1, 2, 2], [1, 16, 8]), batch.slice([0, 10, -3], [1, 16, 8])];
-        let matrices = [1u8, 2].map(|value| Matrix::<f32, 16, 8>::fill(f32::from(value)));
-        matrices[warp_id()].cast().store_tensor(out, windows[warp_id()]);
+    fn multiply<
+        X: Factor,
+        Y: Factor,
+        T: Accumulates<X, Y>,
+        const M: usize,
+        const N: usize,
+        const K: usize,
+    >(
+        a: &[X],
+        b: &[Y],
+        c: &mut [T],
+    ) {
+        let mut sum = Matrix::<T, M, N>::load(c, N);
+        sum.mma(&Matrix::<X, M, K, A>::load(a, K), &Matrix::load_column_major(b, K));
+        sum.store(c, N);
     }
 
     let gpu = gpu();
-    for pitch in [14, 15] {
-        let mut out = gpu.zeros(800).unwrap();
-        gpu.launch(Grid::new(1, 64), stamp(pitch, &mut out)).unwrap();
-        for (i, actual) in out.to_vec().unwrap().into_iter().enumerate() {
-            let expected = match (i / 400, i % 400 / pitch, i % 400 % pitch) {
-                (1, 2..18, 2..10) => 1.0,
-                (0, 10..20, 0..5) => 2.0,
-                _ => 0.0,
-            };
-            assert_eq!(actual.to_f32(), expected, "at {i}, with pitch {pitch}");
+    let (a, b, c) = (random::<X>(1, M * K), random::<Y>(2, N * K), random::<T>(3, M * N));
+    let mut out = gpu.upload(&c).unwrap();
+    let (left, right) = (gpu.upload(&a).unwrap(), gpu.upload(&b).unwrap());
+    gpu.launch(warp(), multiply::<X, Y, T, M, N, K>(&left, &right, &mut out)).unwrap();
+    let expected = table(M, N, |i, j| {
+        (0..K).map(|k| a[i * K + k].value() * b[j * K + k].value()).sum::<f64>()
+            + c[i * N + j].value()
+    });
+    let name = std::any::type_name::<(X, Y, T)>();
+    assert_eq!(values(&out.to_vec().unwrap()), expected, "{M}×{N}×{K} of {name}");
+}
+
+/// One instruction, and several along each axis.
+macro_rules! check_products {
+    ($($x:ty, $y:ty => $sum:ty, $k:literal;)*) => {$(
+        check_product::<$x, $y, $sum, 16, 8, $k>();
+        check_product::<$x, $y, $sum, 32, 24, { 2 * $k }>();
+    )*};
+}
+
+#[test]
+fn products_are_exact() {
+    check_products! {
+        f16, f16 => f32, 16; f16, f16 => f16, 16; bf16, bf16 => f32, 16; Tf32, Tf32 => f32, 8;
+        f64, f64 => f64, 8; i8, i8 => i32, 32; i8, u8 => i32, 32; u8, i8 => i32, 32; u8, u8 => i32, 32;
+    }
+}
+
+#[test]
+fn products_of_8_bit_floats_are_exact() {
+    check_products! {
+        F8E4M3, F8E4M3 => f32, 32; F8E4M3, F8E5M2 => f32, 32; F8E5M2, F8E4M3 => f32, 32;
+        F8E5M2, F8E5M2 => f32, 32; F8E4M3, F8E4M3 => f16, 32; F8E4M3, F8E5M2 => f16, 32;
+        F8E5M2, F8E4M3 => f16, 32; F8E5M2, F8E5M2 => f16, 32;
+    }
+}
+
+#[test]
+fn the_oldest_card_multiplies_all_but_8_bit_floats() {
+    assert!(crate::on_sm_80("matrices::products_are_exact").status.success());
+    let refused = crate::on_sm_80("matrices::products_of_8_bit_floats_are_exact").stderr;
+    let refused = String::from_utf8(refused).unwrap();
+    assert!(
+        refused.contains("`matrix.mma` needs sm_89 here, but the device is sm_80"),
+        "{refused}"
+    );
+    assert!(refused.contains("--> tests/behaviour/matrices.rs:"), "{refused}");
+}
+
+/// Goes from row-major global to column-major shared to row-major global, at any alignment.
+fn check_memory<T: Sample, const M: usize, const N: usize, R: Role>() {
+    #[kernel]
+    fn relay<T: warpweft::Element, const M: usize, const N: usize, R: Role>(
+        stride: usize,
+        source: &[T],
+        turned: &mut [T],
+        back: &mut [T],
+    ) {
+        let mut cells = shared::<[[T; M]; N]>();
+        let matrix = Matrix::<T, M, N, R>::load(source, stride);
+        matrix.store_column_major(turned, M);
+        matrix.for_each(|row, column, x| cells[column][row] = x);
+        warp::sync();
+        Matrix::<T, M, N, R>::from_fn(|row, column| cells[column][row]).store(back, stride);
+    }
+
+    let (gpu, name) = (gpu(), std::any::type_name::<(T, R)>());
+    for (start, stride) in [(0, N.next_multiple_of(16)), (1, N.next_multiple_of(16)), (0, N + 1)] {
+        let source = random::<T>(4, start + M * stride);
+        let (buffer, mut turned) = (gpu.upload(&source).unwrap(), gpu.zeros(M * N).unwrap());
+        let mut back = gpu.zeros(source.len()).unwrap();
+        let (from, mut to) = (buffer.view(start..).unwrap(), back.view_mut(start..).unwrap());
+        gpu.launch(warp(), relay::<T, M, N, R>(stride, &from, &mut turned, &mut to)).unwrap();
+        let at = |i: usize, j: usize| if j < N { source[start + i * stride + j].value() } else { 0.0 };
+        assert_eq!(
+            values(&turned.to_vec().unwrap()),
+            table(N, M, |j, i| at(i, j)),
+            "{M}×{N} {name}"
+        );
+        assert_eq!(values(&to.to_vec().unwrap()), table(M, stride, at), "{M}×{N} {name}");
+    }
+}
+
+#[test]
+fn every_role_and_size_of_element_loads_and_stores() {
+    check_memory::<bf16, 16, 64, A>();
+    check_memory::<bf16, 32, 8, B>();
+    check_memory::<bf16, 8, 16, Accumulator>();
+    check_memory::<bf16, 24, 24, Accumulator>();
+    check_memory::<u8, 16, 64, A>();
+    check_memory::<u8, 128, 8, B>();
+    check_memory::<u8, 16, 16, Accumulator>();
+    check_memory::<f32, 32, 8, A>();
+    check_memory::<f32, 8, 16, B>();
+    check_memory::<f32, 16, 24, Accumulator>();
+    check_memory::<f64, 16, 16, A>();
+    check_memory::<f64, 16, 8, Accumulator>();
+    check_memory::<bf16, 1, 32, Accumulator>();
+    check_memory::<bf16, 24, 1, Accumulator>();
+    check_memory::<f32, 1, 1, Accumulator>();
+}
+
+#[test]
+fn matrices_go_through_shared_slices() {
+    #[kernel]
+    fn turn(source: &[u16], out: &mut [u16]) {
+        let mut cells = shared::<[u16; 24 * 16]>();
+        Matrix::<u16, 16, 16, A>::load(source, 16).store(&mut cells[8..], 24);
+        warp::sync();
+        Matrix::<u16, 16, 16, B>::load_column_major(&cells[8..], 24).store(out, 16);
+    }
+
+    let (gpu, source) = (gpu(), random::<u16>(5, 256));
+    let mut out = gpu.zeros(256).unwrap();
+    gpu.launch(warp(), turn(&gpu.upload(&source).unwrap(), &mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), table(16, 16, |i, j| source[j * 16 + i]));
+    let fault = fault_of(&gpu, warp(), turn(&gpu.upload(&source[1..]).unwrap(), &mut out));
+    assert_eq!(fault.message(), "the layout needs a buffer of 256 elements, but the len is 255");
+    let error = gpu.launch(Grid::new(1, 16), turn(&gpu.upload(&source).unwrap(), &mut out));
+    assert!(error.unwrap_err().to_string().contains("the block has 16 threads"));
+}
+
+fn check_roles<T: Sample, R: Role, Q: Role>() {
+    #[kernel]
+    fn change<T: warpweft::Element, R: Role, Q: Role>(
+        source: &[T],
+        same: &mut [T],
+        turned: &mut [T],
+    ) {
+        let matrix = Matrix::<T, 32, 32, R>::load(source, 32);
+        matrix.with_role::<Q>().store(same, 32);
+        matrix.transpose::<Q>().store(turned, 32);
+    }
+
+    let (gpu, source, name) = (gpu(), random::<T>(6, 1024), std::any::type_name::<(T, R, Q)>());
+    let [mut same, mut turned] = [0, 1].map(|_| gpu.zeros(1024).unwrap());
+    gpu.launch(warp(), change::<T, R, Q>(&gpu.upload(&source).unwrap(), &mut same, &mut turned))
+        .unwrap();
+    assert_eq!(values(&same.to_vec().unwrap()), values(&source), "{name}");
+    assert_eq!(
+        values(&turned.to_vec().unwrap()),
+        table(32, 32, |i, j| source[j * 32 + i].value()),
+        "{name}"
+    );
+}
+
+#[test]
+fn matrices_change_role_and_transpose() {
+    check_roles::<bf16, Accumulator, A>();
+    check_roles::<bf16, Accumulator, B>();
+    check_roles::<i8, Accumulator, A>();
+    check_roles::<i8, B, Accumulator>();
+    check_roles::<f32, Accumulator, A>();
+    check_roles::<f32, A, B>();
+    check_roles::<f64, Accumulator, B>();
+}
+
+#[test]
+fn casts_mean_as() {
+    #[kernel]
+    fn convert(
+        source: &[f32],
+        small: &mut [i8],
+        halves: &mut [f16],
+        floats: &mut [F8E4M3],
+        rounded: &mut [Tf32],
+    ) {
+        let sums = Matrix::<f32, 32, 16>::load(source, 16);
+        let weights = sums.cast::<i8>().with_role::<B>();
+        weights.store(small, 16);
+        weights.cast::<f16>().store(halves, 16);
+        sums.cast().store(floats, 16);
+        Matrix::<f32, 32, 16, A>::load(source, 16).cast().store(rounded, 16);
+    }
+
+    let gpu = gpu();
+    let source = Vec::from_iter((0..512).map(|i| (i as f32 - 256.0) * 0.77));
+    let (mut small, mut halves) = (gpu.zeros(512).unwrap(), gpu.zeros(512).unwrap());
+    let (mut floats, mut rounded) = (gpu.zeros(512).unwrap(), gpu.zeros(512).unwrap());
+    let buffer = gpu.upload(&source).unwrap();
+    gpu.launch(warp(), convert(&buffer, &mut small, &mut halves, &mut floats, &mut rounded))
+        .unwrap();
+    let expect = |cast: fn(f32) -> f64| Vec::from_iter(source.iter().map(|&x| cast(x)));
+    assert_eq!(values(&small.to_vec().unwrap()), expect(|x| (x as i8).into()));
+    assert_eq!(values(&halves.to_vec().unwrap()), expect(|x| (x as i8).into()));
+    assert_eq!(values(&floats.to_vec().unwrap()), expect(|x| F8E4M3::from_f32(x).value()));
+    // In this range, an `f16` has the same 10 bits of fraction.
+    assert_eq!(values(&rounded.to_vec().unwrap()), expect(|x| f16::from_f32(x).into()));
+}
+
+#[test]
+fn a_masked_softmax_feeds_the_next_product() {
+    #[kernel]
+    fn attend(scores: &[f32], bias: &[f32], v: &[f16], out: &mut [f32], totals: &mut [f32]) {
+        let biased = Matrix::<f32, 16, 32>::load(scores, 32) * 0.01
+            + Matrix::<f32, 1, 32>::load(bias, 32).broadcast();
+        let masked =
+            biased.map(|row, column, x| if column <= 2 * row { x } else { f32::NEG_INFINITY });
+        let weights =
+            (masked - masked.reduce_rows(|a, b| a.max(b)).broadcast()).map(|_, _, x| x.exp());
+        let total = weights.reduce_rows(|a, b| a + b);
+        let mut result = Matrix::<f32, 16, 8>::fill(0.0);
+        result.mma(&weights.cast::<f16>().with_role(), &Matrix::<f16, 32, 8, B>::load(v, 8));
+        result /= total.broadcast();
+        (-result).store(out, 8);
+        total.store_tensor(TensorMut::new(totals, [16]));
+    }
+
+    let (gpu, scores, v) = (gpu(), random::<f32>(7, 512), random::<f16>(8, 256));
+    let bias = Vec::from_iter((0..32).map(|j| j as f32 / 8.0));
+    let (mut out, mut totals) = (gpu.zeros(128).unwrap(), gpu.zeros(16).unwrap());
+    let [s, b] = [&scores, &bias].map(|numbers| gpu.upload(numbers).unwrap());
+    gpu.launch(warp(), attend(&s, &b, &gpu.upload(&v).unwrap(), &mut out, &mut totals)).unwrap();
+    let (out, totals) = (out.to_vec().unwrap(), totals.to_vec().unwrap());
+    for i in 0..16 {
+        let row =
+            Vec::from_iter((0..=2 * i).map(|k| f64::from(scores[i * 32 + k] * 0.01 + bias[k])));
+        let most = row.iter().copied().fold(f64::MIN, f64::max);
+        let total: f64 = row.iter().map(|x| (x - most).exp()).sum();
+        assert!((f64::from(totals[i]) - total).abs() < 1e-5, "row {i}");
+        for j in 0..8 {
+            let sum: f64 = (0..=2 * i).map(|k| (row[k] - most).exp() * v[k * 8 + j].value()).sum();
+            assert!((f64::from(out[i * 8 + j]) + sum / total).abs() < 3e-3, "at {i}, {j}");
         }
     }
-    for pitch in [22, usize::MAX / 19 + 1] {
-        let fault = fault_of(&gpu, Grid::new(1, 64), stamp(pitch, &mut gpu.zeros(800).unwrap()));
-        assert!(fault.message().starts_with("the layout needs a buffer of"), "{fault}");
+}
+
+#[test]
+fn columns_and_whole_matrices_reduce() {
+    #[kernel]
+    fn center(source: &[i32], columns: &mut [i32], centered: &mut [i32]) {
+        let matrix = Matrix::<i32, 24, 16>::load(source, 16);
+        let sums = matrix.reduce_columns(|a, b| a + b);
+        sums.store(columns, 0);
+        let least = matrix.reduce_rows(|a, b| a.min(b)).reduce_columns(|a, b| a.min(b));
+        (matrix * matrix - sums.broadcast() + least.broadcast()).store(centered, 16);
     }
+
+    let (gpu, source) = (gpu(), random::<i32>(9, 24 * 16));
+    let (mut columns, mut centered) = (gpu.zeros(16).unwrap(), gpu.zeros(24 * 16).unwrap());
+    gpu.launch(warp(), center(&gpu.upload(&source).unwrap(), &mut columns, &mut centered)).unwrap();
+    let sums = table(1, 16, |_, j| (0..24).map(|i| source[i * 16 + j]).sum::<i32>());
+    let least = source.iter().min().unwrap();
+    assert_eq!(columns.to_vec().unwrap(), sums);
+    assert_eq!(
+        centered.to_vec().unwrap(),
+        table(24, 16, |i, j| source[i * 16 + j].pow(2) - sums[j] + least)
+    );
 }

@@ -86,7 +86,7 @@ fn small_arrays_end_up_in_registers() {
     let ir = optimized!(samples::small_arrays::twin(any(), any()));
     assert_counts(
         &ir,
-        &[("gpu.allocate", 0), ("gpu.branch", 0), ("gpu.load", 4), ("gpu.store", 4)],
+        &[("gpu.allocate", 0), ("gpu.branch", 0), ("gpu.load_vector", 1), ("gpu.store_vector", 1)],
     );
 }
 

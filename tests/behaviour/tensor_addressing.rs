@@ -1,4 +1,5 @@
-//! `StoreTensorOp` and `SliceOp`, built by hand, against vectors from the Khronos formula and NumPy.
+//! `LoadTensorOp`, `StoreTensorOp` and `SliceOp`, built by hand, against vectors from the Khronos
+//! formula and NumPy. `WARPWEFT_TENSOR_VECTORS` names another file of them.
 
 use serde_json::Value as Json;
 use warpweft::ir::{base::*, *};
@@ -13,6 +14,7 @@ fn constants(emit: &mut Emitter, json: &Json) -> Vec<Value> {
 
 fn layout(emit: &mut Emitter, vector: &Json) -> Value {
     let clamp = match vector["clamp"].as_str().unwrap() {
+        "none" => ClampMode::None,
         "constant" => ClampMode::Constant,
         "edge" => ClampMode::Edge,
         "repeat" => ClampMode::Repeat,
@@ -28,8 +30,42 @@ fn layout(emit: &mut Emitter, vector: &Json) -> Value {
     })
 }
 
-/// A matrix whose elements are 1, 2, 3 and so on, in row-major order.
-fn counting_matrix(emit: &mut Emitter, rows: usize, columns: usize) -> Value {
+/// What a load outside the tensor gives, and what the vectors have for it.
+const CONSTANT: f32 = -1.0;
+
+fn vectors() -> Vec<Json> {
+    let text = match std::env::var_os("WARPWEFT_TENSOR_VECTORS") {
+        Some(file) => std::fs::read_to_string(&file)
+            .unwrap_or_else(|error| panic!("{}: {error}", file.display())),
+        None => include_str!("data/tensor_addressing.jsonl").to_owned(),
+    };
+    let vectors =
+        serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
+    let vectors: Vec<_> = vectors.map(Result::unwrap).collect();
+    assert!(!vectors.is_empty(), "there are no vectors");
+    vectors
+}
+
+fn size(vector: &Json, key: &str) -> usize {
+    vector[key].as_u64().unwrap() as usize
+}
+
+/// Moves a matrix between `tensor` and the row-major `plain`, and gives both afterwards.
+fn transfer(
+    gpu: &warpweft::Device,
+    vector: &Json,
+    loads: bool,
+    tensor: &[f32],
+    plain: &[f32],
+) -> [Vec<f32>; 2] {
+    let ctx = &mut Context::new();
+    let slice = [AddressSpace::Global.pointer(ctx), Scalar::I64.get(ctx)];
+    let kernel = KernelOp::new(ctx, "transfer", [32, 1, 1], slice.repeat(2));
+    let parameters = arguments(ctx, kernel.entry(ctx));
+    let emit = &mut Emitter::new(ctx, kernel);
+    let buffer =
+        emit.value(|ctx| CreateBufferOp::new(ctx, Scalar::F32, parameters[0], parameters[1]));
+    let (rows, columns) = (size(vector, "rows"), size(vector, "cols"));
     let ty = MatrixType::get(
         emit.ctx,
         Scalar::F32,
@@ -38,70 +74,78 @@ fn counting_matrix(emit: &mut Emitter, rows: usize, columns: usize) -> Value {
         MatrixRole::Accumulator,
         SyncScope::Warp,
     );
-    let layout = *ty.deref(emit.ctx);
-    let storage = emit
-        .allocate(AddressSpace::Local, Extent { size: 4 * layout.registers() as u64, align: 4 });
-    let lane = emit.builtin(Builtin::LaneId);
-    let (row, pair) =
-        (emit.binary_with(Binary::UDiv, lane, 4), emit.binary_with(Binary::URem, lane, 4));
-    let (row, column) = (
-        emit.binary_with(Binary::Mul, row, columns as u64),
-        emit.binary_with(Binary::Mul, pair, 2),
-    );
-    let corner = emit.binary(Binary::Add, row, column);
-    for (down, across) in
-        (0..rows / 8).flat_map(|down| (0..columns / 8).map(move |across| (down, across)))
-    {
-        for second in 0..2 {
-            let number = emit.binary_with(
-                Binary::Add,
-                corner,
-                (8 * (down * columns + across) + second + 1) as u64,
-            );
-            let value = emit.cast(Cast::UnsignedToFloat, number, Scalar::F32);
-            let ptr =
-                emit.offset_by(storage, 4 * (2 * layout.block_index(down, across) + second) as u64);
-            emit.store(ptr, value);
-        }
+    let storage =
+        emit.allocate(AddressSpace::Local, Extent { size: (rows * columns / 8) as u64, align: 4 });
+    let (matrix, layout) = (emit.pointer_to(storage, ty.into()), layout(emit, vector));
+    let [shape, permutation] = ["view_shape", "view_permutation"]
+        .map(|key| vector[key].is_array().then(|| constants(emit, &vector[key])));
+    let in_order =
+        shape.as_ref().map(|shape| (0..shape.len() as u64).map(|axis| emit.index(axis)).collect());
+    let view =
+        permutation.or(in_order).map(|axes| emit.value(|ctx| CreateViewOp::new(ctx, shape, axes)));
+    let strides = [emit.index(columns as u64), emit.index(1)];
+    if loads {
+        let constant = emit.constant(Scalar::F32, CONSTANT.to_bits().into());
+        emit.insert(|ctx| LoadTensorOp::new(ctx, buffer, matrix, layout, constant, view));
+        emit.insert(|ctx| StoreMatrixOp::new(ctx, matrix, parameters[2], strides));
+    } else {
+        emit.insert(|ctx| LoadMatrixOp::new(ctx, matrix, parameters[2], strides));
+        emit.insert(|ctx| StoreTensorOp::new(ctx, buffer, matrix, layout, view));
     }
-    emit.pointer_to(storage, ty.into())
+    emit.insert(ReturnOp::new);
+
+    let buffers = [tensor, plain].map(|elements| gpu.upload(elements).unwrap());
+    // SAFETY: the tensor ops check the first buffer's length, and the second holds the matrix.
+    unsafe {
+        gpu.launch_ir(1, ctx, kernel, |arguments| buffers.iter().for_each(|b| arguments.slice(b)))
+    }
+    .unwrap();
+    buffers.map(|buffer| buffer.to_vec().unwrap())
+}
+
+#[test]
+fn loads_match_the_vectors() {
+    let gpu = crate::gpu();
+    for (line, vector) in (1..).zip(vectors()) {
+        let tensor = Vec::from_iter((0..size(&vector, "buffer_len")).map(|index| index as f32));
+        let expected =
+            Vec::from_iter(numbers(&vector["load"]).into_iter().map(|index| index as f32));
+        let unwritten = vec![f32::NAN; size(&vector, "rows") * size(&vector, "cols")];
+        assert_eq!(
+            transfer(&gpu, &vector, true, &tensor, &unwritten),
+            [tensor, expected],
+            "vector {line}"
+        );
+    }
 }
 
 #[test]
 fn stores_match_the_vectors() {
     let gpu = crate::gpu();
-    for line in include_str!("data/tensor_addressing.jsonl").lines() {
-        let vector: Json = serde_json::from_str(line).unwrap();
-        let [rows, columns, len] =
-            ["rows", "cols", "buffer_len"].map(|key| vector[key].as_u64().unwrap() as usize);
-        let ctx = &mut Context::new();
-        let kernel = KernelOp::new(
-            ctx,
-            "store",
-            [32, 1, 1],
-            vec![AddressSpace::Global.pointer(ctx), Scalar::I64.get(ctx)],
-        );
-        let parameters = arguments(ctx, kernel.entry(ctx));
-        let emit = &mut Emitter::new(ctx, kernel);
-        let buffer =
-            emit.value(|ctx| CreateBufferOp::new(ctx, Scalar::F32, parameters[0], parameters[1]));
-        let (matrix, layout) = (counting_matrix(emit, rows, columns), layout(emit, &vector));
-        let view = vector.get("view_permutation").map(|permutation| {
-            let shape = vector.get("view_shape").map(|shape| constants(emit, shape));
-            let permutation = numbers(permutation).into_iter().map(|axis| axis as usize).collect();
-            emit.value(|ctx| CreateViewOp::new(ctx, shape, permutation))
-        });
-        emit.insert(|ctx| StoreTensorOp::new(ctx, buffer, matrix, layout, view));
-        emit.insert(ReturnOp::new);
-
-        let out = gpu.zeros::<f32>(len).unwrap();
-        // SAFETY: the kernel's one access to the buffer is the tensor op, which checks its length.
-        unsafe { gpu.launch_ir(1, ctx, kernel, |parameters| parameters.slice(&out)) }.unwrap();
-        let mut expected = vec![0.0; len];
-        for (number, index) in (1..).zip(numbers(&vector["store"])).filter(|(_, index)| *index >= 0)
-        {
-            expected[index as usize] = number as f32;
+    for (line, vector) in (1..).zip(vectors()) {
+        let (indices, zeros) = (numbers(&vector["store"]), vec![0.0; size(&vector, "buffer_len")]);
+        let (matrix, mut expected) =
+            (Vec::from_iter((1..=indices.len()).map(|number| number as f32)), zeros.clone());
+        for (&element, index) in matrix.iter().zip(indices).filter(|(_, index)| *index >= 0) {
+            expected[index as usize] = element;
         }
-        assert_eq!(out.to_vec().unwrap(), expected, "{}", &line[..line.find("\"load\"").unwrap()]);
+        assert_eq!(
+            transfer(&gpu, &vector, false, &zeros, &matrix),
+            [expected, matrix],
+            "vector {line}"
+        );
+    }
+}
+
+#[test]
+fn another_file_of_vectors_is_read_at_run_time() {
+    let mut vector = vectors().remove(0);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for is_right in [true, false] {
+        std::fs::write(&file, vector.to_string()).unwrap();
+        let variable = ("WARPWEFT_TENSOR_VECTORS", file.path().to_str().unwrap());
+        let run = crate::in_new_process("tensor_addressing::loads_match_the_vectors", &[variable]);
+        assert_eq!(run.status.success(), is_right);
+        vector["load"][0] = (-2).into();
     }
 }

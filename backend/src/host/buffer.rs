@@ -16,6 +16,7 @@ use super::{Device, Error};
 /// to a [`Buffer`], [`View`] or [`ViewMut`] becomes one by itself.
 pub struct DeviceSlice<T, Tail: ?Sized = [()]> {
     pub(super) device: Device,
+    /// A whole number of elements past a multiple of 16, which kernels rely on for wide accesses.
     pub(super) address: u64,
     len: usize,
     element: PhantomData<T>,

@@ -74,6 +74,11 @@ pub enum Error {
     #[non_exhaustive]
     BadRange { start: u128, end: u128, len: usize },
 
+    /// A tensor does not fit its buffer, or cannot be sliced or permuted so.
+    #[error("a tensor of shape {shape:?} {problem}")]
+    #[non_exhaustive]
+    BadTensor { shape: Vec<usize>, problem: String },
+
     /// A kernel was given a buffer of another device.
     #[error("kernel `{kernel}` was given a buffer that belongs to another `Device`")]
     #[non_exhaustive]

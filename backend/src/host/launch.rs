@@ -57,9 +57,13 @@ impl Parameters<'_> {
     }
 
     pub fn slice<T>(&mut self, slice: &DeviceSlice<T>) {
-        self.has_foreign_buffer |= !slice.device.is(self.device);
-        self.word(slice.address);
+        self.address(&slice.device, slice.address);
         self.word(slice.len() as u64);
+    }
+
+    pub(super) fn address(&mut self, device: &Device, address: u64) {
+        self.has_foreign_buffer |= !device.is(self.device);
+        self.word(address);
     }
 }
 

@@ -6,9 +6,11 @@ mod error;
 mod grid;
 mod launch;
 mod reports;
+mod tensor;
 
 pub use buffer::{Buffer, DeviceSlice, View, ViewMut};
 pub use device::Device;
 pub use error::{Error, Fault};
 pub use grid::{Grid, Shape};
 pub use launch::{KernelCall, Parameters, kernel_call};
+pub use tensor::{DeviceTensor, DeviceTensorMut, Host};

@@ -14,6 +14,21 @@ pub struct Layout {
     pub needed: Value,
 }
 
+/// A view's numbers.
+pub struct View {
+    pub axes: Vec<Value>,
+    pub shape: Option<Vec<Value>>,
+}
+
+impl View {
+    /// Faults unless the axes are a permutation.
+    pub fn checked(emit: &mut Emitter, ty: ViewType, components: &[Value]) -> Self {
+        let (axes, shape) = components.split_at(ty.rank);
+        emit.check_permutation(axes);
+        Self { axes: axes.to_vec(), shape: ty.reshapes.then(|| shape.to_vec()) }
+    }
+}
+
 impl Layout {
     /// The layout whose window is the whole tensor.
     pub fn new(emit: &mut Emitter, clamp: ClampMode, shape: &[Value], strides: &[Value]) -> Self {
@@ -135,21 +150,30 @@ impl Layout {
         coordinates.iter().zip(&self.shape).map(clamp).collect()
     }
 
-    /// The window's coordinates for element `number` of a view of it, which has this type and shape.
-    pub fn through_view(
-        &self,
-        emit: &mut Emitter,
-        view: Option<(&ViewType, &[Value])>,
-        number: Value,
-    ) -> Vec<Value> {
-        let Some((view, own_shape)) = view else { return unravel(emit, number, &self.window) };
-        let shape = if view.reshapes { own_shape } else { &self.window };
-        let permuted: Vec<_> = view.permutation.iter().map(|&axis| shape[axis]).collect();
-        let mut coordinates = permuted.clone();
-        for (at, &axis) in unravel(emit, number, &permuted).into_iter().zip(&view.permutation) {
-            coordinates[axis] = at;
-        }
-        if !view.reshapes {
+    /// The same tensor and window, with `axes[i]` as axis `i`.
+    pub fn permuted(&self, emit: &mut Emitter, axes: &[Value]) -> Self {
+        let [shape, strides, offsets, window] =
+            [&self.shape, &self.strides, &self.offsets, &self.window]
+                .map(|all| emit.permute(all, axes));
+        Self { shape, strides, offsets, window, ..*self }
+    }
+
+    /// The window's coordinates for element `number` of it, or of a view of it.
+    pub fn locate(&self, emit: &mut Emitter, view: Option<&View>, number: Value) -> Vec<Value> {
+        let Some(View { axes, shape: own_shape }) = view else {
+            return unravel(emit, number, &self.window);
+        };
+        let shape = own_shape.as_ref().unwrap_or(&self.window);
+        let viewed = emit.permute(shape, axes);
+        let viewed = unravel(emit, number, &viewed);
+        let unpermute = |axis: u64| {
+            axes.iter().zip(&viewed).fold(viewed[0], |found, (&candidate, &at)| {
+                let is_it = emit.compare_with(Eq, candidate, axis);
+                emit.select(is_it, at, found)
+            })
+        };
+        let coordinates: Vec<_> = (0..axes.len() as u64).map(unpermute).collect();
+        if own_shape.is_none() {
             return coordinates;
         }
         let zero = emit.index(0);
@@ -163,7 +187,7 @@ impl Layout {
 
 /// The coordinates of element `number` of `shape`, in row-major order.
 fn unravel(emit: &mut Emitter, mut number: Value, shape: &[Value]) -> Vec<Value> {
-    const TOO_SMALL: &str = "the window or its view has fewer elements than the matrix";
+    const TOO_SMALL: &str = "the window or its view has too few elements";
     let mut coordinates = shape.to_vec();
     for axis in (1..shape.len()).rev() {
         let filled = emit.compare_with(Ne, shape[axis], 0);

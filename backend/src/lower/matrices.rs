@@ -1,117 +1,207 @@
 //! Matrix ops, as work on each thread's registers.
 
-use warpweft_core::ir::{base::*, *};
+use std::array::from_fn;
 
-pub fn expand(emit: &mut Emitter) {
+use warpweft_core::ir::{Binary::*, base::*, declare::OpExt, *};
+
+use super::{
+    fragment,
+    strided::{Direction, Plane},
+};
+use crate::Target;
+
+const LANES: usize = WARP_SIZE as usize;
+
+pub fn expand(emit: &mut Emitter, target: Target) {
     for op in emit.kernel().ops(emit.ctx) {
-        let object = Operation::get_op_dyn(op, emit.ctx);
-        if let Some(fill) = object.downcast_ref::<FillOp>() {
-            emit.before(op);
-            let (target, value) = (fill.matrix(emit.ctx), fill.value(emit.ctx));
-            let count = matrix_at(emit.ctx, target).elements_per_thread();
-            write_elements(emit, target, &vec![value; count]);
-        } else if let Some(cast) = object.downcast_ref::<MatrixCastOp>() {
-            emit.before(op);
-            let (target, source) = (cast.target(emit.ctx), cast.source(emit.ctx));
-            let to = matrix_at(emit.ctx, target).element;
-            let elements: Vec<_> = (read_elements(emit, source).into_iter())
-                .map(|element| {
-                    let single = emit.cast(Cast::Float, element, Scalar::F32);
-                    emit.cast(Cast::Float, single, to)
-                })
-                .collect();
-            write_elements(emit, target, &elements);
-        } else if let Some(product) = object.downcast_ref::<MultiplyAccumulateOp>() {
-            emit.before(op);
-            multiply_accumulate(emit, *product);
-        } else if let Some(load) = object.downcast_ref::<LdMatrixOp>() {
-            emit.before(op);
-            load_into_registers(emit, *load);
-        } else {
-            continue;
+        emit.before(op);
+        if let Some(results) = expand_op(emit, &*Operation::get_op_dyn(op, emit.ctx), target) {
+            emit.replace(op, &results);
         }
-        emit.replace(op, &[]);
     }
 }
 
-pub fn read_registers(emit: &mut Emitter, matrix: Value) -> Vec<Value> {
-    let ty = matrix_at(emit.ctx, matrix);
-    let register_type = ty.register_type().get(emit.ctx);
-    (0..ty.registers() as u64)
-        .map(|register| {
-            let ptr = emit.offset_by(matrix, 4 * register);
-            emit.load(ptr, register_type)
-        })
-        .collect()
-}
-
-pub fn write_registers(emit: &mut Emitter, target: Value, registers: &[Value]) {
-    for (register, &value) in (0..).zip(registers) {
-        let ptr = emit.offset_by(target, 4 * register);
-        emit.store(ptr, value);
+/// Emits what `op` does and gives its results, unless it stays as it is.
+fn expand_op(emit: &mut Emitter, op: &dyn Op, target: Target) -> Option<Vec<Value>> {
+    let operands = op.operands(emit.ctx);
+    let type_of = |emit: &Emitter, position: usize| matrix_at(emit.ctx, operands[position]);
+    if op.is::<FillOp>() {
+        let count = type_of(emit, 0).elements_per_thread();
+        fragment::write(emit, operands[0], &vec![operands[1]; count]);
+    } else if let Some(cast) = op.downcast_ref::<MatrixCastOp>() {
+        let (kind, to) = (cast.kind(emit.ctx), type_of(emit, 0).element);
+        let elements = fragment::read(emit, operands[1]).into_iter();
+        let elements: Vec<_> = elements.map(|element| emit.cast(kind, element, to)).collect();
+        fragment::write(emit, operands[0], &elements);
+    } else if op.is::<UnpackOp>() {
+        let elements = fragment::read(emit, operands[1]);
+        fragment::store_all(emit, operands[0], &elements);
+    } else if op.is::<PackOp>() {
+        let ty = type_of(emit, 0);
+        let elements = fragment::load_all(emit, operands[1], ty.element, ty.elements_per_thread());
+        fragment::write(emit, operands[0], &elements);
+    } else if op.is::<CoordinatesOp>() {
+        return Some(fragment::coordinates(emit, type_of(emit, 0), operands[1]).to_vec());
+    } else if op.is::<LoadMatrixOp>() || op.is::<StoreMatrixOp>() {
+        let direction = if op.is::<LoadMatrixOp>() { Direction::Load } else { Direction::Store };
+        let strides = [operands[2], operands[3]];
+        Plane { matrix: operands[0], first: operands[1], strides }.transfer(emit, direction);
+    } else if let Some(product) = op.downcast_ref::<MultiplyAccumulateOp>() {
+        multiply_accumulate(emit, *product);
+    } else if let Some(copy) = op.downcast_ref::<RearrangeOp>() {
+        rearrange(emit, *copy);
+    } else if let Some(reduction) = op.downcast_ref::<ReduceOp>() {
+        reduce(emit, *reduction);
+    } else if let Some(load) = op.downcast_ref::<LdMatrixOp>() {
+        // Storing to the array separately makes it a candidate for registers.
+        let (factor, transpose) = (load.factor(emit.ctx).0, load.transpose(emit.ctx).clone());
+        let loaded =
+            emit.values(|ctx| LdMatrixRegistersOp::new(ctx, operands[0], factor, transpose));
+        fragment::store_all(emit, operands[1], &loaded);
+    } else {
+        let store = op.downcast_ref::<StMatrixOp>().filter(|_| !target.covers(Target::HOPPER))?;
+        imitate_stmatrix(emit, *store);
     }
-}
-
-/// Two floats side by side, in an integer of twice the width.
-pub fn pack(emit: &mut Emitter, pair: &[Value]) -> Value {
-    let ty = Scalar::expect(emit.ctx, pair[0]);
-    let wide = if ty == Scalar::F32 { Scalar::I64 } else { Scalar::I32 };
-    let [low, high] = [pair[0], pair[1]].map(|value| {
-        let bits = emit.cast(Cast::Bits, value, ty.as_integer());
-        emit.cast(Cast::Unsigned, bits, wide)
-    });
-    let high = emit.binary_with(Binary::Shl, high, ty.bits().into());
-    emit.binary(Binary::Or, low, high)
-}
-
-fn read_elements(emit: &mut Emitter, matrix: Value) -> Vec<Value> {
-    let (element, registers) = (matrix_at(emit.ctx, matrix).element, read_registers(emit, matrix));
-    if element == Scalar::F32 {
-        return registers;
-    }
-    let halves = registers.into_iter().flat_map(|register| [(register, 0), (register, 16)]);
-    halves
-        .map(|(register, shift)| {
-            let shifted = emit.binary_with(Binary::UShr, register, shift);
-            let bits = emit.cast(Cast::Unsigned, shifted, Scalar::I16);
-            emit.cast(Cast::Bits, bits, element)
-        })
-        .collect()
-}
-
-fn write_elements(emit: &mut Emitter, matrix: Value, elements: &[Value]) {
-    let registers = match matrix_at(emit.ctx, matrix).element {
-        Scalar::F32 => elements.to_vec(),
-        _ => elements.chunks(2).map(|pair| pack(emit, pair)).collect(),
-    };
-    write_registers(emit, matrix, &registers);
+    Some(Vec::new())
 }
 
 fn multiply_accumulate(emit: &mut Emitter, op: MultiplyAccumulateOp) {
     let pointers = [op.accumulator(emit.ctx), op.a(emit.ctx), op.b(emit.ctx)];
     let [sum_type, a_type, b_type] = pointers.map(|ptr| matrix_at(emit.ctx, ptr));
-    let [mut sum, a, b] = pointers.map(|ptr| read_registers(emit, ptr));
-    // All three count 8×8 blocks.
-    for k in (0..a_type.columns / 8).step_by(2) {
-        for m in (0..sum_type.rows / 8).step_by(2) {
-            for n in 0..sum_type.columns / 8 {
-                let (a_at, b_at) = (a_type.block_index(m, k), b_type.block_index(k, n));
-                let sum = &mut sum[2 * sum_type.block_index(m, n)..][..4];
-                let (a, b) =
-                    (std::array::from_fn(|i| a[a_at + i]), std::array::from_fn(|i| b[b_at + i]));
-                let old = std::array::from_fn(|i| sum[i]);
-                let mma = emit.insert(|ctx| MmaOp::new(ctx, a_type.element, a, b, old));
-                sum.copy_from_slice(&results(emit.ctx, mma.get_operation()));
+    let [mut sum, a, b] = pointers.map(|ptr| fragment::registers(emit, ptr));
+    let (product, per_run) = (op.product(emit.ctx), 2 / sum_type.elements_per_register());
+    // All three count runs.
+    for k in (0..a_type.spread(1).runs()).step_by(2) {
+        for m in (0..sum_type.spread(0).runs()).step_by(2) {
+            for n in 0..sum_type.spread(1).runs() {
+                let a = &a[a_type.block_index(m, k)..][..4];
+                let b = &b[b_type.block_index(k, n)..][..2];
+                let sum = &mut sum[per_run * sum_type.block_index(m, n)..][..2 * per_run];
+                let new = emit.values(|ctx| MmaOp::new(ctx, product, a, b, sum));
+                sum.copy_from_slice(&new);
             }
         }
     }
-    write_registers(emit, pointers[0], &sum);
+    fragment::store_all(emit, pointers[0], &sum);
 }
 
-/// Makes the array that the op fills a candidate for registers, by storing to it separately.
-fn load_into_registers(emit: &mut Emitter, op: LdMatrixOp) {
-    let (row, factor) = (op.ptr(emit.ctx), op.factor(emit.ctx).0);
-    let transpose = op.transpose(emit.ctx).clone();
-    let load = emit.insert(|ctx| LdMatrixRegistersOp::new(ctx, row, factor, transpose));
-    write_registers(emit, op.out_arr(emit.ctx), &results(emit.ctx, load.get_operation()));
+/// Where one of the source's axes has what a lane needs for one of its places along the target's.
+struct Origin {
+    /// For each lane: the source's turn and own place.
+    known: [(usize, usize); LANES],
+    /// This lane's.
+    turn: Value,
+    own: Value,
+}
+
+impl Origin {
+    fn new(emit: &mut Emitter, from: Spread, to: Spread, own: usize) -> Self {
+        let round = from.lanes * from.run;
+        let known = from_fn(|lane| match to.coordinate(lane, own) {
+            _ if from.size == 1 => (lane / from.lane_step % from.lanes, 0),
+            at => (at % round / from.run, at / round * from.run + at % from.run),
+        });
+        if from.size == 1 {
+            return Self { known, turn: fragment::turn(emit, from), own: emit.index(0) };
+        }
+        let own = emit.index(own as u64);
+        let at = fragment::coordinate(emit, to, own);
+        let [in_round, rounds] = [URem, UDiv].map(|kind| emit.binary_with(kind, at, round as u64));
+        let [within, turn] =
+            [URem, UDiv].map(|kind| emit.binary_with(kind, in_round, from.run as u64));
+        let start = emit.binary_with(Mul, rounds, from.run as u64);
+        Self { known, turn, own: emit.binary(Add, start, within) }
+    }
+}
+
+/// Each lane fetches each element from the lane that holds it. Where lanes want different own elements
+/// of their sources, all fetch each of those and pick one.
+fn rearrange(emit: &mut Emitter, op: RearrangeOp) {
+    let (target, source) = (op.target(emit.ctx), op.source(emit.ctx));
+    let [to, from] = [target, source].map(|matrix| matrix_at(emit.ctx, matrix));
+    let flip = usize::from(bool::from(op.transpose(emit.ctx).clone()));
+    let origins = [0, 1].map(|axis| {
+        let (from, to) = (from.spread(axis ^ flip), to.spread(axis));
+        Vec::from_iter((0..to.own()).map(|own| Origin::new(emit, from, to, own)))
+    });
+    let (held, per_row) = (fragment::read(emit, source), from.spread(1).own());
+    let steps = [0, 1].map(|axis| from.spread(axis).lane_step);
+    let mut elements = Vec::new();
+    for pair in
+        origins[0].iter().flat_map(|down| origins[1].iter().map(move |across| [down, across]))
+    {
+        let (row, column) = (pair[flip], pair[1 - flip]);
+        let is_own =
+            (0..LANES).all(|l| row.known[l].0 * steps[0] + column.known[l].0 * steps[1] == l);
+        let wanted =
+            ISet::from_iter((0..LANES).map(|l| row.known[l].1 * per_row + column.known[l].1));
+        let lane = weighted(emit, [row.turn, column.turn], steps);
+        let own = weighted(emit, [row.own, column.own], [per_row, 1]);
+        let mut picked = None;
+        for candidate in wanted {
+            let value = held[candidate];
+            let value = if is_own { value } else { emit.shuffle(ShuffleMode::Index, value, lane) };
+            let is_it = emit.compare_with(Comparison::Eq, own, candidate as u64);
+            picked = Some(emit.select(is_it, value, picked.unwrap_or(value)));
+        }
+        elements.extend(picked);
+    }
+    fragment::write(emit, target, &elements);
+}
+
+fn weighted(emit: &mut Emitter, values: [Value; 2], weights: [usize; 2]) -> Value {
+    let [a, b] = [0, 1].map(|i| emit.binary_with(Mul, values[i], weights[i] as u64));
+    emit.binary(Add, a, b)
+}
+
+fn reduce(emit: &mut Emitter, op: ReduceOp) {
+    let (target, source, kind) = (op.target(emit.ctx), op.source(emit.ctx), op.kind(emit.ctx));
+    let [to, from] = [target, source].map(|matrix| matrix_at(emit.ctx, matrix));
+    let wide =
+        if matches!(from.element, Scalar::F16 | Scalar::BF16) { Scalar::F32 } else { from.element };
+    let mut totals = vec![None; to.elements_per_thread()];
+    for (own, element) in fragment::read(emit, source).into_iter().enumerate() {
+        let (per_row, kept) = (from.spread(1).own(), [0, 1].map(|axis| to.spread(axis).own()));
+        let total = &mut totals[own / per_row % kept[0] * kept[1] + own % kept[1]];
+        let element = emit.cast(Cast::Float, element, wide);
+        *total = Some(total.map_or(element, |total| emit.binary(kind, total, element)));
+    }
+    let reduced =
+        (0..2).filter(|&axis| to.spread(axis) != from.spread(axis)).map(|axis| from.spread(axis));
+    let masks = Vec::from_iter(
+        reduced.flat_map(|s| (0..s.lanes.ilog2()).map(move |bit| s.lane_step << bit)),
+    );
+    let finish = |total| {
+        let total = masks.iter().fold(total, |total, &mask| {
+            let mask = emit.index(mask as u64);
+            let other = emit.shuffle(ShuffleMode::Xor, total, mask);
+            emit.binary(kind, total, other)
+        });
+        emit.cast(Cast::Float, total, from.element)
+    };
+    let totals: Vec<_> = totals.into_iter().flatten().map(finish).collect();
+    fragment::write(emit, target, &totals);
+}
+
+/// For cards without the instruction: each lane asks another for the address of each row that it has
+/// a part of.
+fn imitate_stmatrix(emit: &mut Emitter, op: StMatrixOp) {
+    let (ptr, transpose) = (op.ptr(emit.ctx), bool::from(op.transpose(emit.ctx).clone()));
+    let (lane, address) = (emit.builtin(Builtin::LaneId), emit.address(ptr));
+    let (line, pair) = (emit.binary_with(UDiv, lane, 4), emit.binary_with(URem, lane, 4));
+    let (pair, own) =
+        (emit.binary_with(Mul, pair, 2), emit.cast(Cast::Unsigned, address, Scalar::I32));
+    let (row, column) = if transpose { (pair, line) } else { (line, pair) };
+    for (matrix, register) in (0..).zip(op.operands(emit.ctx).split_off(1)) {
+        let parts = if transpose { emit.unpack(register, Scalar::I16) } else { vec![register] };
+        for (below, part) in (0..).zip(parts) {
+            let holder = emit.binary_with(Add, row, 8 * matrix + below);
+            let other = emit.shuffle(ShuffleMode::Index, own, holder);
+            let distance = emit.binary(Sub, other, own);
+            let distance = emit.cast(Cast::Signed, distance, Scalar::I64);
+            let start = emit.offset(ptr, distance);
+            let place = emit.element(start, column, 2);
+            emit.store(place, part);
+        }
+    }
 }

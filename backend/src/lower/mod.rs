@@ -3,11 +3,15 @@
 //! [`expand`] rewrites matrix and tensor ops as plain `gpu` ops and the hardware's own, which the
 //! passes can then clean up. [`select`] picks instructions for what is left.
 
+mod accesses;
 mod addressing;
+mod collectives;
+mod fragment;
 mod matrices;
 mod reports;
 mod scalars;
 mod selection;
+mod strided;
 mod tensors;
 mod waiting;
 
@@ -19,10 +23,10 @@ use warpweft_core::{
 
 use crate::Target;
 
-pub fn expand(ctx: &mut Context, kernel: KernelOp, _target: Target) {
+pub fn expand(ctx: &mut Context, kernel: KernelOp, target: Target) {
     passes::graph::remove_unreachable(ctx, kernel);
     let emit = &mut Emitter::new(ctx, kernel);
     tensors::expand(emit);
-    matrices::expand(emit);
+    matrices::expand(emit, target);
     passes::remove_dead_code(ctx, kernel);
 }

@@ -1,8 +1,8 @@
 //! Instruction selection for checks and prints, which write to the [`mailbox`].
 //!
 //! A thread that fails a check records the fault and exits, so it writes nothing more and the device
-//! stays usable. Barriers and shuffles tolerate that. `mma` and `ldmatrix` are undefined once a lane
-//! has gone, so where one may have, a *guard* first makes the rest of its warp exit too.
+//! stays usable. Barriers and shuffles tolerate that. The matrix instructions are undefined once a
+//! lane has gone, so where one may have, a *guard* first makes the rest of its warp exit too.
 //! A loop that could wait for ever for that thread *polls* the mailbox, and exits on any fault.
 
 use warpweft_core::{
@@ -11,10 +11,10 @@ use warpweft_core::{
     passes::graph::{self, Order},
 };
 
-use super::{selection::Selector, waiting::waiting_loops};
+use super::{accesses::is_generic_atomic, selection::Selector, waiting::waiting_loops};
 use crate::{
     mailbox::{self, Site},
-    ptx::{Arithmetic, Instruction, Test, Type},
+    ptx::{Access, Arithmetic, Instruction, Scope, Strength, Test, Type},
 };
 
 pub(super) struct Reports {
@@ -30,7 +30,7 @@ pub(super) struct Reports {
 
 impl Reports {
     pub fn new(ctx: &Context, kernel: KernelOp, order: &Order) -> Self {
-        let is_check = |op| Operation::is_op::<CheckOp>(op, ctx);
+        let is_check = |op| Operation::is_op::<CheckOp>(op, ctx) || is_generic_atomic(ctx, op);
         let ops = || order.blocks.iter().flat_map(|block| block.iter(ctx));
         let can_fault = ops().any(is_check);
         let has_sites = can_fault || ops().any(|op| Operation::is_op::<PrintOp>(op, ctx));
@@ -43,6 +43,7 @@ impl Reports {
         while let Some((block, mut is_suspect)) = pending.pop() {
             for op in block.iter(ctx) {
                 let is_strict = Operation::is_op::<MmaOp>(op, ctx)
+                    || Operation::is_op::<StMatrixOp>(op, ctx)
                     || Operation::is_op::<LdMatrixRegistersOp>(op, ctx);
                 if is_strict && std::mem::take(&mut is_suspect) {
                     guarded.insert(op);
@@ -66,8 +67,16 @@ impl Reports {
     }
 }
 
-fn displacement(word: usize) -> i32 {
-    8 * word as i32
+/// An access to the word at this position of the mailbox or the record.
+fn word(position: usize, strength: Strength) -> Access {
+    let displacement = 8 * position as i32;
+    Access { space: AddressSpace::Global, strength, ty: Type::B64, count: 1, displacement }
+}
+
+const RELAXED: Strength = Strength::Atomic(MemoryOrder::Relaxed, Scope::Gpu);
+
+fn read(position: usize) -> Instruction {
+    Instruction::Load(word(position, Strength::Volatile))
 }
 
 impl Selector<'_> {
@@ -97,11 +106,9 @@ impl Selector<'_> {
     }
 
     fn store_words(&mut self, address: Value, first: usize, words: &[Value]) {
-        for (word, &value) in (first..).zip(words) {
-            self.run(
-                Instruction::Store(AddressSpace::Global, Type::B64, displacement(word)),
-                &[address, value],
-            );
+        for (position, &value) in (first..).zip(words) {
+            let access = word(position, Strength::Weak(CacheHint::Normal));
+            self.run(Instruction::Store(access), &[address, value]);
         }
     }
 
@@ -122,12 +129,14 @@ impl Selector<'_> {
         self.reports.handlers.insert(count, handler);
         self.emit.at_end(handler);
         let ((mailbox, tag), given) = (self.mailbox(), arguments(self.emit.ctx, handler));
-        let (zero, one, claimed) =
-            (self.immediate(64, 0), self.immediate(64, 1), displacement(mailbox::CLAIMED));
+        let (zero, one) = (self.immediate(64, 0), self.immediate(64, 1));
         // Reading first spares millions of failing threads an atomic each.
         let attempts = [
-            (Instruction::LoadVolatile(claimed), &[mailbox][..]),
-            (Instruction::AtomicCompareSwap(claimed), &[mailbox, zero, one]),
+            (read(mailbox::CLAIMED), &[mailbox][..]),
+            (
+                Instruction::Atom(Atomic::CompareSwap, word(mailbox::CLAIMED, RELAXED)),
+                &[mailbox, zero, one],
+            ),
         ];
         let mut exits = Vec::new();
         for (instruction, operands) in attempts {
@@ -135,8 +144,7 @@ impl Selector<'_> {
             let was_free = self.one(Instruction::Setp(Test::Eq, Type::U64), &[before, zero]);
             exits.push(self.unless(was_free));
         }
-        let record =
-            self.one(Instruction::LoadVolatile(displacement(mailbox::RECORD_ADDRESS)), &[mailbox]);
+        let record = self.one(read(mailbox::RECORD_ADDRESS), &[mailbox]);
         let position =
             [Axis::ALL.map(Builtin::BlockIdx), Axis::ALL.map(Builtin::ThreadIdx)].concat();
         let position = position.into_iter().map(|builtin| {
@@ -146,7 +154,7 @@ impl Selector<'_> {
         let position: Vec<_> = position.collect();
         self.store_words(record, mailbox::RECORD_POSITION, &position);
         self.store_words(record, mailbox::RECORD_VALUES, &given[1..]);
-        self.run(Instruction::FenceSystem, &[]);
+        self.run(Instruction::Fence(MemoryOrder::AcqRel, Scope::Sys), &[]);
         let tag = self.compute(Arithmetic::Add, Type::U64, &[tag, given[0]]);
         self.store_words(record, mailbox::RECORD_TAG, &[tag]);
         for block in exits.into_iter().chain([self.emit.block()]) {
@@ -161,7 +169,7 @@ impl Selector<'_> {
     pub(super) fn guard(&mut self, op: Ptr<Operation>) {
         if self.reports.guarded.contains(&op) {
             let (yes, everyone) = (self.immediate(1, 1), self.immediate(32, u64::MAX));
-            let present = self.one(Instruction::Ballot, &[yes]);
+            let present = self.one(Instruction::Census, &[yes]);
             let is_whole = self.one(Instruction::Setp(Test::Eq, Type::U32), &[present, everyone]);
             self.check(is_whole, crate::simulator::PARTIAL_WARP.into(), &[]);
         }
@@ -171,8 +179,7 @@ impl Selector<'_> {
     pub(super) fn poll(&mut self, block: Block) {
         if self.reports.polling.contains(&block) {
             let (mailbox, zero) = (self.mailbox().0, self.immediate(64, 0));
-            let claimed =
-                self.one(Instruction::LoadVolatile(displacement(mailbox::CLAIMED)), &[mailbox]);
+            let claimed = self.one(read(mailbox::CLAIMED), &[mailbox]);
             let is_clear = self.one(Instruction::Setp(Test::Eq, Type::U64), &[claimed, zero]);
             let (exit, next) = (self.unless(is_clear), self.emit.block());
             self.emit.at_end(exit);
@@ -186,8 +193,8 @@ impl Selector<'_> {
         let count = 1 + values.len();
         let [wanted, last_start, word_size] =
             [count, mailbox::QUEUE_CAPACITY - count, 8].map(|n| self.immediate(64, n as u64));
-        let start = self
-            .one(Instruction::AtomicAdd(displacement(mailbox::QUEUE_LENGTH)), &[mailbox, wanted]);
+        let length = Access { ty: Type::U64, ..word(mailbox::QUEUE_LENGTH, RELAXED) };
+        let start = self.one(Instruction::Atom(Atomic::Add, length), &[mailbox, wanted]);
         let fits = self.one(Instruction::Setp(Test::Le, Type::U64), &[start, last_start]);
         let rest = self.unless(fits);
         let offset = self.compute(Arithmetic::Mul, Type::U64, &[start, word_size]);

@@ -33,6 +33,11 @@ impl Selector<'_> {
             self.compare(compare.kind(ctx), ty, inputs[0], inputs[1])
         } else if let Some(cast) = op.downcast_ref::<CastOp>() {
             self.cast(cast.kind(ctx), inputs[0], ty, cast.types(ctx).1)
+        } else if let Some(packed) = op.downcast_ref::<PackedOp>() {
+            self.one(
+                Instruction::Halves(packed.kind(ctx), Type::of(packed.element(ctx), true)),
+                inputs,
+            )
         } else if op.is::<FmaOp>() {
             self.compute(Arithmetic::Fma, Type::of(ty, true), inputs)
         } else {

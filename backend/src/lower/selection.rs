@@ -3,6 +3,8 @@
 //! A value there is just a register. An `i8` or `i16` is zero-extended in 32 bits, a 16-bit float is
 //! in 16, and a pointer to shared memory is in 32.
 
+use std::fmt::Display;
+
 use warpweft_core::{
     error::CompileError,
     ir::{base::*, declare::OpExt, *},
@@ -30,6 +32,9 @@ pub(super) struct Selector<'c> {
     pub emit: Emitter<'c>,
     pub resources: Resources,
     pub reports: Reports,
+    pub target: Target,
+    /// Where each allocation is in its address space.
+    offsets: HMap<Value, u64>,
     registers: HMap<Value, Value>,
     blocks: HMap<Block, Block>,
 }
@@ -37,7 +42,7 @@ pub(super) struct Selector<'c> {
 pub fn select(
     ctx: &mut Context,
     source: KernelOp,
-    _target: Target,
+    target: Target,
 ) -> Result<Selected, CompileError> {
     let name = source.name(ctx).as_str().to_owned();
     let kernel = KernelOp::new(ctx, &name, source.block_shape(ctx), vec![]);
@@ -48,19 +53,25 @@ pub fn select(
         reports: Reports::new(ctx, source, &order),
         emit: Emitter::new(ctx, kernel),
         resources: Resources::default(),
+        target,
+        offsets: HMap::new(),
         registers: HMap::new(),
         blocks: HMap::new(),
     };
+    let located = |selector: &Selector, why| {
+        CompileError::new(selector.emit.ctx, &selector.emit.location, why)
+    };
     selector.declare(&order);
+    selector.check_target("a cluster of blocks").map_err(|why| located(&selector, why))?;
     for &block in &order.blocks {
         selector.emit.at_end(selector.blocks[&block]);
         selector.poll(block);
         for op in ops_of(selector.emit.ctx, block) {
             selector.emit.location = op.deref(selector.emit.ctx).loc().clone();
-            let chosen = selector.select(&*Operation::get_op_dyn(op, selector.emit.ctx));
-            let chosen = chosen.map_err(|why| {
-                CompileError::new(selector.emit.ctx, &selector.emit.location, why)
-            })?;
+            let object = Operation::get_op_dyn(op, selector.emit.ctx);
+            let chosen = selector.select(&*object).map_err(|why| located(&selector, why))?;
+            (selector.check_target(format_args!("`{}`", object.get_opid())))
+                .map_err(|why| located(&selector, why))?;
             selector.registers.extend(results(selector.emit.ctx, op).into_iter().zip(chosen));
         }
     }
@@ -68,7 +79,7 @@ pub fn select(
 }
 
 /// The width of the register that holds `value`.
-fn register_bits(ctx: &Context, value: Value) -> u32 {
+pub(super) fn register_bits(ctx: &Context, value: Value) -> u32 {
     match Scalar::of(ctx, value) {
         Some(Scalar::I8 | Scalar::I16) => 32,
         Some(scalar) => scalar.bits(),
@@ -77,7 +88,7 @@ fn register_bits(ctx: &Context, value: Value) -> u32 {
 }
 
 /// The suffix that loads and stores `value`.
-fn memory_type(ctx: &Context, value: Value) -> Type {
+pub(super) fn memory_type(ctx: &Context, value: Value) -> Type {
     match Scalar::of(ctx, value) {
         Some(scalar @ (Scalar::I1 | Scalar::I8 | Scalar::I16)) => Type::of(scalar, false),
         _ => Type::untyped(register_bits(ctx, value)),
@@ -87,8 +98,25 @@ fn memory_type(ctx: &Context, value: Value) -> Type {
 impl Selector<'_> {
     /// Emits an instruction, and gives its results.
     pub fn run(&mut self, instruction: Instruction, operands: &[Value]) -> Vec<Value> {
-        let op = self.emit.insert(|ctx| InstructionOp::new(ctx, instruction, operands.to_vec()));
-        results(self.emit.ctx, op.get_operation())
+        self.resources.target = self.resources.target.union(instruction.needs());
+        self.emit.values(|ctx| InstructionOp::new(ctx, instruction, operands.to_vec()))
+    }
+
+    /// Fails if the kernel so far, which `what` was the last to add to, cannot run on the target.
+    fn check_target(&self, what: impl Display) -> Result<(), String> {
+        let (needed, given) = (self.resources.target, self.target);
+        if needed.capability > given.capability {
+            Err(format!("{what} needs {needed} here, but the device is {given}"))
+        } else if needed.ptx_version > given.ptx_version {
+            let (needed, given) = (needed.version(), given.version());
+            Err(format!("{what} needs PTX {needed} here, but the driver has {given}; update it"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn has_clusters(&self) -> bool {
+        self.emit.kernel().cluster_shape(self.emit.ctx) != [1; 3]
     }
 
     /// The same for an instruction with one result.
@@ -124,7 +152,7 @@ impl Selector<'_> {
         self.one(Instruction::Parameter(ty, self.resources.parameters.len() as u32 - 1), &[])
     }
 
-    /// Loads the parameters, and makes a counterpart for each block.
+    /// Loads the parameters, lays out the memory, and makes a counterpart for each block.
     fn declare(&mut self, order: &Order) {
         self.blocks.insert(order.blocks[0], self.emit.block());
         for parameter in arguments(self.emit.ctx, order.blocks[0]) {
@@ -133,6 +161,10 @@ impl Selector<'_> {
             self.registers.insert(parameter, loaded);
         }
         self.declare_mailbox();
+        self.lay_out(order);
+        if self.has_clusters() {
+            self.resources.target = Target::HOPPER;
+        }
         for &block in &order.blocks[1..] {
             let (ctx, old) = (&*self.emit.ctx, arguments(self.emit.ctx, block));
             let types = old.iter().filter_map(|&value| Scalar::integer(register_bits(ctx, value)));
@@ -143,8 +175,23 @@ impl Selector<'_> {
         }
     }
 
+    fn lay_out(&mut self, order: &Order) {
+        let ctx = &*self.emit.ctx;
+        let ops = || order.blocks.iter().flat_map(|block| block.iter(ctx));
+        for allocation in ops().filter_map(|op| Operation::get_op::<AllocateOp>(op, ctx)) {
+            let area = match AddressSpace::of(ctx, allocation.result(ctx)) {
+                Some(AddressSpace::Shared) => &mut self.resources.shared,
+                _ => &mut self.resources.local,
+            };
+            self.offsets.insert(allocation.result(ctx), area.claim(allocation.extent(ctx)));
+        }
+        if ops().any(|op| Operation::is_op::<LaunchSharedOp>(op, ctx)) {
+            self.resources.shared.claim(Extent { size: 0, align: LaunchSharedOp::ALIGN });
+        }
+    }
+
     /// In memory, an `i1` is a byte.
-    fn after_load(&mut self, value: Value, loaded: Value) -> Value {
+    pub fn after_load(&mut self, value: Value, loaded: Value) -> Value {
         if Scalar::of(self.emit.ctx, value) != Some(Scalar::I1) {
             return loaded;
         }
@@ -153,7 +200,7 @@ impl Selector<'_> {
     }
 
     /// A pointer as its space, a register and a displacement.
-    fn address(&self, ptr: Value) -> (AddressSpace, Value, i32) {
+    pub fn address(&self, ptr: Value) -> (AddressSpace, Value, i32) {
         let space =
             AddressSpace::of(self.emit.ctx, ptr).expect("a verified op's operand is a pointer");
         let (base, bytes) = OffsetOp::split(self.emit.ctx, ptr);
@@ -187,29 +234,30 @@ impl Selector<'_> {
         if let Some(results) = self.select_collective(op, &inputs)? {
             return Ok(results);
         }
+        if let Some(results) = self.select_access(op, &inputs)? {
+            return Ok(results);
+        }
         let ctx = &*self.emit.ctx;
-        if let Some(store) = op.downcast_ref::<StoreOp>() {
-            let ((space, base, at), value) = (self.address(store.ptr(ctx)), store.value(ctx));
-            let ty = memory_type(ctx, value);
-            let stored = if register_bits(ctx, value) == 1 {
-                self.number_from_predicate(inputs[1], 32)
-            } else {
-                inputs[1]
+        if op.is::<LaunchSharedOp>() {
+            let fixed = self.resources.shared.size;
+            let (all, taken) = (
+                self.one(Instruction::Read(Special::DynamicSmemSize), &[]),
+                self.immediate(32, fixed),
+            );
+            let bytes = self.compute(Arithmetic::Sub, Type::U32, &[all, taken]);
+            return Ok(vec![
+                self.based(AddressSpace::Shared, fixed),
+                self.resize(bytes, Type::U32, Type::U64),
+            ]);
+        } else if let Some(inline) = op.downcast_ref::<InlineOp>() {
+            return Ok(self.inline(*inline, &inputs));
+        } else if op.is::<RequireSpaceOp>() {
+            let place = match AddressSpace::of(ctx, op.result(ctx)) {
+                Some(AddressSpace::Shared) => "shared memory",
+                Some(AddressSpace::Global) => "a buffer",
+                _ => "local memory",
             };
-            self.run(Instruction::Store(space, ty, at), &[base, stored]);
-        } else if let Some(copy) = op.downcast_ref::<CopyAsyncOp>() {
-            let ((_, target, to), (space, source, from)) =
-                (self.address(copy.target(ctx)), self.address(copy.source(ctx)));
-            if space != AddressSpace::Global {
-                return Err(
-                    "an asynchronous copy needs a source that is sure to be a buffer".into()
-                );
-            }
-            self.run(Instruction::CopyAsync(to, from), &[target, source, inputs[2]]);
-        } else if op.is::<CommitCopiesOp>() {
-            self.run(Instruction::CommitGroup, &[]);
-        } else if let Some(wait) = op.downcast_ref::<WaitCopiesOp>() {
-            self.run(Instruction::WaitGroup(wait.pending(ctx) as u32), &[]);
+            return Err(format!("this needs a reference that is sure to be into {place}"));
         } else if let Some(check) = op.downcast_ref::<CheckOp>() {
             let message = check.message(ctx).as_str().to_owned();
             self.check(inputs[0], message, &inputs[1..]);
@@ -230,7 +278,55 @@ impl Selector<'_> {
         Ok(Vec::new())
     }
 
-    /// The ops that give a constant, a position or a pointer, or that load.
+    /// A 16-bit integer has a register of its own width there, as in CUDA.
+    fn inline(&mut self, op: InlineOp, inputs: &[Value]) -> Vec<Value> {
+        let mut operands = Vec::new();
+        for (operand, &input) in op.operands(self.emit.ctx).into_iter().zip(inputs) {
+            operands.push(
+                match (AddressSpace::of(self.emit.ctx, operand), Scalar::of(self.emit.ctx, operand))
+                {
+                    (Some(space), _) => self.generic(input, space),
+                    (_, Some(Scalar::I16)) => self.resize(input, Type::U32, Type::B16),
+                    _ => input,
+                },
+            );
+        }
+        let ctx = &*self.emit.ctx;
+        let text = op.text(ctx).as_str().to_owned();
+        let types = Vec::from_iter(
+            results(ctx, op.get_operation()).into_iter().map(|v| Scalar::expect(ctx, v)),
+        );
+        let register = |&ty: &Scalar| if ty == Scalar::I8 { Scalar::I32 } else { ty.as_integer() };
+        let registers = Vec::from_iter(types.iter().map(register));
+        self.resources.target = self.target;
+        let given = self.emit.values(|ctx| InlineOp::new(ctx, &text, &registers, operands));
+        let adopt = |(value, ty)| match ty {
+            Scalar::I8 => self.convert_integer(value, Scalar::I32, ty, false),
+            Scalar::I16 => self.resize(value, Type::B16, Type::U32),
+            _ => value,
+        };
+        given.into_iter().zip(types).map(adopt).collect()
+    }
+
+    /// An address in `space`, in 64 bits.
+    fn widened(&mut self, address: Value, space: AddressSpace) -> Value {
+        self.resize(
+            address,
+            if address_bits(space) == 32 { Type::U32 } else { Type::U64 },
+            Type::U64,
+        )
+    }
+
+    fn generic(&mut self, address: Value, space: AddressSpace) -> Value {
+        let wide = self.widened(address, space);
+        if space == AddressSpace::Generic {
+            wide
+        } else {
+            self.one(Instruction::Cvta(space), &[wide])
+        }
+    }
+
+    /// The ops that give a constant, a position or a pointer.
     fn select_value(&mut self, op: &dyn Op, inputs: &[Value]) -> Option<Value> {
         let ctx = &*self.emit.ctx;
         let result = *results(ctx, op.get_operation()).first()?;
@@ -243,14 +339,8 @@ impl Selector<'_> {
             let (builtin, ty) = (read.builtin(ctx).0, Scalar::expect(ctx, result));
             let word = self.builtin(builtin);
             self.convert_integer(word, Scalar::I32, ty, false)
-        } else if let Some(allocate) = op.downcast_ref::<AllocateOp>() {
-            let area = if space? == AddressSpace::Shared {
-                &mut self.resources.shared
-            } else {
-                &mut self.resources.local
-            };
-            let offset = area.claim(allocate.extent(ctx));
-            self.based(space?, offset)
+        } else if op.is::<AllocateOp>() {
+            self.based(space?, self.offsets[&result])
         } else if let Some(table) = op.downcast_ref::<TableOp>() {
             let offset = self.resources.tables.len().next_multiple_of(TableOp::ALIGN as usize);
             self.resources.tables.resize(offset, 0);
@@ -263,21 +353,19 @@ impl Selector<'_> {
                 None => self.resize(inputs[1], Type::U64, ty),
             };
             self.compute(Arithmetic::Add, ty, &[inputs[0], bytes])
-        } else if op.is::<PointerCastOp>() || op.is::<AddressOp>() {
-            let from = AddressSpace::of(ctx, op.operand(ctx, 0))?;
-            if Some(from) == space {
-                return Some(inputs[0]);
+        } else if op.is::<AddressOp>() {
+            self.widened(inputs[0], AddressSpace::of(ctx, op.operand(ctx, 0))?)
+        } else if op.is::<PointerCastOp>()
+            || op.is::<AssumeAlignedOp>()
+            || op.is::<RequireSpaceOp>()
+        {
+            match AddressSpace::of(ctx, op.operand(ctx, 0))? {
+                from if Some(from) == space => inputs[0],
+                from if space? == AddressSpace::Generic => self.generic(inputs[0], from),
+                _ => return None,
             }
-            let wide = self.resize(
-                inputs[0],
-                if address_bits(from) == 32 { Type::U32 } else { Type::U64 },
-                Type::U64,
-            );
-            if space.is_some() { self.one(Instruction::Cvta(from), &[wide]) } else { wide }
         } else {
-            let (space, base, at) = self.address(op.downcast_ref::<LoadOp>()?.ptr(ctx));
-            let loaded = self.one(Instruction::Load(space, memory_type(ctx, result), at), &[base]);
-            self.after_load(result, loaded)
+            return None;
         })
     }
 
@@ -288,6 +376,16 @@ impl Selector<'_> {
             Builtin::ThreadIdx(axis) => Special::Tid(axis),
             Builtin::BlockIdx(axis) => Special::Ctaid(axis),
             Builtin::GridDim(axis) => Special::Nctaid(axis),
+            Builtin::ClusterIdx(axis) if self.has_clusters() => Special::Clusterid(axis),
+            Builtin::ClusterCount(axis) if self.has_clusters() => Special::Nclusterid(axis),
+            Builtin::BlockIdxInCluster(axis) if self.has_clusters() => Special::ClusterCtaid(axis),
+            Builtin::ClusterIdx(axis) => Special::Ctaid(axis),
+            Builtin::ClusterCount(axis) => Special::Nctaid(axis),
+            Builtin::BlockIdxInCluster(_) => return self.immediate(32, 0),
+            Builtin::ClusterDim(axis) => {
+                let size = self.emit.kernel().cluster_shape(self.emit.ctx)[axis as usize];
+                return self.immediate(32, size.into());
+            }
             Builtin::LaneId => Special::Laneid,
             Builtin::BlockDim(axis) => return self.immediate(32, shape[axis as usize].into()),
             // `%warpid` is a hardware slot, which can change while a warp runs.
@@ -304,38 +402,5 @@ impl Selector<'_> {
             }
         };
         self.one(Instruction::Read(special), &[])
-    }
-
-    /// The ops that several threads run together.
-    fn select_collective(
-        &mut self,
-        op: &dyn Op,
-        inputs: &[Value],
-    ) -> Result<Option<Vec<Value>>, String> {
-        let ctx = &*self.emit.ctx;
-        let (instruction, operands) = if op.is::<BarrierOp>() {
-            return Ok(Some(self.run(Instruction::Barrier, &[])));
-        } else if let Some(shuffle) = op.downcast_ref::<ShuffleOp>() {
-            (Instruction::Shuffle(shuffle.mode(ctx)), inputs.to_vec())
-        } else if let Some(mma) = op.downcast_ref::<MmaOp>() {
-            (Instruction::Mma(Type::of(mma.element(ctx), false)), inputs.to_vec())
-        } else if let Some(load) = op.downcast_ref::<LdMatrixRegistersOp>() {
-            let ((_, base, at), count) =
-                (self.address(load.ptr(ctx)), results(ctx, op.get_operation()).len());
-            (
-                Instruction::LdMatrix(count as u32, load.transpose(ctx).clone().into(), at),
-                vec![base],
-            )
-        } else {
-            return Ok(None);
-        };
-        let threads: u32 = self.emit.kernel().block_shape(ctx).iter().product();
-        if !threads.is_multiple_of(WARP_SIZE) {
-            return Err(format!(
-                "this needs all 32 lanes of a warp, but the block has {threads} threads; launch a multiple of 32"
-            ));
-        }
-        self.guard(op.get_operation());
-        Ok(Some(self.run(instruction, &operands)))
     }
 }

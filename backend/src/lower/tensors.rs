@@ -6,7 +6,11 @@ use warpweft_core::{
     passes::graph::Order,
 };
 
-use super::{addressing::Layout, matrices};
+use super::{
+    addressing::{Layout, View},
+    fragment,
+    strided::{Direction, Plane},
+};
 
 pub fn expand(emit: &mut Emitter) {
     let blocks = Order::new(emit.ctx, emit.kernel()).blocks;
@@ -57,7 +61,15 @@ impl Expander<'_, '_> {
         layout.check_fits(self.emit, parts[1]);
         let ty: BufferType =
             type_as(self.emit.ctx, buffer).expect("a verified op's operand is a buffer");
-        (Buffer { element: ty.element, ptr: parts[0] }, layout)
+        // How a matrix is best moved depends on the space that it is in.
+        let cast = defined_by::<PointerCastOp>(self.emit.ctx, parts[0]);
+        let ptr = cast.map_or(parts[0], |cast| cast.ptr(self.emit.ctx));
+        (Buffer { element: ty.element, ptr }, layout)
+    }
+
+    fn view(&mut self, view: Option<&Value>) -> Option<View> {
+        let ty = type_as(self.emit.ctx, view?).expect("a verified op's operand is a view");
+        Some(View::checked(self.emit, ty, &self.components[view?]))
     }
 
     fn expand(&mut self, op: Ptr<Operation>) {
@@ -134,6 +146,9 @@ impl Expander<'_, '_> {
                 LayoutPart::Offset => layout.offsets,
                 LayoutPart::Window => layout.window,
             });
+        } else if op.is::<LocateOp>() {
+            let view = self.view(operands.get(2));
+            return Some(self.layout(operands[1]).locate(self.emit, view.as_ref(), operands[0]));
         } else if op.is::<LoadElementOp>() {
             let (buffer, layout) = self.tensor(operands[0], operands[1]);
             return Some(vec![load_element(
@@ -143,6 +158,9 @@ impl Expander<'_, '_> {
                 operands[2],
                 &operands[3..],
             )]);
+        } else if op.is::<StoreElementOp>() {
+            let (buffer, layout) = self.tensor(operands[0], operands[1]);
+            store_element(self.emit, buffer, &layout, operands[2], &operands[3..]);
         } else if op.is::<CheckFitsOp>() {
             self.tensor(operands[0], operands[1]);
         } else if op.is::<StoreOp>() {
@@ -150,12 +168,17 @@ impl Expander<'_, '_> {
                 let ptr = self.emit.offset_by(operands[0], 8 * position);
                 self.emit.store(ptr, component);
             }
-        } else {
-            let view = op.downcast_ref::<StoreTensorOp>()?.view(self.emit.ctx);
+        } else if op.is::<LoadTensorOp>() || op.is::<StoreTensorOp>() {
+            let constant = op.is::<LoadTensorOp>().then(|| operands[3]);
             let (buffer, layout) = self.tensor(operands[0], operands[2]);
-            let view_type = view.and_then(|view| type_as::<ViewType>(self.emit.ctx, view));
-            let view = view_type.as_ref().zip(view.map(|view| &self.components[&view][..]));
-            store_matrix(self.emit, buffer, operands[1], &layout, view);
+            let (layout, view) = match self.view(operands.get(3 + usize::from(constant.is_some())))
+            {
+                Some(View { axes, shape: None }) => (layout.permuted(self.emit, &axes), None),
+                view => (layout, view),
+            };
+            Transfer { buffer, layout, view, matrix: operands[1], constant }.emit(self.emit);
+        } else {
+            return None;
         }
         Some(Vec::new())
     }
@@ -194,129 +217,101 @@ fn load_element(
     emit.if_else(inside, vec![ty], arm)[0]
 }
 
-fn store_matrix(
+fn store_element(
     emit: &mut Emitter,
     buffer: Buffer,
+    layout: &Layout,
+    value: Value,
+    coordinates: &[Value],
+) {
+    let coordinates = layout.in_tensor(emit, coordinates);
+    let inside = layout.contains(emit, &coordinates);
+    emit.only_if(inside, |emit| {
+        let position = layout.position(emit, &coordinates);
+        let ptr = buffer.address(emit, position);
+        emit.store(ptr, value);
+    });
+}
+
+/// A matrix's load or store.
+struct Transfer {
+    buffer: Buffer,
+    layout: Layout,
+    view: Option<View>,
     matrix: Value,
-    layout: &Layout,
-    view: Option<(&ViewType, &[Value])>,
-) {
-    let (ty, registers) = (matrix_at(emit.ctx, matrix), matrices::read_registers(emit, matrix));
-    let lane = emit.builtin(Builtin::LaneId);
-    let pair = emit.binary_with(URem, lane, 4);
-    // The row and first column of this lane's pair in each block.
-    let corner = [emit.binary_with(UDiv, lane, 4), emit.binary_with(Mul, pair, 2)];
-    let is_plain = match view.is_none() && ty.role != MatrixRole::B && layout.shape.len() >= 2 {
-        true => is_aligned_interior(emit, buffer, ty, layout),
-        false => emit.bool(false),
-    };
-    emit.if_else(is_plain, vec![], |emit, is_plain| {
-        match is_plain {
-            true => store_pairs(emit, buffer, (ty, &registers), layout, corner),
-            false => store_elements(emit, buffer, (ty, &registers), layout, view, corner),
+    /// Only a load has one.
+    constant: Option<Value>,
+}
+
+impl Transfer {
+    fn emit(&self, emit: &mut Emitter) {
+        if self.view.is_some() {
+            return self.by_the_general_rule(emit);
         }
-        vec![]
-    });
-}
-
-/// Whether the window has the matrix's shape, is inside the tensor, and has aligned, contiguous rows.
-fn is_aligned_interior(
-    emit: &mut Emitter,
-    buffer: Buffer,
-    ty: MatrixType,
-    layout: &Layout,
-) -> Value {
-    let rank = layout.shape.len();
-    let shape = std::iter::repeat_n(1, rank - 2).chain([ty.rows as u64, ty.columns as u64]);
-    let mut conditions = vec![emit.compare_with(Eq, layout.strides[rank - 1], 1)];
-    for (axis, size) in shape.enumerate() {
-        let (offset, extent) = (layout.offsets[axis], layout.shape[axis]);
-        let (room, size) = (emit.binary(Sub, extent, offset), emit.index(size));
-        conditions.extend([
-            emit.compare(Eq, layout.window[axis], size),
-            emit.compare(ULt, offset, extent),
-            emit.compare(ULe, size, room),
-        ]);
+        let direction = if self.constant.is_some() { Direction::Load } else { Direction::Store };
+        let (plane, is_interior) = self.plane(emit);
+        plane.transfer_if(emit, direction, is_interior, |emit| self.by_the_general_rule(emit));
     }
-    let position = layout.position(emit, &layout.offsets);
-    let first = buffer.address(emit, position);
-    let address = emit.value(|ctx| AddressOp::new(ctx, first));
-    let pitch = emit.binary_with(Mul, layout.strides[rank - 2], ty.element.bytes());
-    let either = emit.binary(Or, address, pitch);
-    let misalignment = emit.binary_with(URem, either, 2 * ty.element.bytes());
-    conditions.push(emit.compare_with(Eq, misalignment, 0));
-    emit.all(&conditions)
-}
 
-/// The usual case: a store for each pair of elements, with no test and no division.
-fn store_pairs(
-    emit: &mut Emitter,
-    buffer: Buffer,
-    (ty, registers): (MatrixType, &[Value]),
-    layout: &Layout,
-    corner: [Value; 2],
-) {
-    let rank = layout.shape.len();
-    let coordinates = [vec![emit.index(0); rank - 2], corner.to_vec()].concat();
-    let coordinates = layout.in_tensor(emit, &coordinates);
-    let position = layout.position(emit, &coordinates);
-    let mut row = buffer.address(emit, position);
-    let block_pitch = emit.binary_with(Mul, layout.strides[rank - 2], 8 * ty.element.bytes());
-    for block_row in 0..ty.rows / 8 {
-        for block_column in 0..ty.columns / 8 {
-            let block = ty.block_index(block_row, block_column);
-            let pair = match ty.element {
-                Scalar::F32 => matrices::pack(emit, &registers[2 * block..][..2]),
-                _ => registers[block],
-            };
-            let ptr = emit.offset_by(row, 8 * block_column as u64 * ty.element.bytes());
-            emit.store(ptr, pair);
-        }
-        row = emit.offset(row, block_pitch);
-    }
-}
-
-/// The general rule. It is a loop over a copy in local memory, which keeps the code small.
-fn store_elements(
-    emit: &mut Emitter,
-    buffer: Buffer,
-    (ty, registers): (MatrixType, &[Value]),
-    layout: &Layout,
-    view: Option<(&ViewType, &[Value])>,
-    corner: [Value; 2],
-) {
-    let copy =
-        emit.allocate(AddressSpace::Local, Extent { size: 4 * registers.len() as u64, align: 16 });
-    matrices::write_registers(emit, copy, registers);
-    emit.counted_loop(ty.elements_per_thread() as u64, |emit, element| {
-        // This inverts `MatrixType::block_index`.
-        let (second, lower) =
-            (emit.binary_with(And, element, 1), emit.binary_with(And, element, 2));
-        let (tile, per_row) = (emit.binary_with(UDiv, element, 4), ty.columns as u64 / 8);
-        let (tile_row, tile_column) =
-            (emit.binary_with(UDiv, tile, per_row), emit.binary_with(URem, tile, per_row));
-        let (line, along) = (corner[0], emit.binary(Add, corner[1], second));
-        let (row, column) = if ty.role == MatrixRole::B { (along, line) } else { (line, along) };
-        let columns = ty.columns as u64;
-        let terms =
-            [(tile_row, 16 * columns), (lower, 4 * columns), (row, columns), (tile_column, 8)];
-        let number = terms.into_iter().fold(column, |sum, (count, weight)| {
-            let term = emit.binary_with(Mul, count, weight);
-            emit.binary(Add, sum, term)
-        });
-
-        let coordinates = layout.through_view(emit, view, number);
-        let coordinates = layout.in_tensor(emit, &coordinates);
-        let inside = layout.contains(emit, &coordinates);
-        emit.if_else(inside, vec![], |emit, inside| {
-            if inside {
-                let source = emit.element(copy, element, ty.element.bytes());
-                let value = emit.load(source, ty.element.get(emit.ctx));
-                let position = layout.position(emit, &coordinates);
-                let target = buffer.address(emit, position);
-                emit.store(target, value);
+    /// Where the matrix is if the window has its shape and is inside the tensor, and whether that is so.
+    fn plane(&self, emit: &mut Emitter) -> (Plane, Value) {
+        let (layout, ty) = (&self.layout, matrix_at(emit.ctx, self.matrix));
+        let (rows, columns) = (ty.rows as u64, ty.columns as u64);
+        let (mut shape, strides) = match layout.strides[..] {
+            [.., row, column] => (vec![columns, rows], [row, column]),
+            _ => {
+                let step = layout.strides[0];
+                (vec![rows * columns], [emit.binary_with(Mul, step, columns), step])
             }
-            vec![]
+        };
+        shape.resize(layout.shape.len(), 1);
+        let mut conditions = Vec::new();
+        for (axis, size) in shape.into_iter().rev().enumerate() {
+            let (offset, extent) = (layout.offsets[axis], layout.shape[axis]);
+            let (room, size) = (emit.binary(Sub, extent, offset), emit.index(size));
+            conditions.extend([
+                emit.compare(Eq, layout.window[axis], size),
+                emit.compare(ULt, offset, extent),
+                emit.compare(ULe, size, room),
+            ]);
+        }
+        let position = layout.position(emit, &layout.offsets);
+        let first = self.buffer.address(emit, position);
+        (Plane { matrix: self.matrix, first, strides }, emit.all(&conditions))
+    }
+
+    /// A loop over a copy in local memory, which keeps the code small.
+    fn by_the_general_rule(&self, emit: &mut Emitter) {
+        let ty = matrix_at(emit.ctx, self.matrix);
+        let (count, size) = (ty.elements_per_thread(), ty.element.bytes());
+        let copy =
+            emit.allocate(AddressSpace::Local, Extent { size: count as u64 * size, align: 16 });
+        if self.constant.is_none() {
+            let elements = fragment::read(emit, self.matrix);
+            fragment::store_all(emit, copy, &elements);
+        }
+        emit.counted_loop(count as u64, |emit, own| {
+            let [row, column] = fragment::coordinates(emit, ty, own);
+            let number = emit.binary_with(Mul, row, ty.columns as u64);
+            let number = emit.binary(Add, number, column);
+            let at = self.layout.locate(emit, self.view.as_ref(), number);
+            let slot = emit.element(copy, own, size);
+            if let Some(constant) = self.constant {
+                let value = load_element(emit, self.buffer, &self.layout, constant, &at);
+                emit.store(slot, value);
+            } else {
+                let (value, is_first) = (
+                    emit.load(slot, ty.element.get(emit.ctx)),
+                    fragment::is_first_holder(emit, ty),
+                );
+                emit.only_if(is_first, |emit| {
+                    store_element(emit, self.buffer, &self.layout, value, &at)
+                });
+            }
         });
-    });
+        if self.constant.is_some() {
+            let elements = fragment::load_all(emit, copy, ty.element, count);
+            fragment::write(emit, self.matrix, &elements);
+        }
+    }
 }

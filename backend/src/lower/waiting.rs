@@ -5,20 +5,19 @@ use warpweft_core::{
     passes::graph::{self, Dominators},
 };
 
-/// The headers of the loops that have a barrier or a shuffle, and an exit that is not a mere count.
+/// The headers of the loops that hear from other threads, and have an exit that is not a mere count.
 pub(super) fn waiting_loops(ctx: &Context, kernel: KernelOp) -> HSet<Block> {
     let tree = Dominators::new(ctx, kernel).loops(ctx, kernel);
     let is_waiting = |&id: &_| {
         let blocks: ISet<Block> = tree.blocks(id).collect();
         let mut ops = blocks.iter().flat_map(|block| block.iter(ctx));
-        ops.any(|op| Operation::is_op::<BarrierOp>(op, ctx) || is_shuffle(ctx, op))
-            && !is_counted(ctx, tree.loop_header(id), &blocks)
+        ops.any(|op| synchronizes(ctx, op)) && !is_counted(ctx, tree.loop_header(id), &blocks)
     };
     tree.loops().filter(is_waiting).map(|id| tree.loop_header(id)).collect()
 }
 
-fn is_shuffle(ctx: &Context, op: Ptr<Operation>) -> bool {
-    Operation::is_op::<ShuffleOp>(op, ctx)
+fn synchronizes(ctx: &Context, op: Ptr<Operation>) -> bool {
+    op_cast::<dyn Synchronizes>(&*Operation::get_op_dyn(op, ctx)).is_some()
 }
 
 /// Whether the loop's exits follow from what the thread knew when it entered.
@@ -33,7 +32,7 @@ fn is_counted(ctx: &Context, header: Block, blocks: &ISet<Block>) -> bool {
         match (value.defining_op(), value.defining_block()) {
             _ if !seen.insert(value) => {}
             (Some(op), _) if blocks.contains(&block_of(ctx, op)) => {
-                if Operation::is_op::<LoadOp>(op, ctx) || is_shuffle(ctx, op) {
+                if !is_pure(ctx, &*Operation::get_op_dyn(op, ctx)) {
                     return false;
                 }
                 pending.extend(operands(ctx, op));

@@ -3,7 +3,12 @@
 use std::fmt;
 
 use pliron::derive::{format, pliron_attr};
-use warpweft_core::ir::{AddressSpace, Axis, Scalar, ShuffleMode};
+use warpweft_core::ir::{
+    AddressSpace, Atomic, Axis, CacheHint, Encoding, MemoryOrder, Packed, Product, Scalar,
+    ShuffleMode, VoteMode,
+};
+
+use crate::Target;
 
 /// An instruction's type suffix.
 #[format]
@@ -153,9 +158,60 @@ pub enum Special {
     Tid(Axis),
     Ctaid(Axis),
     Nctaid(Axis),
+    ClusterCtaid(Axis),
+    Clusterid(Axis),
+    Nclusterid(Axis),
     Laneid,
+    DynamicSmemSize,
     /// The address of the kernel's shared memory, local memory or constant tables.
     Base(AddressSpace),
+}
+
+/// The threads that an atomic access or a fence is ordered with.
+#[format]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    Cta,
+    Cluster,
+    Gpu,
+    Sys,
+}
+
+/// What other threads may make of an access.
+#[format]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Strength {
+    Weak(CacheHint),
+    Volatile,
+    /// Never with `SeqCst`, which is a fence and then one of the others.
+    #[format("`(` $0 `, ` $1 `)`")]
+    Atomic(MemoryOrder, Scope),
+}
+
+/// An access to `count` consecutive values.
+#[format("$space `, ` $strength `, ` $ty `, ` $count `, ` $displacement")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub space: AddressSpace,
+    pub strength: Strength,
+    pub ty: Type,
+    pub count: u8,
+    pub displacement: i32,
+}
+
+impl Access {
+    fn registers(self) -> Vec<u32> {
+        vec![self.ty.register_bits(); self.count.into()]
+    }
+}
+
+/// The number of 8×8 matrices that are loaded or stored, and whether they are transposed.
+#[format("$count `, ` $transpose `, ` $displacement")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rows {
+    pub count: u8,
+    pub transpose: bool,
+    pub displacement: i32,
 }
 
 /// An address operand is a register plus the displacement that the instruction holds.
@@ -179,29 +235,39 @@ pub enum Instruction {
     Cvt(Rounding, Type, Type),
     /// Makes an address in this space generic.
     Cvta(AddressSpace),
-    #[format("`(` $0 `, ` $1 `, ` $2 `)`")]
-    Load(AddressSpace, Type, i32),
-    #[format("`(` $0 `, ` $1 `, ` $2 `)`")]
-    Store(AddressSpace, Type, i32),
-    /// The next three are on 64 bits of global memory.
-    LoadVolatile(i32),
-    AtomicCompareSwap(i32),
-    AtomicAdd(i32),
-    FenceSystem,
-    Barrier,
-    Shuffle(ShuffleMode),
-    /// The mask of the warp's lanes that have not exited and whose predicate holds.
-    Ballot,
-    /// With the displacements of the target and the source.
+    /// Whether a generic address is in local memory.
+    IsLocal,
+    /// On two halves of this type in each register.
     #[format("`(` $0 `, ` $1 `)`")]
-    CopyAsync(i32, i32),
+    Halves(Packed, Type),
+    Load(Access),
+    Store(Access),
+    /// Never with `Atomic::Load`.
+    #[format("`(` $0 `, ` $1 `)`")]
+    Atom(Atomic, Access),
+    /// From global memory, with the displacement.
+    Prefetch(i32),
+    /// `fence.sc` for `SeqCst`, and otherwise `fence.acq_rel`.
+    #[format("`(` $0 `, ` $1 `)`")]
+    Fence(MemoryOrder, Scope),
+    Barrier,
+    WarpBarrier,
+    Shuffle(ShuffleMode),
+    Vote(VoteMode),
+    /// A ballot that expects some lanes to have exited.
+    Census,
+    Elect,
+    /// With the size, and the displacements of the target and the source.
+    #[format("`(` $0 `, ` $1 `, ` $2 `)`")]
+    CopyAsync(u8, i32, i32),
     CommitGroup,
     WaitGroup(u32),
-    /// With the number of matrices, whether they are transposed, and the displacement.
-    #[format("`(` $0 `, ` $1 `, ` $2 `)`")]
-    LdMatrix(u32, bool, i32),
-    /// `m16n8k16`, on factors of this type.
-    Mma(Type),
+    LdMatrix(Rows),
+    StMatrix(Rows),
+    /// The `m16n8` shape with 32 bytes of each factor, or with 8 `f64`s.
+    Mma(Product),
+    /// `m8n8k4` on `f64`.
+    SmallMma,
 }
 
 /// The width of an address in `space`.
@@ -228,25 +294,76 @@ impl Instruction {
             Self::Selp(ty) => (vec![width(ty), width(ty), 1], vec![width(ty)]),
             Self::Cvt(_, to, from) => (vec![width(from)], vec![width(to)]),
             Self::Cvta(_) => (vec![64], vec![64]),
-            Self::Load(space, ty, _) => (vec![address_bits(space)], vec![width(ty)]),
-            Self::Store(space, ty, _) => (vec![address_bits(space), width(ty)], vec![]),
-            Self::LoadVolatile(_) => (vec![64], vec![64]),
-            Self::AtomicCompareSwap(_) => (vec![64; 3], vec![64]),
-            Self::AtomicAdd(_) => (vec![64; 2], vec![64]),
-            Self::FenceSystem | Self::Barrier | Self::CommitGroup | Self::WaitGroup(_) => {
-                (vec![], vec![])
+            Self::IsLocal => (vec![64], vec![1]),
+            Self::Halves(kind, _) => (vec![32; if kind == Packed::Fma { 3 } else { 2 }], vec![32]),
+            Self::Load(access) => (vec![address_bits(access.space)], access.registers()),
+            Self::Store(access) => {
+                ([vec![address_bits(access.space)], access.registers()].concat(), vec![])
             }
+            Self::Atom(kind, access) => {
+                let values = vec![width(access.ty); 1 + usize::from(kind == Atomic::CompareSwap)];
+                ([vec![address_bits(access.space)], values].concat(), vec![width(access.ty)])
+            }
+            Self::Prefetch(_) => (vec![64], vec![]),
+            Self::Fence(..)
+            | Self::Barrier
+            | Self::WarpBarrier
+            | Self::CommitGroup
+            | Self::WaitGroup(_) => (vec![], vec![]),
             Self::Shuffle(_) => (vec![32; 2], vec![32]),
-            Self::Ballot => (vec![1], vec![32]),
+            Self::Vote(mode) => (vec![1], vec![mode.result().bits()]),
+            Self::Census => (vec![1], vec![32]),
+            Self::Elect => (vec![], vec![1]),
             Self::CopyAsync(..) => (vec![32, 64, 32], vec![]),
-            Self::LdMatrix(count, ..) => (vec![32], vec![32; count.min(4) as usize]),
-            Self::Mma(_) => (vec![32; 10], vec![32; 4]),
+            Self::LdMatrix(rows) => (vec![32], vec![32; rows.count.into()]),
+            Self::StMatrix(rows) => (vec![32; 1 + usize::from(rows.count)], vec![]),
+            Self::Mma(product) => {
+                let sum = Vec::from_iter(product.sum_registers().into_iter().map(Scalar::bits));
+                ([vec![product.a.register_type().bits(); 6], sum.clone()].concat(), sum)
+            }
+            Self::SmallMma => (vec![64; 4], vec![64; 2]),
+        }
+    }
+
+    /// The oldest card and PTX that have it, from the manual's notes on each instruction.
+    pub fn needs(self) -> Target {
+        let since = |capability, ptx_version| Target { capability, ptx_version };
+        match self {
+            Self::Load(access) | Self::Store(access) | Self::Atom(_, access) => match access
+                .strength
+            {
+                Strength::Weak(CacheHint::Keep) => since(80, 74),
+                Strength::Atomic(_, Scope::Cluster) => Target::HOPPER,
+                Strength::Weak(_) | Strength::Volatile | Strength::Atomic(..) => Target::BASELINE,
+            },
+            Self::Read(
+                Special::ClusterCtaid(_) | Special::Clusterid(_) | Special::Nclusterid(_),
+            )
+            | Self::Fence(_, Scope::Cluster)
+            | Self::StMatrix(_)
+            | Self::Mma(Product { a: Encoding::F64, .. }) => Target::HOPPER,
+            Self::Elect => since(90, 80),
+            Self::Mma(Product { a: Encoding::E4M3 | Encoding::E5M2, sum, .. }) => {
+                since(89, if sum == Scalar::F16 { 87 } else { 84 })
+            }
+            _ => Target::BASELINE,
         }
     }
 
     /// Whether every lane of the warp that has not exited executes it at once.
     pub fn is_warp_wide(self) -> bool {
-        matches!(self, Self::Shuffle(_) | Self::Ballot | Self::LdMatrix(..) | Self::Mma(_))
+        matches!(
+            self,
+            Self::WarpBarrier
+                | Self::Shuffle(_)
+                | Self::Vote(_)
+                | Self::Census
+                | Self::Elect
+                | Self::LdMatrix(_)
+                | Self::StMatrix(_)
+                | Self::Mma(_)
+                | Self::SmallMma
+        )
     }
 }
 
@@ -261,4 +378,4 @@ macro_rules! display_in_lower_case {
     )*};
 }
 
-display_in_lower_case!(Type, Test, Rounding, Arithmetic, Approximation);
+display_in_lower_case!(Type, Test, Rounding, Arithmetic, Approximation, Scope);

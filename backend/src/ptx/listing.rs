@@ -7,6 +7,7 @@ use warpweft_core::{
 };
 
 use super::{Instruction, InstructionOp, Type};
+use crate::Target;
 
 /// A position in [`Listing::registers`].
 pub type Register = u32;
@@ -30,6 +31,11 @@ pub enum Step {
         target: usize,
     },
     Exit,
+    /// The user's own text, with the registers that it names.
+    Inline {
+        text: String,
+        registers: Box<[Register]>,
+    },
 }
 
 /// What a kernel needs besides its code.
@@ -37,9 +43,12 @@ pub enum Step {
 pub struct Resources {
     /// The size of each parameter, which is also its alignment.
     pub parameters: Vec<u64>,
+    /// What is sized at launch comes after this.
     pub shared: Area,
     pub local: Area,
     pub tables: Vec<u8>,
+    /// The least that has all its instructions.
+    pub target: Target,
 }
 
 /// Memory that a kernel's allocations are laid out in, one after the other.
@@ -158,6 +167,12 @@ impl Writer<'_> {
         });
     }
 
+    /// Notes that the next step came from `op`.
+    fn trace(&mut self, op: Ptr<Operation>) {
+        let trace = Trace::of(self.ctx, op.deref(self.ctx).loc());
+        self.listing.traces.insert(self.listing.steps.len(), trace);
+    }
+
     /// Writes `op`, in the block before the one at position `next`.
     fn write(&mut self, op: Ptr<Operation>, next: usize) {
         let (ctx, object) = (self.ctx, Operation::get_op_dyn(op, self.ctx));
@@ -171,9 +186,7 @@ impl Writer<'_> {
                     | Instruction::Selp(_)
             );
             if !is_arithmetic {
-                self.listing
-                    .traces
-                    .insert(self.listing.steps.len(), Trace::of(ctx, op.deref(ctx).loc()));
+                self.trace(op);
             }
             let (results, operands) =
                 (self.registers(results(ctx, op)), self.registers(operands(ctx, op)));
@@ -200,6 +213,11 @@ impl Writer<'_> {
             let taken_on = self.order.position(branch.target(ctx, true)) != Some(next);
             self.branch(Some((condition, taken_on)), branch.target(ctx, taken_on), next);
             self.branch(None, branch.target(ctx, !taken_on), next);
+        } else if let Some(inline) = object.downcast_ref::<InlineOp>() {
+            let text = inline.text(ctx).as_str().to_owned();
+            let registers = self.registers([results(ctx, op), operands(ctx, op)].concat());
+            self.trace(op);
+            self.listing.steps.push(Step::Inline { text, registers });
         } else if object.is::<ReturnOp>() {
             self.listing.steps.push(Step::Exit);
         } else {

@@ -2,14 +2,11 @@
 
 use std::{collections::BTreeSet, fmt::Write};
 
-use warpweft_core::ir::{AddressSpace, Axis, ShuffleMode, TableOp};
-
-use super::{
-    Approximation, Arithmetic, Instruction, Listing, Register, Rounding, Special, Step, Type,
+use warpweft_core::ir::{
+    InlineOp, InlinePiece, MemoryOrder, Packed, ShuffleMode, TableOp, VoteMode,
 };
 
-/// Every instruction that we emit is in these, so one text serves all cards from sm_80 on.
-const HEADER: &str = ".version 7.0\n.target sm_80\n.address_size 64\n";
+use super::{Approximation, Instruction, Listing, Register, Rounding, Step, Type, spelling::*};
 
 /// A kernel's name as an identifier, which is also safe in a file name. The suffix keeps it apart
 /// from PTX's own words and from our symbols.
@@ -32,7 +29,11 @@ pub fn print(listing: &Listing) -> String {
 
 fn write_module(out: &mut String, listing: &Listing) -> std::fmt::Result {
     let (resources, [x, y, z]) = (&listing.resources, listing.block_shape);
-    writeln!(out, "{HEADER}")?;
+    // Our own instructions carry over to later cards. A user's may be among one card's extras.
+    let has_inline = listing.steps.iter().any(|step| matches!(step, Step::Inline { .. }));
+    let target = resources.target;
+    let extras = if has_inline && target.capability >= 90 { "a" } else { "" };
+    writeln!(out, ".version {}\n.target {target}{extras}\n.address_size 64\n", target.version())?;
     if resources.shared.align > 0 {
         // Only memory that is sized at launch may pass 48 KB.
         writeln!(out, ".extern .shared .align {} .b8 shared_memory[];", resources.shared.align)?;
@@ -45,7 +46,12 @@ fn write_module(out: &mut String, listing: &Listing) -> std::fmt::Result {
     let parameters: Vec<_> =
         parameters.map(|(i, size)| format!("\n\t.param .b{} p{i}", size * 8)).collect();
     writeln!(out, ".visible .entry {}({})", entry_name(&listing.name), parameters.join(","))?;
-    writeln!(out, ".reqntid {x}, {y}, {z}\n{{")?;
+    writeln!(out, ".reqntid {x}, {y}, {z}")?;
+    if listing.cluster_shape != [1; 3] {
+        let [x, y, z] = listing.cluster_shape;
+        writeln!(out, ".explicitcluster\n.reqnctapercluster {x}, {y}, {z}")?;
+    }
+    writeln!(out, "{{")?;
     if resources.local.align > 0 {
         let (size, align) = (resources.local.size.max(1), resources.local.align);
         writeln!(out, "\t.local .align {align} .b8 local_memory[{size}];")?;
@@ -71,7 +77,8 @@ fn write_module(out: &mut String, listing: &Listing) -> std::fmt::Result {
         if targets.contains(&position) {
             writeln!(body, "L{position}:")?;
         }
-        writeln!(body, "\t{};", printer.step(step))?;
+        let end = if matches!(step, Step::Inline { .. }) { "" } else { ";" };
+        writeln!(body, "\t{}{end}", printer.step(step))?;
     }
     for register in std::mem::take(&mut printer.in_registers) {
         let ty = Type::untyped(listing.registers[register as usize].bits);
@@ -86,39 +93,6 @@ fn prefix(bits: u32) -> &'static str {
         16 => "%h",
         32 => "%r",
         _ => "%d",
-    }
-}
-
-fn space_suffix(space: AddressSpace) -> &'static str {
-    match space {
-        AddressSpace::Generic => "",
-        AddressSpace::Global => ".global",
-        AddressSpace::Shared => ".shared",
-        AddressSpace::Local => ".local",
-    }
-}
-
-fn special_name(special: Special) -> String {
-    let along = |name: &str, axis: Axis| format!("%{name}.{}", ["x", "y", "z"][axis as usize]);
-    match special {
-        Special::Tid(axis) => along("tid", axis),
-        Special::Ctaid(axis) => along("ctaid", axis),
-        Special::Nctaid(axis) => along("nctaid", axis),
-        Special::Laneid => "%laneid".into(),
-        Special::Base(AddressSpace::Shared) => "shared_memory".into(),
-        Special::Base(AddressSpace::Local) => "local_memory".into(),
-        Special::Base(AddressSpace::Global | AddressSpace::Generic) => "tables".into(),
-    }
-}
-
-fn arithmetic_name(kind: Arithmetic, ty: Type) -> String {
-    use Arithmetic::*;
-    match kind {
-        // With a rounding mode, `ptxas` never fuses a multiplication into an addition.
-        Add | Sub | Mul | Div | Sqrt | Fma if ty.is_float() => format!("{kind}.rn"),
-        Mul => "mul.lo".into(),
-        MulHi => "mul.hi".into(),
-        _ => kind.to_string(),
     }
 }
 
@@ -155,6 +129,12 @@ impl Printer<'_> {
         registers.iter().map(|&register| self.register(register)).collect::<Vec<_>>().join(", ")
     }
 
+    /// One register, or several in braces.
+    fn vector(&mut self, registers: &[Register]) -> String {
+        let list = self.list(registers);
+        if registers.len() == 1 { list } else { format!("{{{list}}}") }
+    }
+
     fn operands(&mut self, registers: &[Register], ty: Type) -> String {
         if ty == Type::Pred {
             return self.list(registers);
@@ -183,6 +163,17 @@ impl Printer<'_> {
                 )
             }
             Step::Exit => "exit".into(),
+            Step::Inline { text, registers } => {
+                let spell = |piece| match piece {
+                    InlinePiece::Text(text) => text.to_owned(),
+                    InlinePiece::Register(position) => self.register(registers[position]),
+                };
+                // The braces keep its labels and registers to itself.
+                format!(
+                    "{{\n{}\n\t}}",
+                    String::from_iter(InlineOp::pieces(text).into_iter().map(spell))
+                )
+            }
         }
     }
 
@@ -227,36 +218,35 @@ impl Printer<'_> {
             Cvta(space) => {
                 format!("cvta{}.u64 {out}, {}", space_suffix(space), self.register(inputs[0]))
             }
-            Load(space, ty, at) => {
-                format!("ld{}.{ty} {out}, {}", space_suffix(space), self.address(inputs[0], at))
+            IsLocal => format!("isspacep.local {out}, {}", self.register(inputs[0])),
+            Halves(kind, ty) => {
+                let name = match kind {
+                    Packed::Fma => "fma.rn",
+                    Packed::Min => "min",
+                    Packed::Max => "max",
+                };
+                format!("{name}.{ty}x2 {out}, {}", self.list(inputs))
             }
-            Store(space, ty, at) => {
-                format!(
-                    "st{}.{ty} {}, {}",
-                    space_suffix(space),
-                    self.address(inputs[0], at),
-                    self.register(inputs[1])
-                )
+            Load(access) => {
+                let (out, from) =
+                    (self.vector(results), self.address(inputs[0], access.displacement));
+                format!("ld{}.{} {out}, {from}", access_suffix(access), access.ty)
             }
-            LoadVolatile(at) => {
-                format!("ld.volatile.global.u64 {out}, {}", self.address(inputs[0], at))
+            Store(access) => {
+                let (to, values) =
+                    (self.address(inputs[0], access.displacement), self.vector(&inputs[1..]));
+                format!("st{}.{} {to}, {values}", access_suffix(access), access.ty)
             }
-            AtomicCompareSwap(at) => {
-                format!(
-                    "atom.global.cas.b64 {out}, {}, {}",
-                    self.address(inputs[0], at),
-                    self.operands(&inputs[1..], Type::B64)
-                )
+            Atom(kind, access) => {
+                let (cell, ty) = (self.address(inputs[0], access.displacement), access.ty);
+                let (name, values) = (atomic_name(kind), self.operands(&inputs[1..], ty));
+                format!("atom{}.{name}.{ty} {out}, {cell}, {values}", access_suffix(access))
             }
-            AtomicAdd(at) => {
-                format!(
-                    "atom.global.add.u64 {out}, {}, {}",
-                    self.address(inputs[0], at),
-                    self.operand(inputs[1], Type::U64)
-                )
-            }
-            FenceSystem => "fence.acq_rel.sys".into(),
+            Prefetch(at) => format!("prefetch.global.L2 {}", self.address(inputs[0], at)),
+            Fence(MemoryOrder::SeqCst, scope) => format!("fence.sc.{scope}"),
+            Fence(_, scope) => format!("fence.acq_rel.{scope}"),
             Barrier => "bar.sync 0".into(),
+            WarpBarrier => format!("bar.warp.sync {ALL_LANES}"),
             Shuffle(mode) => {
                 let (mode, last_lane) = match mode {
                     ShuffleMode::Index => ("idx", 31),
@@ -267,29 +257,41 @@ impl Printer<'_> {
                 let (value, lane) = (self.register(inputs[0]), self.operand(inputs[1], Type::B32));
                 format!("shfl.sync.{mode}.b32 {out}, {value}, {lane}, {last_lane}, {ALL_LANES}")
             }
-            Ballot => {
-                format!("vote.sync.ballot.b32 {out}, {}, {ALL_LANES}", self.register(inputs[0]))
+            Vote(_) | Census => {
+                let mode = match instruction {
+                    Vote(VoteMode::Any) => "any.pred",
+                    Vote(VoteMode::All) => "all.pred",
+                    _ => "ballot.b32",
+                };
+                format!("vote.sync.{mode} {out}, {}, {ALL_LANES}", self.register(inputs[0]))
             }
-            CopyAsync(to, from) => {
+            Elect => format!("elect.sync _|{out}, {ALL_LANES}"),
+            CopyAsync(bytes, to, from) => {
                 let (to, from) = (self.address(inputs[0], to), self.address(inputs[1], from));
-                format!(
-                    "cp.async.cg.shared.global {to}, {from}, 16, {}",
-                    self.operand(inputs[2], Type::U32)
-                )
+                // Only the widest copy may skip L1.
+                let (cache, valid) =
+                    (if bytes == 16 { "cg" } else { "ca" }, self.operand(inputs[2], Type::U32));
+                format!("cp.async.{cache}.shared.global {to}, {from}, {bytes}, {valid}")
             }
             CommitGroup => "cp.async.commit_group".into(),
             WaitGroup(pending) => format!("cp.async.wait_group {pending}"),
-            LdMatrix(count, transpose, at) => {
-                let (transpose, row) =
-                    (if transpose { ".trans" } else { "" }, self.address(inputs[0], at));
-                format!(
-                    "ldmatrix.sync.aligned.m8n8.x{count}{transpose}.shared.b16 {{{out}}}, {row}"
-                )
+            LdMatrix(rows) => {
+                let row = self.address(inputs[0], rows.displacement);
+                format!("ldmatrix{} {{{out}}}, {row}", rows_suffix(rows))
             }
-            Mma(ty) => {
-                let [a, b, c] = [0..4, 4..6, 6..10].map(|part| self.list(&inputs[part]));
+            StMatrix(rows) => {
+                let (row, values) =
+                    (self.address(inputs[0], rows.displacement), self.list(&inputs[1..]));
+                format!("stmatrix{} {row}, {{{values}}}", rows_suffix(rows))
+            }
+            Mma(product) => {
+                let [a, b, c] = [0..4, 4..6, 6..inputs.len()].map(|part| self.list(&inputs[part]));
+                format!("{} {{{out}}}, {{{a}}}, {{{b}}}, {{{c}}}", mma_name(product))
+            }
+            SmallMma => {
+                let [a, b, c] = [0..1, 1..2, 2..4].map(|part| self.list(&inputs[part]));
                 format!(
-                    "mma.sync.aligned.m16n8k16.row.col.f32.{ty}.{ty}.f32 {{{out}}}, {{{a}}}, {{{b}}}, {{{c}}}"
+                    "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {{{out}}}, {{{a}}}, {{{b}}}, {{{c}}}"
                 )
             }
         }

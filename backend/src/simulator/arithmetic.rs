@@ -4,6 +4,10 @@
 use std::array::from_fn;
 
 use half::{bf16, f16};
+use warpweft_core::{
+    ir::Packed,
+    library::pair::{Half, Pair},
+};
 
 use super::warp::Lanes;
 use crate::ptx::{Approximation, Arithmetic, Rounding, Test, Type};
@@ -119,6 +123,22 @@ pub fn compute(kind: Arithmetic, ty: Type, inputs: [&Lanes; 3]) -> Lanes {
         Type::U64 | Type::B64 => integers!(u64, u128, kind, inputs),
         _ => integers!(u32, u64, kind, inputs),
     }
+}
+
+/// The host's own `Pair` is the model here, so only a GPU checks these.
+pub fn halves(kind: Packed, ty: Type, inputs: [&Lanes; 3]) -> Lanes {
+    fn typed<T: Half>(kind: Packed, inputs: [&Lanes; 3]) -> Lanes {
+        each(inputs, |a: u32, b, c| {
+            let [a, b, c] = [a, b, c].map(Pair::<T>::from_bits);
+            let result = match kind {
+                Packed::Fma => a.mul_add(b, c),
+                Packed::Min => a.min(b),
+                Packed::Max => a.max(b),
+            };
+            result.to_bits()
+        })
+    }
+    if ty == Type::F16 { typed::<f16>(kind, inputs) } else { typed::<bf16>(kind, inputs) }
 }
 
 /// The hardware's tables are not published, so this is the nearest `f32`, which is within its errors.

@@ -30,6 +30,14 @@ pub fn to_generic(space: AddressSpace, address: u64) -> u64 {
     }
 }
 
+pub fn is_shared(space: AddressSpace, address: u64) -> bool {
+    space == AddressSpace::Shared || split(address).0 == SHARED_REGION
+}
+
+pub fn is_local(generic: u64) -> bool {
+    split(generic).0 == LOCAL_REGION
+}
+
 #[derive(Default)]
 pub struct GlobalMemory {
     allocations: Vec<Vec<u8>>,
@@ -63,13 +71,21 @@ impl GlobalMemory {
     }
 }
 
+/// What each block has of its own.
+#[derive(Default)]
+pub struct BlockMemory {
+    pub shared: Vec<u8>,
+    /// Each thread's.
+    pub local: Vec<Vec<u8>>,
+}
+
 /// All that a block's threads can reach.
 pub struct Memory<'a> {
     pub global: &'a mut GlobalMemory,
     pub tables: Vec<u8>,
-    pub shared: Vec<u8>,
-    /// Each thread's.
-    pub local: Vec<Vec<u8>>,
+    pub block: BlockMemory,
+    /// How many writes have changed something, which tells work from waiting.
+    pub changes: u64,
 }
 
 impl Memory<'_> {
@@ -92,10 +108,10 @@ impl Memory<'_> {
                 return Err(format!("the address {address:#x} is not aligned to {align} bytes"));
             }
             (AddressSpace::Shared | AddressSpace::Generic, SHARED_REGION) => {
-                self.shared.get_mut(offset..offset + len)
+                self.block.shared.get_mut(offset..offset + len)
             }
             (AddressSpace::Local | AddressSpace::Generic, LOCAL_REGION) => {
-                self.local[thread].get_mut(offset..offset + len)
+                self.block.local[thread].get_mut(offset..offset + len)
             }
             (AddressSpace::Global | AddressSpace::Generic, TABLE_REGION) => {
                 self.tables.get_mut(offset..offset + len)

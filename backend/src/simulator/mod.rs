@@ -1,8 +1,9 @@
 //! Runs a [`Listing`](crate::ptx::Listing) on the CPU, so that tests need no GPU.
 //!
-//! Each instruction is interpreted for a warp at a time. Blocks run one after the other, and a
-//! block's warps take turns at its barriers. Runs are deterministic.
+//! Each instruction is interpreted for a warp at a time. A block's warps take turns at its barriers,
+//! and whenever one polls an atomic. Runs are deterministic.
 
+mod access;
 mod arithmetic;
 mod block;
 mod fragments;
@@ -11,12 +12,15 @@ mod warp;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use warpweft_core::error::CompileError;
+
 use self::memory::GlobalMemory;
 use crate::{
     compile::Compiled,
     executor::{Executor, Launcher, Properties},
     host::{Error, Fault},
     mailbox::{RECORD_TAG, RECORD_WORDS},
+    ptx::Step,
     target::{CARDS, Target},
 };
 
@@ -101,6 +105,13 @@ impl Executor for Simulator {
     }
 
     fn load(&self, kernel: &Arc<Compiled>) -> Result<Box<dyn Launcher>, Error> {
+        let listing = &kernel.listing;
+        if let Some(step) =
+            listing.steps.iter().position(|step| matches!(step, Step::Inline { .. }))
+        {
+            let message = "the simulator cannot run inline PTX; launch this kernel on a GPU";
+            return Err(CompileError::at(listing.traces[&step].clone(), message).into());
+        }
         Ok(Box::new(Loaded {
             kernel: kernel.clone(),
             state: self.state.clone(),

@@ -2,20 +2,24 @@
 //!
 //! Lanes that take different branches form separate *groups*. The one that is furthest behind runs,
 //! and groups that meet merge again. Nothing but speed depends on that: an instruction for the whole
-//! warp waits until every lane is there.
+//! warp waits until every lane is there. A group that has polled an atomic *rests* when it loops, so
+//! that whoever it waits for gets a turn.
 
-use std::collections::VecDeque;
+use std::array::from_fn;
 
-use warpweft_core::ir::{AddressSpace, CopyAsyncOp, ShuffleMode, WARP_SIZE};
+use warpweft_core::ir::{
+    AddressSpace, Encoding, Product, Scalar, ShuffleMode, VoteMode, WARP_SIZE,
+};
 
 use super::{
-    PARTIAL_WARP, arithmetic, fragments,
+    PARTIAL_WARP,
+    access::{self, Copies, from_bytes},
+    arithmetic, fragments,
     memory::{self, Memory},
 };
-use crate::ptx::{Instruction, Listing, Register, Special, Step};
+use crate::ptx::{Instruction, Listing, Register, Rows, Special, Step, Strength};
 
 const LANES: usize = WARP_SIZE as usize;
-const COPY_BYTES: usize = CopyAsyncOp::BYTES as usize;
 
 /// A register's value in each lane, zero-extended.
 pub type Lanes = [u64; LANES];
@@ -51,20 +55,15 @@ struct Group {
     mask: u32,
 }
 
-/// A lane's asynchronous copies, as their targets and data. They land as late as they may, so that a
-/// missing wait shows.
-#[derive(Default)]
-struct Copies {
-    open: Vec<(u64, [u8; COPY_BYTES])>,
-    committed: VecDeque<Vec<(u64, [u8; COPY_BYTES])>>,
-}
-
 pub struct Warp {
     registers: Vec<Lanes>,
     first_thread: usize,
     /// The lanes that the block has, and those of them that have not exited.
     present: u32,
     live: u32,
+    /// The lanes that have polled since they last rested, and those that rest now.
+    polled: u32,
+    resting: u32,
     /// In the order of their steps.
     groups: Vec<Group>,
     copies: [Copies; LANES],
@@ -85,14 +84,21 @@ impl Warp {
             first_thread: first_thread as usize,
             present: u32::MAX >> (WARP_SIZE - threads),
             live: 0,
+            polled: 0,
+            resting: 0,
             groups: Vec::new(),
             copies: Default::default(),
         }
     }
 
     pub fn restart(&mut self) {
-        (self.live, self.copies) = (self.present, Default::default());
+        (self.live, self.polled, self.copies) = (self.present, 0, Default::default());
         self.groups.push(Group { step: 0, mask: self.present });
+    }
+
+    /// After [`run`](Self::run): whether some lanes could go on.
+    pub fn is_resting(&self) -> bool {
+        self.resting != 0
     }
 
     /// After [`run`](Self::run): each barrier that lanes wait at, with one of their threads.
@@ -107,7 +113,8 @@ impl Warp {
     }
 
     fn must_wait(&self, listing: &Listing, group: Group) -> bool {
-        matches!(listing.steps[group.step], Step::Run { instruction, .. }
+        group.mask & self.resting != 0
+            || matches!(listing.steps[group.step], Step::Run { instruction, .. }
             if instruction == Instruction::Barrier || (instruction.is_warp_wide() && group.mask != self.live))
     }
 
@@ -119,9 +126,10 @@ impl Warp {
         }
     }
 
-    /// Runs until every lane has exited or is at a barrier.
+    /// Runs until every lane has exited, rests or is at a barrier.
     pub fn run(&mut self, launch: &mut Launch) -> Result<(), Misstep> {
         let listing = launch.listing;
+        self.resting = 0;
         while let Some(position) =
             self.groups.iter().position(|&group| !self.must_wait(listing, group))
         {
@@ -140,6 +148,10 @@ impl Warp {
                         let taken = condition.map_or(u32::MAX, |(predicate, value)| {
                             self.ballot(predicate) ^ if value { 0 } else { u32::MAX }
                         });
+                        if *target <= group.step {
+                            self.resting |= self.polled & group.mask & taken;
+                            self.polled &= !self.resting;
+                        }
                         self.park(Group { step: *target, mask: group.mask & taken });
                         group = Group { step: group.step + 1, mask: group.mask & !taken };
                         break;
@@ -148,9 +160,13 @@ impl Warp {
                         self.live &= !std::mem::take(&mut group.mask);
                         break;
                     }
+                    Step::Inline { .. } => unreachable!("such a kernel is not loaded"),
                 }
             }
             self.park(group);
+        }
+        if self.is_resting() {
+            return Ok(());
         }
         let is_stuck = |group: &&Group| {
             !matches!(
@@ -189,7 +205,7 @@ impl Warp {
         mask: u32,
     ) -> Result<(), (usize, String)> {
         use Instruction::*;
-        if instruction.is_warp_wide() && instruction != Ballot && mask != u32::MAX {
+        if instruction.is_warp_wide() && instruction != Census && mask != u32::MAX {
             return Err((mask.trailing_zeros() as usize, PARTIAL_WARP.into()));
         }
         let input =
@@ -197,7 +213,7 @@ impl Warp {
         let values: Lanes = match instruction {
             Mov(_) => *input(0),
             Read(special) => {
-                std::array::from_fn(|lane| read_special(launch, special, self.first_thread + lane))
+                from_fn(|lane| read_special(launch, special, self.first_thread + lane))
             }
             Parameter(ty, position) => {
                 let start = launch.parameter_offsets[position as usize] as usize;
@@ -206,49 +222,59 @@ impl Warp {
             Compute(kind, ty) => arithmetic::compute(kind, ty, [input(0), input(1), input(2)]),
             Approximate(function) => arithmetic::approximate(function, input(0)),
             Setp(test, ty) => arithmetic::test(test, ty, input(0), input(1)),
-            Selp(_) => std::array::from_fn(|lane| input(usize::from(input(2)[lane] == 0))[lane]),
+            Selp(_) => from_fn(|lane| input(usize::from(input(2)[lane] == 0))[lane]),
             Cvt(rounding, to, from) => arithmetic::convert(rounding, to, from, input(0)),
             Cvta(space) => input(0).map(|address| memory::to_generic(space, address)),
-            Ballot => [u64::from(self.ballot(operands[0]) & mask); LANES],
-            Shuffle(mode) => std::array::from_fn(|lane| {
-                input(0)[source_lane(mode, lane, input(1)[lane] as usize % LANES)]
-            }),
-            Mma(ty) => {
-                let sums = fragments::multiply_accumulate(ty, std::array::from_fn(input));
+            IsLocal => input(0).map(|address| memory::is_local(address).into()),
+            Halves(kind, ty) => arithmetic::halves(kind, ty, [input(0), input(1), input(2)]),
+            Vote(VoteMode::Ballot) | Census => [(self.ballot(operands[0]) & mask).into(); LANES],
+            Vote(VoteMode::Any) => [(self.ballot(operands[0]) != 0).into(); LANES],
+            Vote(VoteMode::All) => [(self.ballot(operands[0]) == u32::MAX).into(); LANES],
+            Elect => from_fn(|lane| (lane == 0).into()),
+            Shuffle(mode) => {
+                from_fn(|lane| input(0)[source_lane(mode, lane, input(1)[lane] as usize % LANES)])
+            }
+            Mma(_) | SmallMma => {
+                let doubles = Product { a: Encoding::F64, b: Encoding::F64, sum: Scalar::F64 };
+                let (product, b, c) =
+                    if let Mma(product) = instruction { (product, 4, 6) } else { (doubles, 1, 2) };
+                let inputs = Vec::from_iter((0..operands.len()).map(input));
+                let sums = fragments::multiply_accumulate(
+                    product,
+                    &inputs[..b],
+                    &inputs[b..c],
+                    &inputs[c..],
+                );
                 results.iter().zip(&sums).for_each(|(&result, sum)| self.set(result, sum, mask));
                 return Ok(());
             }
-            LdMatrix(_, transpose, at) => {
+            LdMatrix(rows) => {
                 let addresses = *input(0);
                 for (matrix, &result) in results.iter().enumerate() {
-                    let mut rows = [[0; 16]; 8];
-                    for (row, lane) in rows.iter_mut().zip(8 * matrix..) {
-                        let address = addresses[lane].wrapping_add_signed(at.into());
-                        let bytes = launch.memory.bytes(AddressSpace::Shared, address, (16, 16), 0);
-                        row.copy_from_slice(bytes.map_err(|message| (lane, message))?);
+                    let mut loaded = [[0; 16]; 8];
+                    for (row, lane) in loaded.iter_mut().zip(8 * matrix..) {
+                        row.copy_from_slice(matrix_row(launch, rows, &addresses, lane)?);
                     }
-                    self.set(result, &fragments::distribute(&rows, transpose), mask);
+                    self.set(result, &fragments::distribute(&loaded, rows.transpose), mask);
                 }
                 return Ok(());
             }
-            // Memory here is sequentially consistent, and `run` never gets as far as a barrier.
-            FenceSystem | Barrier => return Ok(()),
-            Load(..) | Store(..) | LoadVolatile(_) | AtomicCompareSwap(_) | AtomicAdd(_)
-            | CopyAsync(..) | CommitGroup | WaitGroup(_) => {
-                let mut values = [0; LANES];
-                for lane in lanes(mask) {
-                    let inputs = [0, 1, 2]
-                        .map(|i| operands.get(i).map_or(0, |&r| self.registers[r as usize][lane]));
-                    let access = access(
-                        &mut launch.memory,
-                        &mut self.copies[lane],
-                        instruction,
-                        inputs,
-                        self.first_thread + lane,
-                    );
-                    values[lane] = access.map_err(|message| (lane, message))?;
+            StMatrix(rows) => {
+                let stored =
+                    (1..operands.len()).flat_map(|i| fragments::gather(input(i), rows.transpose));
+                for (lane, row) in stored.enumerate() {
+                    matrix_row(launch, rows, input(0), lane)?.copy_from_slice(&row);
                 }
-                values
+                return Ok(());
+            }
+            // Memory here is sequentially consistent and has no cache, and `run` does the waiting.
+            Fence(..) | Prefetch(_) | Barrier | WarpBarrier => return Ok(()),
+            Load(_) | Store(_) | Atom(..) | CopyAsync(..) | CommitGroup | WaitGroup(_) => {
+                return lanes(mask).try_for_each(|lane| {
+                    let outcome =
+                        self.access(&mut launch.memory, instruction, results, operands, lane);
+                    outcome.map_err(|message| (lane, message))
+                });
             }
         };
         if let Some(&result) = results.first() {
@@ -256,14 +282,81 @@ impl Warp {
         }
         Ok(())
     }
+
+    /// One lane's part in an instruction on memory.
+    #[inline]
+    fn access(
+        &mut self,
+        memory: &mut Memory,
+        instruction: Instruction,
+        results: &[Register],
+        operands: &[Register],
+        lane: usize,
+    ) -> Result<(), String> {
+        use Instruction::*;
+        let thread = self.first_thread + lane;
+        let input = |i: usize| operands.get(i).map_or(0, |&r| self.registers[r as usize][lane]);
+        match instruction {
+            Load(access) => {
+                let values =
+                    memory.span(access, input(0), thread)?.chunks(access.ty.bits() as usize / 8);
+                for (&result, bytes) in results.iter().zip(values) {
+                    self.registers[result as usize][lane] = from_bytes(bytes);
+                }
+                self.polled |= u32::from(matches!(access.strength, Strength::Atomic(..))) << lane;
+            }
+            Store(access) => {
+                let values = memory
+                    .span(access, input(0), thread)?
+                    .chunks_mut(access.ty.bits() as usize / 8);
+                let changed = (1..)
+                    .zip(values)
+                    .filter_map(|(i, bytes)| access::write(bytes, input(i)).then_some(()))
+                    .count();
+                memory.changes += changed as u64;
+            }
+            Atom(kind, access) => {
+                let old = memory.atomic(kind, access, from_fn(input), thread)?;
+                self.registers[results[0] as usize][lane] = old;
+                self.polled |= 1 << lane;
+            }
+            CopyAsync(size, to, from) => {
+                let [target, source] =
+                    [(0, to), (1, from)].map(|(i, at)| input(i).wrapping_add_signed(at.into()));
+                let valid = input(2);
+                self.copies[lane].start(memory, size.into(), [target, source, valid])?;
+            }
+            CommitGroup => self.copies[lane].commit(),
+            WaitGroup(pending) => self.copies[lane].wait(memory, pending as usize)?,
+            _ => unreachable!("`execute` passes only the instructions on memory"),
+        }
+        Ok(())
+    }
 }
 
-fn from_bytes(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
+/// The row of `ldmatrix` or `stmatrix` that `lane` has the address of.
+fn matrix_row<'a>(
+    launch: &'a mut Launch,
+    rows: Rows,
+    addresses: &Lanes,
+    lane: usize,
+) -> Result<&'a mut [u8], (usize, String)> {
+    let address = addresses[lane].wrapping_add_signed(rows.displacement.into());
+    launch
+        .memory
+        .bytes(AddressSpace::Shared, address, (16, 16), 0)
+        .map_err(|message| (lane, message))
 }
 
 fn read_special(launch: &Launch, special: Special, thread: usize) -> u64 {
+    let cluster = launch.listing.cluster_shape;
     match special {
+        Special::ClusterCtaid(axis) => {
+            (launch.block[axis as usize] % cluster[axis as usize]).into()
+        }
+        Special::Clusterid(axis) => (launch.block[axis as usize] / cluster[axis as usize]).into(),
+        Special::Nclusterid(axis) => (launch.blocks[axis as usize] / cluster[axis as usize]).into(),
+        Special::DynamicSmemSize => launch.memory.block.shared.len() as u64,
         Special::Tid(axis) => launch.position_of(thread)[axis as usize].into(),
         Special::Ctaid(axis) => launch.block[axis as usize].into(),
         Special::Nctaid(axis) => launch.blocks[axis as usize].into(),
@@ -279,71 +372,5 @@ fn source_lane(mode: ShuffleMode, lane: usize, operand: usize) -> usize {
         ShuffleMode::Up => lane.checked_sub(operand).unwrap_or(lane),
         ShuffleMode::Down => Some(lane + operand).filter(|&source| source < LANES).unwrap_or(lane),
         ShuffleMode::Xor => lane ^ operand,
-    }
-}
-
-/// One thread's part in an instruction on memory, and the value that it reads.
-#[inline]
-fn access(
-    memory: &mut Memory,
-    copies: &mut Copies,
-    instruction: Instruction,
-    inputs: [u64; 3],
-    thread: usize,
-) -> Result<u64, String> {
-    use Instruction::*;
-    let displaced = |position: usize, at: i32| inputs[position].wrapping_add_signed(at.into());
-    let mut update = |space, at, size: usize, new: &dyn Fn(u64) -> Option<u64>| {
-        let bytes = memory.bytes(space, displaced(0, at), (size, size as u64), thread)?;
-        let old = from_bytes(bytes);
-        if let Some(new) = new(old) {
-            bytes.copy_from_slice(&new.to_le_bytes()[..size]);
-        }
-        Ok(old)
-    };
-    match instruction {
-        Load(space, ty, at) => update(space, at, ty.bits() as usize / 8, &|_| None),
-        Store(space, ty, at) => update(space, at, ty.bits() as usize / 8, &|_| Some(inputs[1])),
-        LoadVolatile(at) => update(AddressSpace::Global, at, 8, &|_| None),
-        AtomicCompareSwap(at) => {
-            update(AddressSpace::Global, at, 8, &|old| (old == inputs[1]).then_some(inputs[2]))
-        }
-        AtomicAdd(at) => {
-            update(AddressSpace::Global, at, 8, &|old| Some(old.wrapping_add(inputs[1])))
-        }
-        CopyAsync(to, from) => {
-            let (mut data, valid, align) =
-                ([0; COPY_BYTES], inputs[2] as usize, CopyAsyncOp::BYTES);
-            let filled =
-                data.get_mut(..valid).ok_or("an asynchronous copy reads at most 16 bytes")?;
-            if valid > 0 {
-                filled.copy_from_slice(memory.bytes(
-                    AddressSpace::Global,
-                    displaced(1, from),
-                    (valid, align),
-                    thread,
-                )?);
-            }
-            // Until the wait, the target holds neither its old contents nor its new ones.
-            memory
-                .bytes(AddressSpace::Shared, displaced(0, to), (COPY_BYTES, align), thread)?
-                .fill(memory::UNWRITTEN);
-            copies.open.push((displaced(0, to), data));
-            Ok(0)
-        }
-        CommitGroup => {
-            copies.committed.push_back(std::mem::take(&mut copies.open));
-            Ok(0)
-        }
-        WaitGroup(pending) => {
-            let finished = copies.committed.len().saturating_sub(pending as usize);
-            for (target, data) in copies.committed.drain(..finished).flatten() {
-                memory
-                    .bytes(AddressSpace::Shared, target, (COPY_BYTES, 1), thread)?
-                    .copy_from_slice(&data);
-            }
-            Ok(0)
-        }
-        _ => unreachable!("`execute` passes only the instructions on memory"),
     }
 }

@@ -8,6 +8,7 @@ use super::{Body, Builder, Data, Function, Kind, Lowering, Operand, Ty, builder:
 use crate::{
     error::CompileError,
     ir::{base::*, *},
+    library::memory::width,
     messages::Messages,
 };
 
@@ -55,7 +56,8 @@ pub fn build_kernel(
             let message = format!("a kernel takes at most {MAX_PARAMETERS} numbers; use a buffer");
             return Err(CompileError::new(ctx, &location, message));
         };
-        arguments.push(lowering.keep(Operand { ty, data }));
+        let argument = with_alignment(&mut lowering, Operand { ty, data });
+        arguments.push(lowering.keep(argument));
     }
     let lowering = RefCell::new(lowering);
     let body = (Rc::new(function), calls, Ty::unknown());
@@ -66,6 +68,14 @@ pub fn build_kernel(
         emit.insert(ReturnOp::new);
     }
     error.map_or(Ok(BuiltKernel { kernel, messages }), Err)
+}
+
+/// A slice starts a whole number of elements into an allocation, which is aligned for any access.
+fn with_alignment(l: &mut Lowering, argument: Operand) -> Operand {
+    let Some(element) = argument.ty.target().and_then(Ty::element) else { return argument };
+    let (align, parts) = (width(element.extent().size as usize), l.scalars(&argument));
+    let parts = parts.expect("a slice is a pointer and a length");
+    Operand::of_leaves(&argument.ty, [l.emit.assume_aligned(parts[0], align as u64), parts[1]])
 }
 
 /// Adds the parameters that carry a `ty`, unless there are too many.

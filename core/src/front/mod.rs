@@ -10,6 +10,7 @@ mod closures;
 mod coerce;
 mod control;
 mod device_type;
+mod intrinsics;
 mod kernel;
 mod lowering;
 mod memory;

@@ -2,7 +2,7 @@
 
 use pliron::{attribute::AttributeDict, result::Result, verify_err};
 
-use super::base::*;
+use super::{Scalar, base::*};
 
 /// What a file that declares ops needs in scope, beside [`base`](super::base).
 pub mod prelude {
@@ -16,8 +16,11 @@ pub mod prelude {
         result::Result,
     };
 
-    pub use super::{OpExt, create, require};
-    pub use crate::{attribute, effects, ir::base::*, ir::interfaces::*, operands, pure};
+    pub use super::{OpExt, all_are, create, require};
+    pub use crate::{
+        alignment, attribute, cache_hint, effects, ir::base::*, ir::interfaces::*, operands, pure,
+        synchronizes, uniformity,
+    };
 }
 
 /// A new op that is in no block, and has no attributes yet.
@@ -43,6 +46,11 @@ pub fn materialize<T: Op>(
 /// One rule of a verifier: `rule` completes a sentence that starts with the op's name.
 pub fn require(ctx: &Context, op: &dyn Op, holds: bool, rule: &str) -> Result<()> {
     if holds { Ok(()) } else { verify_err!(op.loc(ctx), "`{}` {rule}", op.get_opid()) }
+}
+
+/// Whether each of `values` is a `ty`.
+pub fn all_are(ctx: &Context, values: &[Value], ty: Scalar) -> bool {
+    values.iter().all(|&value| Scalar::of(ctx, value) == Some(ty))
 }
 
 /// Shorthands for any op.
@@ -101,6 +109,27 @@ macro_rules! attribute {
     };
 }
 
+/// Declares an access's accessors for its cache hint, which is left out when it is normal.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! cache_hint {
+    ($getter:ident, $setter:ident) => {
+        /// What it tells the caches.
+        pub fn cache(&self, ctx: &Context) -> CacheHint {
+            self.$getter(ctx).map_or(CacheHint::Normal, |hint| *hint)
+        }
+
+        /// This op, with `hint` for the caches.
+        #[must_use]
+        pub fn with_cache(self, ctx: &Context, hint: CacheHint) -> Self {
+            if hint != self.cache(ctx) {
+                self.$setter(ctx, hint);
+            }
+            self
+        }
+    };
+}
+
 /// Declares what an op does: whether it must stay though unused, and the memory that it touches.
 #[doc(hidden)]
 #[macro_export]
@@ -148,5 +177,50 @@ macro_rules! pure {
 
         #[op_interface_impl]
         impl UniformOpInterface for $op {}
+    )*};
+}
+
+/// Declares who must reach these ops together.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! synchronizes {
+    ($($op:ident),* => $scope:expr) => {$(
+        #[op_interface_impl]
+        impl Synchronizes for $op {
+            fn minimum_scope(&self, ctx: &Context) -> SyncScope {
+                let scope: fn(&Self, &Context) -> SyncScope = $scope;
+                scope(self, ctx)
+            }
+        }
+    )*};
+}
+
+/// Declares who agrees on the results of these ops.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! uniformity {
+    ($($op:ident),* => $rule:expr) => {$(
+        #[op_interface_impl]
+        impl UniformOpInterface for $op {
+            fn uniformity(&self, ctx: &Context, operands: &[Uniformity]) -> Uniformity {
+                let rule: fn(&Self, &Context, &[Uniformity]) -> Uniformity = $rule;
+                rule(self, ctx, operands)
+            }
+        }
+    )*};
+}
+
+/// Declares how many low bits are zero in the first result of these ops.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! alignment {
+    ($($op:ident),* => $rule:expr) => {$(
+        #[op_interface_impl]
+        impl InferAlignment for $op {
+            fn zero_bits(&self, ctx: &Context, operands: &[u32]) -> u32 {
+                let rule: fn(&Self, &Context, &[u32]) -> u32 = $rule;
+                rule(self, ctx, operands)
+            }
+        }
     )*};
 }

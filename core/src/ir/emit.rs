@@ -14,6 +14,8 @@ pub struct Emitter<'c> {
     pub ctx: &'c mut Context,
     /// The location that new ops get.
     pub location: Location,
+    /// The hint that new loads and stores get.
+    pub cache: CacheHint,
     kernel: KernelOp,
     point: Point,
     constants: HMap<(Scalar, u64), Value>,
@@ -35,7 +37,15 @@ impl<'c> Emitter<'c> {
             }
         }
         let location = kernel.loc(ctx);
-        Self { ctx, location, kernel, point: Point::End(entry), constants, emitted: 0 }
+        Self {
+            ctx,
+            location,
+            cache: CacheHint::Normal,
+            kernel,
+            point: Point::End(entry),
+            constants,
+            emitted: 0,
+        }
     }
 
     /// The kernel being edited.
@@ -96,6 +106,12 @@ impl<'c> Emitter<'c> {
         op.get_operation().deref_mut(self.ctx).set_loc(self.location.clone());
         self.emitted += 1;
         op
+    }
+
+    /// Inserts the op that `build` makes, and gives its results.
+    pub fn values<T: Op>(&mut self, build: impl FnOnce(&mut Context) -> T) -> Vec<Value> {
+        let op = self.insert(build).get_operation();
+        results(self.ctx, op)
     }
 
     /// The result of the op that `build` makes, or something simpler.
@@ -261,12 +277,14 @@ impl<'c> Emitter<'c> {
 
     /// See [`LoadOp`].
     pub fn load(&mut self, ptr: Value, ty: TypeHandle) -> Value {
-        self.value(|ctx| LoadOp::new(ctx, ptr, ty))
+        let cache = self.cache;
+        self.value(|ctx| LoadOp::new(ctx, ptr, ty).with_cache(ctx, cache))
     }
 
     /// See [`StoreOp`].
     pub fn store(&mut self, ptr: Value, value: Value) {
-        self.insert(|ctx| StoreOp::new(ctx, ptr, value));
+        let cache = self.cache;
+        self.insert(|ctx| StoreOp::new(ctx, ptr, value).with_cache(ctx, cache));
     }
 
     /// See [`CheckOp`].
@@ -327,6 +345,16 @@ impl<'c> Emitter<'c> {
                 emit.jump(rest, values);
             }
         })
+    }
+
+    /// An `if` with no `else`.
+    pub fn only_if(&mut self, condition: Value, mut body: impl FnMut(&mut Self)) {
+        self.if_else(condition, vec![], |emit, holds| {
+            if holds {
+                body(emit);
+            }
+            vec![]
+        });
     }
 
     /// A loop that runs `body` with each `i64` in `0..count`.

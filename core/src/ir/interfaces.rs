@@ -196,6 +196,21 @@ pub trait InferInterval {
     }
 }
 
+/// An op whose first result is a pointer or an integer that may be a multiple of a power of two.
+#[op_interface]
+pub trait InferAlignment {
+    /// How many of its low bits are sure to be zero, given that of each operand.
+    fn zero_bits(&self, ctx: &Context, operands: &[u32]) -> u32;
+
+    /// This interface has no rules of its own.
+    fn verify(_: &dyn Op, _: &Context) -> Result<()>
+    where
+        Self: Sized,
+    {
+        Ok(())
+    }
+}
+
 /// Whether `op` must stay even if nothing uses its results.
 pub fn has_side_effects(ctx: &Context, op: &dyn Op) -> bool {
     op_cast::<dyn SideEffects>(op).is_none_or(|op| op.has_side_effects(ctx))

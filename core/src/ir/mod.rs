@@ -6,6 +6,7 @@
 
 pub mod declare;
 mod emit;
+mod emit_words;
 mod gpu;
 mod interfaces;
 mod interval;

@@ -19,6 +19,22 @@ pub struct Dim3 {
     pub z: usize,
 }
 
+#[library]
+impl Dim3 {
+    /// The product of the sizes.
+    pub fn volume(self) -> usize {
+        self.x * self.y * self.z
+    }
+
+    /// This position as one number, among `size` positions of which x varies fastest.
+    pub fn rank_in(self, size: Self) -> usize {
+        (self.z * size.y + self.y) * size.x + self.x
+    }
+}
+
+/// The number of threads in a warp.
+pub const WARP_SIZE: usize = crate::ir::WARP_SIZE as usize;
+
 fn read_axes(l: &mut Lowering, builtin: fn(Axis) -> Builtin, ty: &Ty) -> Outcome<Operand> {
     Ok(Operand::of_leaves(ty, Axis::ALL.map(|axis| l.emit.builtin(builtin(axis)))))
 }
@@ -70,9 +86,69 @@ pub fn warp_id() -> usize {
     intrinsic!(|l, _, ty| Ok(Operand::leaf(ty, l.emit.builtin(Builtin::WarpId))))
 }
 
-/// The thread's position in its block as one number, and the number of threads there.
+/// The number of warps in a block.
 #[library]
-pub(crate) fn rank_in_block() -> (usize, usize) {
-    let (size, thread) = (block_dim(), thread_idx());
-    ((thread.z * size.y + thread.y) * size.x + thread.x, size.x * size.y * size.z)
+pub fn warp_count() -> usize {
+    block_dim().volume().div_ceil(WARP_SIZE)
+}
+
+/// The number of threads in the grid.
+#[library]
+pub fn global_dim() -> Dim3 {
+    let (blocks, size) = (grid_dim(), block_dim());
+    Dim3 { x: blocks.x * size.x, y: blocks.y * size.y, z: blocks.z * size.z }
+}
+
+/// The cluster's position in the grid. Unless the launch has clusters, each block is one.
+#[library]
+pub fn cluster_idx() -> Dim3 {
+    intrinsic!(|l, _, ty| read_axes(l, Builtin::ClusterIdx, ty))
+}
+
+/// The number of clusters in the grid.
+#[library]
+pub fn cluster_count() -> Dim3 {
+    intrinsic!(|l, _, ty| read_axes(l, Builtin::ClusterCount, ty))
+}
+
+/// The number of blocks in a cluster. A kernel is compiled for each shape, so this is a constant.
+#[library]
+pub fn cluster_dim() -> Dim3 {
+    intrinsic!(|l, _, ty| read_axes(l, Builtin::ClusterDim, ty))
+}
+
+/// The block's position in its cluster.
+#[library]
+pub fn block_idx_in_cluster() -> Dim3 {
+    intrinsic!(|l, _, ty| read_axes(l, Builtin::BlockIdxInCluster, ty))
+}
+
+/// The thread's position in its block, as one number.
+#[library]
+pub fn thread_rank() -> usize {
+    thread_idx().rank_in(block_dim())
+}
+
+/// The block's position in the grid, as one number.
+#[library]
+pub fn block_rank() -> usize {
+    block_idx().rank_in(grid_dim())
+}
+
+/// The thread's position in the grid, as one number in which each block's threads are consecutive.
+#[library]
+pub fn global_rank() -> usize {
+    block_rank() * block_dim().volume() + thread_rank()
+}
+
+/// The cluster's position in the grid, as one number.
+#[library]
+pub fn cluster_rank() -> usize {
+    cluster_idx().rank_in(cluster_count())
+}
+
+/// The block's position in its cluster, as one number.
+#[library]
+pub fn block_rank_in_cluster() -> usize {
+    block_idx_in_cluster().rank_in(cluster_dim())
 }

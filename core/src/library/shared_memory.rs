@@ -12,7 +12,7 @@ use warpweft_macros::library;
 use crate::{
     device_only_items,
     front::{DeviceType, Operand, Ty, probe::Indexable},
-    ir::{AddressSpace, BarrierOp, Extent},
+    ir::{AddressSpace, BarrierOp, Binary, Extent, LaunchSharedOp},
 };
 
 /// A `T` in shared memory. It dereferences to the `T`, and every thread of the block has the same one.
@@ -51,7 +51,24 @@ pub fn shared<T: Pod>() -> Shared<T> {
     allocate()
 }
 
-/// The same for any type, for code that writes before it reads.
+/// The shared memory that the launch asked for with `Grid::with_shared`, as all the `T`s that fit.
+///
+/// Every call gives the same memory, which is apart from that of [`shared`]. Its contents are
+/// unspecified until they are written.
+#[library]
+pub fn shared_slice<T: Pod>() -> &'static mut [T] {
+    intrinsic!(|l, _, ty| {
+        const { assert!(size_of::<T>() > 0, "a slice of shared memory needs elements with a size") };
+        const {
+            assert!(align_of::<T>() <= LaunchSharedOp::ALIGN as usize, "it is aligned to 128 bytes")
+        };
+        let memory = l.emit.values(LaunchSharedOp::new);
+        let len = l.emit.binary_with(Binary::UDiv, memory[1], size_of::<T>() as u64);
+        Ok(Operand::of_leaves(ty, [memory[0], len]))
+    })
+}
+
+/// The same as [`shared`] for any type, for code that writes before it reads.
 #[library]
 pub(crate) fn allocate<T>() -> Shared<T> {
     intrinsic!(|l, _, ty| {

@@ -75,3 +75,16 @@ pub mod convert {
         value
     }
 }
+
+pub mod atomic {
+    use std::sync::atomic::Ordering;
+
+    use warpweft_macros::library;
+
+    use crate::library::atomic::{Grid, fence_in};
+
+    #[library(twins)]
+    pub fn fence(order: Ordering) {
+        fence_in::<Grid>(order);
+    }
+}

@@ -7,38 +7,15 @@ use std::ops::Add;
 
 use warpweft_macros::library;
 
+use super::position::lane_id;
 use crate::{
-    front::{Lowering, Operand, Outcome},
-    ir::{base::Value, *},
+    front::{Lowering, Operand, Outcome, Ty},
+    ir::*,
 };
-
-/// Shuffles a number of any width, 32 bits at a time.
-fn shuffle_scalar(emit: &mut Emitter, mode: ShuffleMode, value: Value, lane: Value) -> Value {
-    let ty = Scalar::expect(emit.ctx, value);
-    let bits = emit.cast(Cast::Bits, value, ty.as_integer());
-    let word = |emit: &mut Emitter, bits| {
-        let word = emit.cast(Cast::Unsigned, bits, Scalar::I32);
-        emit.value(|ctx| ShuffleOp::new(ctx, mode, word, lane))
-    };
-    let low = word(emit, bits);
-    if ty == Scalar::I1 {
-        return emit.compare_with(Comparison::Ne, low, 0);
-    }
-    let mut received = emit.cast(Cast::Unsigned, low, ty.as_integer());
-    if ty.bits() == 64 {
-        let high = emit.binary_with(Binary::UShr, bits, 32);
-        let high = word(emit, high);
-        let high = emit.cast(Cast::Unsigned, high, Scalar::I64);
-        let high = emit.binary_with(Binary::Shl, high, 32);
-        received = emit.binary(Binary::Or, received, high);
-    }
-    emit.cast(Cast::Bits, received, ty)
-}
 
 fn exchange(l: &mut Lowering, mode: ShuffleMode, arguments: &[Operand]) -> Outcome<Operand> {
     let lane = l.scalar(&arguments[1])?;
-    let lane = l.emit.cast(Cast::Unsigned, lane, Scalar::I32);
-    l.map_scalars(&arguments[0], &mut |emit, value| shuffle_scalar(emit, mode, value, lane))
+    l.map_scalars(&arguments[0], &mut |emit, value| emit.shuffle(mode, value, lane))
 }
 
 /// The `value` of the lane `lane`.
@@ -73,4 +50,102 @@ pub fn sum<T: Copy + Add<Output = T>>(mut value: T) -> T {
         value = value + shuffle_xor(value, 1 << level);
     }
     value
+}
+
+/// The same as [`shuffle`], for a `lane` that all agree on.
+#[library]
+pub fn broadcast<T: Copy>(value: T, lane: usize) -> T {
+    shuffle(value, lane)
+}
+
+/// Every lane's `value` combined in order, in every lane. `combine` must be associative.
+#[library]
+pub fn reduce<T: Copy>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
+    #[unroll]
+    for level in 0..5 {
+        let (other, is_later) = (shuffle_xor(value, 1 << level), lane_id() >> level & 1 == 1);
+        value = combine(select(is_later, other, value), select(is_later, value, other));
+    }
+    value
+}
+
+/// The `value`s of the lanes up to this one, combined in order. `combine` must be associative.
+#[library]
+pub fn scan<T: Copy>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
+    #[unroll]
+    for level in 0..5 {
+        let earlier = shuffle_up(value, 1 << level);
+        if lane_id() >= 1 << level {
+            value = combine(earlier, value);
+        }
+    }
+    value
+}
+
+/// The same as [`scan`] without this lane's own. The first lane gets `identity`.
+#[library]
+pub fn exclusive_scan<T: Copy>(value: T, identity: T, combine: impl Fn(T, T) -> T) -> T {
+    previous(scan(value, combine), identity)
+}
+
+/// The `value` of the lane before this one, or `first` if there is none.
+#[library]
+pub(super) fn previous<T: Copy>(value: T, first: T) -> T {
+    select(lane_id() == 0, first, shuffle_up(value, 1))
+}
+
+fn vote(l: &mut Lowering, mode: VoteMode, arguments: &[Operand], ty: &Ty) -> Outcome<Operand> {
+    let condition = l.scalar(&arguments[0])?;
+    Ok(Operand::leaf(ty, l.emit.value(|ctx| VoteOp::new(ctx, mode, condition))))
+}
+
+/// Whether `condition` holds in some lane.
+#[library]
+pub fn any(condition: bool) -> bool {
+    intrinsic!(|l, arguments, ty| vote(l, VoteMode::Any, arguments, ty))
+}
+
+/// Whether `condition` holds in every lane.
+#[library]
+pub fn all(condition: bool) -> bool {
+    intrinsic!(|l, arguments, ty| vote(l, VoteMode::All, arguments, ty))
+}
+
+/// A bit for each lane, from the lowest on, which is set if its `condition` holds.
+#[library]
+pub fn ballot(condition: bool) -> u32 {
+    intrinsic!(|l, arguments, ty| vote(l, VoteMode::Ballot, arguments, ty))
+}
+
+/// Holds in exactly one lane, which is the same one each time.
+#[library]
+pub fn elect() -> bool {
+    intrinsic!(|l, _, ty| Ok(Operand::leaf(ty, l.emit.value(ElectOp::new))))
+}
+
+/// Waits until every lane is here, and makes their earlier writes visible to each other.
+#[library]
+pub fn sync() {
+    intrinsic!(|l, _, _| {
+        l.emit.insert(WarpBarrierOp::new);
+        Ok(Operand::unit())
+    })
+}
+
+/// `value`, which does not compile unless it is plain data.
+#[library]
+pub(super) fn plain<T>(value: T) -> T {
+    intrinsic!(|l, arguments, _| l.map_scalars(&arguments[0], &mut |_, number| number))
+}
+
+/// An `if` with no branch.
+#[library]
+fn select<T>(condition: bool, if_true: T, if_false: T) -> T {
+    intrinsic!(|l, arguments, ty| {
+        let (condition, [a, b]) =
+            (l.scalar(&arguments[0])?, [1, 2].map(|i| l.leaves(&arguments[i])));
+        let chosen: Vec<_> =
+            a.into_iter().zip(b).map(|(a, b)| l.emit.select(condition, a, b)).collect();
+        Ok(l.assemble(ty, chosen))
+    })
 }

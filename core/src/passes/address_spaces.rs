@@ -70,6 +70,7 @@ fn sources(ctx: &Context, pointer: Value) -> Option<Vec<Value>> {
     let op = Operation::get_op_dyn(op, ctx);
     let derives = op.is::<OffsetOp>()
         || op.is::<PointerCastOp>()
+        || op.is::<AssumeAlignedOp>()
         || op.is::<SelectOp>()
         || op.is::<UndefinedOp>();
     let is_pointer = |operand: &Value| AddressSpace::of(ctx, operand).is_some();

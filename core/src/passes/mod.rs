@@ -10,6 +10,7 @@ mod divide;
 mod fold;
 pub mod graph;
 mod intervals;
+mod merge;
 mod promote;
 mod thread_jumps;
 mod unroll;
@@ -21,6 +22,7 @@ pub use dead_code::remove_dead_code;
 pub use divide::expand_constant_division;
 pub use fold::fold;
 pub use intervals::use_intervals;
+pub use merge::merge_accesses;
 pub use promote::promote_locals;
 pub use thread_jumps::thread_jumps;
 pub use unroll::unroll_loops;
@@ -68,5 +70,8 @@ pub fn optimize(ctx: &mut Context, kernel: KernelOp) -> Result<(), CompileError>
         share_common_values(ctx, kernel);
     }
     remove_dead_code(ctx, kernel);
+    if merge_accesses(ctx, kernel) {
+        remove_dead_code(ctx, kernel);
+    }
     Ok(())
 }

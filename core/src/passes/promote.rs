@@ -1,7 +1,10 @@
 //! Scalar replacement and SSA construction.
 //!
 //! Local storage that is only loaded and stored at known offsets becomes one variable for each
-//! offset. All variables are then renamed in one walk, where pliron's `mem2reg` takes one each.
+//! offset. Storage that is also loaded at unknown offsets stays, with its stores, but its other loads
+//! become variables: that frees the counter of an array's iterator.
+//!
+//! All variables are then renamed in one walk, where pliron's `mem2reg` takes one each.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +18,8 @@ struct Variables {
     types: Vec<TypeHandle>,
     /// The variable that each load or store touches.
     accesses: HMap<Ptr<Operation>, usize>,
+    /// The stores among those that stay, for loads at unknown offsets.
+    kept: HSet<Ptr<Operation>>,
     /// The allocations and address computations, each before its users.
     addresses: Vec<Ptr<Operation>>,
 }
@@ -30,7 +35,7 @@ pub fn promote_locals(ctx: &mut Context, kernel: KernelOp) -> bool {
             variables.add_if_promotable(ctx, allocation);
         }
     }
-    if variables.addresses.is_empty() {
+    if variables.addresses.is_empty() && variables.accesses.is_empty() {
         return false;
     }
     let dominators = Dominators::new(ctx, kernel);
@@ -46,7 +51,7 @@ impl Variables {
     fn add_if_promotable(&mut self, ctx: &Context, allocation: AllocateOp) -> Option<()> {
         let mut fields: BTreeMap<u64, TypeHandle> = BTreeMap::new();
         let (mut accesses, mut addresses) = (Vec::new(), Vec::new());
-        let mut pending = vec![(allocation.get_operation(), 0u64)];
+        let (mut pending, mut stays) = (vec![(allocation.get_operation(), Some(0u64))], false);
         while let Some((address, offset)) = pending.pop() {
             addresses.push(address);
             let pointer = address.deref(ctx).get_result(0);
@@ -54,13 +59,17 @@ impl Variables {
                 let accessed = if let Some(load) = Operation::get_op::<LoadOp>(user, ctx) {
                     load.result(ctx)
                 } else if let Some(store) = Operation::get_op::<StoreOp>(user, ctx) {
-                    Some(store.value(ctx)).filter(|&value| value != pointer)?
+                    Some(store.value(ctx)).filter(|&value| value != pointer && offset.is_some())?
                 } else {
                     let step = match Operation::get_op::<OffsetOp>(user, ctx) {
-                        Some(moved) => constant_bits(ctx, moved.bytes(ctx))?,
-                        None => Operation::is_op::<PointerCastOp>(user, ctx).then_some(0)?,
+                        Some(moved) => constant_bits(ctx, moved.bytes(ctx)),
+                        None => Some(Operation::is_op::<PointerCastOp>(user, ctx).then_some(0)?),
                     };
-                    pending.push((user, offset.wrapping_add(step)));
+                    pending.push((user, offset.zip(step).map(|(at, step)| at.wrapping_add(step))));
+                    continue;
+                };
+                let Some(offset) = offset else {
+                    stays = true;
                     continue;
                 };
                 let ty = accessed.get_type(ctx);
@@ -74,6 +83,14 @@ impl Variables {
             end = offset.saturating_add(size_in_memory(ctx, ty)?);
         }
 
+        if stays {
+            let is_load = |op| Operation::is_op::<LoadOp>(op, ctx);
+            let loaded = HSet::from_iter(accesses.iter().filter(|(op, _)| is_load(*op)).map(|a| a.1));
+            fields.retain(|offset, _| loaded.contains(offset));
+            accesses.retain(|(_, offset)| loaded.contains(offset));
+            self.kept.extend(accesses.iter().map(|&(op, _)| op).filter(|&op| !is_load(op)));
+            addresses.clear();
+        }
         let numbers: HMap<u64, usize> = fields.keys().copied().zip(self.types.len()..).collect();
         self.types.extend(fields.values());
         self.accesses.extend(accesses.into_iter().map(|(op, offset)| (op, numbers[&offset])));
@@ -152,7 +169,9 @@ impl Variables {
                 if let Some(store) = Operation::get_op::<StoreOp>(op, emit.ctx) {
                     let value = store.value(emit.ctx);
                     steps.push(Step::Restore(variable, current[variable].replace(value)));
-                    emit.replace(op, &[]);
+                    if !self.kept.contains(&op) {
+                        emit.replace(op, &[]);
+                    }
                 } else {
                     let value =
                         current[variable].unwrap_or_else(|| emit.undefined(self.types[variable]));

@@ -19,7 +19,8 @@ use crate::{
 };
 
 /// The standard functions that the library has twins for, each with its module.
-const STD_FUNCTIONS: [(&str, &str); 10] = [
+const STD_FUNCTIONS: [(&str, &str); 11] = [
+    ("atomic", "fence"),
     ("mem", "swap"),
     ("mem", "replace"),
     ("mem", "take"),

@@ -50,7 +50,7 @@ impl Binary {
     }
 
     /// Whether the operands can be swapped and regrouped.
-    fn reorders(self) -> bool {
+    pub(in crate::ir) fn reorders(self) -> bool {
         use Binary::*;
         matches!(self, Add | Mul | And | Or | Xor | UMin | SMin | UMax | SMax)
     }
@@ -252,3 +252,16 @@ impl InferInterval for BinaryOp {
         }
     }
 }
+
+alignment!(BinaryOp => |op, ctx, operands| {
+    use Binary::*;
+    let (a, b) = (operands[0], operands[1]);
+    let width = Scalar::expect(ctx, op.lhs(ctx)).bits();
+    match op.kind(ctx) {
+        Add | Sub | Or | Xor | UMin | SMin | UMax | SMax => a.min(b),
+        Mul => a + b,
+        And => a.max(b),
+        Shl => a + constant_bits(ctx, op.rhs(ctx)).map_or(0, |amount| amount as u32 % width),
+        _ => 0,
+    }
+});

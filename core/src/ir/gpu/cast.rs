@@ -28,7 +28,7 @@ pub enum Cast {
 }
 
 impl Cast {
-    fn accepts(self, from: Scalar, to: Scalar) -> bool {
+    pub(in crate::ir) fn accepts(self, from: Scalar, to: Scalar) -> bool {
         let is_number = |ty: Scalar| ty.is_integer() && ty != Scalar::I1;
         match self {
             Self::Unsigned => from.is_integer() && is_number(to),
@@ -145,3 +145,7 @@ impl InferInterval for CastOp {
         (operands[0].high <= unchanged_up_to).then_some(operands[0])
     }
 }
+
+alignment!(CastOp => |op, ctx, operands| {
+    if matches!(op.kind(ctx), Cast::Unsigned | Cast::Signed) { operands[0] } else { 0 }
+});

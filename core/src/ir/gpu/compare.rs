@@ -179,3 +179,5 @@ impl InferInterval for SelectOp {
 }
 
 pure!(CompareOp, SelectOp);
+
+alignment!(SelectOp => |_, _, operands| operands[1].min(operands[2]));

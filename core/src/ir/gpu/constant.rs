@@ -76,3 +76,5 @@ impl Verify for UndefinedOp {
 }
 
 pure!(ConstantOp, UndefinedOp);
+
+alignment!(ConstantOp => |op, ctx, _| op.bits(ctx).trailing_zeros());

@@ -83,6 +83,18 @@ impl KernelOp {
     attribute!(name: &StringAttr = get_attr_gpu_kernel_name);
     attribute!(block_shape: [u32; 3] = get_attr_gpu_kernel_block_shape);
 
+    /// The kernel that `op` is in.
+    pub fn of(ctx: &Context, op: &dyn Op) -> Option<Self> {
+        let kernel: Self =
+            Operation::get_op(op.get_operation().deref(ctx).get_parent_op(ctx)?, ctx)?;
+        kernel.get_attr_gpu_kernel_block_shape(ctx).is_some().then_some(kernel)
+    }
+
+    /// The number of threads in a block.
+    pub fn threads(&self, ctx: &Context) -> u32 {
+        self.block_shape(ctx).into_iter().fold(1, u32::saturating_mul)
+    }
+
     /// The number of blocks in a cluster along each axis, which is 1 unless it was set.
     pub fn cluster_shape(&self, ctx: &Context) -> [u32; 3] {
         self.get_attr_gpu_kernel_cluster_shape(ctx).map_or([1; 3], |shape| (*shape).into())

@@ -1,6 +1,6 @@
 //! Storage, addresses, and moving data.
 
-use super::{Binary, BinaryOp, constant_bits};
+use super::{Binary, BinaryOp, CacheHint, constant_bits};
 use crate::ir::{
     AddressSpace, Emitter, IndexAttr, PointerType, Scalar, declare::prelude::*, size_in_memory,
 };
@@ -220,6 +220,12 @@ impl Verify for AddressOp {
 
 pure!(TableOp, OffsetOp, PointerCastOp, AddressOp);
 
+alignment!(AllocateOp => |op, ctx, _| op.extent(ctx).align.ilog2());
+alignment!(TableOp => |_, _, _| Self::ALIGN.ilog2());
+alignment!(OffsetOp, PointerCastOp, AddressOp => |_, _, operands| {
+    operands.iter().copied().min().unwrap_or(0)
+});
+
 fn verify_access(ctx: &Context, op: &dyn Op, value: Value) -> Result<()> {
     require(ctx, op, AddressSpace::of(ctx, op.operand(ctx, 0)).is_some(), "needs a pointer")?;
     require(ctx, op, size_in_memory(ctx, value).is_some(), "needs a type that can be in memory")
@@ -228,8 +234,9 @@ fn verify_access(ctx: &Context, op: &dyn Op, value: Value) -> Result<()> {
 /// Reads a value from an address that is aligned for it.
 #[pliron_op(
     name = "gpu.load",
-    format = "$0 ` : ` type($0)",
+    format = "$0 opt_attr($gpu_load_cache, $CacheHint, delimiters(`[`, `]`)) ` : ` type($0)",
     interfaces = [NOpdsInterface<1>, OneResultInterface],
+    attributes = (gpu_load_cache: CacheHint),
 )]
 pub struct LoadOp;
 
@@ -240,6 +247,7 @@ impl LoadOp {
     }
 
     operands!(0 => ptr);
+    cache_hint!(get_attr_gpu_load_cache, set_attr_gpu_load_cache);
 }
 
 impl Verify for LoadOp {
@@ -250,14 +258,14 @@ impl Verify for LoadOp {
 
 effects!(LoadOp, side_effects: false, memory: |op, ctx| vec![MemoryEffect::Read(op.ptr(ctx))]);
 
-#[op_interface_impl]
-impl UniformOpInterface for LoadOp {
-    fn uniformity(&self, ctx: &Context, operands: &[Uniformity]) -> Uniformity {
-        match AddressSpace::of(ctx, self.ptr(ctx)) {
-            Some(AddressSpace::Global) => operands[0],
-            Some(AddressSpace::Shared) => operands[0].min(Uniformity::Block),
-            _ => Uniformity::Thread,
-        }
+uniformity!(LoadOp => |op, ctx, operands| loaded_uniformity(ctx, op.ptr(ctx), operands[0]));
+
+/// Who agrees on what is at `ptr`, given who agrees on the `address`.
+pub(super) fn loaded_uniformity(ctx: &Context, ptr: Value, address: Uniformity) -> Uniformity {
+    match AddressSpace::of(ctx, ptr) {
+        Some(AddressSpace::Global) => address,
+        Some(AddressSpace::Shared) => address.min(Uniformity::Block),
+        _ => Uniformity::Thread,
     }
 }
 
@@ -278,8 +286,9 @@ impl Simplify for LoadOp {
 /// Writes a value to an address that is aligned for it.
 #[pliron_op(
     name = "gpu.store",
-    format = "$0 `, ` $1",
+    format = "$0 `, ` $1 opt_attr($gpu_store_cache, $CacheHint, delimiters(`[`, `]`))",
     interfaces = [NOpdsInterface<2>, NResultsInterface<0>],
+    attributes = (gpu_store_cache: CacheHint),
 )]
 pub struct StoreOp;
 
@@ -290,6 +299,7 @@ impl StoreOp {
     }
 
     operands!(0 => ptr, 1 => value);
+    cache_hint!(get_attr_gpu_store_cache, set_attr_gpu_store_cache);
 }
 
 impl Verify for StoreOp {
@@ -300,35 +310,42 @@ impl Verify for StoreOp {
 
 effects!(StoreOp, side_effects: true, memory: |op, ctx| vec![MemoryEffect::Write(op.ptr(ctx))]);
 
-/// Starts to fill 16 aligned bytes of shared memory: `valid` of them from an aligned place in global
-/// memory, and the rest with zeros. They may be read after a [`WaitCopiesOp`] for their group.
+/// Starts to fill 4, 8 or 16 aligned bytes of shared memory: `valid` of them from an aligned place in
+/// global memory, and the rest with zeros. They may be read after a [`WaitCopiesOp`] for their group.
 #[pliron_op(
     name = "gpu.copy_async",
-    format = "$0 `, ` $1 `, ` $2",
+    format = "$0 `, ` $1 `, ` $2 `, ` attr($gpu_copy_async_bytes, $IndexAttr)",
     interfaces = [NOpdsInterface<3>, NResultsInterface<0>],
+    attributes = (gpu_copy_async_bytes: IndexAttr),
 )]
 pub struct CopyAsyncOp;
 
 impl CopyAsyncOp {
-    /// The bytes that one op fills.
-    pub const BYTES: u64 = 16;
-
-    /// Copies `valid` bytes, an `i32`, from `source` to `target`.
-    pub fn new(ctx: &mut Context, target: Value, source: Value, valid: Value) -> Self {
-        create(ctx, vec![], vec![target, source, valid])
+    /// Fills `bytes` at `target`, with `valid` of them, an `i32`, from `source`.
+    pub fn new(
+        ctx: &mut Context,
+        target: Value,
+        source: Value,
+        valid: Value,
+        bytes: usize,
+    ) -> Self {
+        let op: Self = create(ctx, vec![], vec![target, source, valid]);
+        op.set_attr_gpu_copy_async_bytes(ctx, bytes.into());
+        op
     }
 
     operands!(0 => target, 1 => source, 2 => valid);
+    attribute!(bytes: usize = get_attr_gpu_copy_async_bytes);
 }
 
 impl Verify for CopyAsyncOp {
     fn verify(&self, ctx: &Context) -> Result<()> {
         let shared = AddressSpace::of(ctx, self.target(ctx)) == Some(AddressSpace::Shared);
         require(ctx, self, shared, "copies to shared memory")?;
-        // A generic source waits for its space to be inferred. The back end refuses the rest.
-        let source = AddressSpace::of(ctx, self.source(ctx));
-        let global = matches!(source, Some(AddressSpace::Global | AddressSpace::Generic));
+        let global = AddressSpace::of(ctx, self.source(ctx)) == Some(AddressSpace::Global);
         require(ctx, self, global, "copies from global memory")?;
+        let bytes = self.get_attr_gpu_copy_async_bytes(ctx).map_or(0, |bytes| bytes.0);
+        require(ctx, self, matches!(bytes, 4 | 8 | 16), "fills 4, 8 or 16 bytes")?;
         let is_i32 = Scalar::of(ctx, self.valid(ctx)) == Some(Scalar::I32);
         require(ctx, self, is_i32, "needs an i32 number of bytes")
     }

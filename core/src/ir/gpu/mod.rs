@@ -1,22 +1,32 @@
 //! The `gpu` dialect: what one thread computes, and how threads find and wait for each other.
 
+mod atomic;
 mod binary;
 mod cast;
 mod compare;
 mod constant;
 mod control;
+mod inline;
 mod memory;
+mod pointer;
 mod thread;
 mod unary;
+mod vote;
+mod wide;
 
+pub use atomic::*;
 pub use binary::*;
 pub use cast::*;
 pub use compare::*;
 pub use constant::*;
 pub use control::*;
+pub use inline::*;
 pub use memory::*;
+pub use pointer::*;
 pub use thread::*;
 pub use unary::*;
+pub use vote::*;
+pub use wide::*;
 
 use super::Scalar;
 

@@ -38,6 +38,14 @@ pub enum Builtin {
     BlockDim(Axis),
     /// The number of blocks in the grid.
     GridDim(Axis),
+    /// The block's position in its cluster.
+    BlockIdxInCluster(Axis),
+    /// The cluster's position in the grid.
+    ClusterIdx(Axis),
+    /// The number of blocks in a cluster.
+    ClusterDim(Axis),
+    /// The number of clusters in the grid.
+    ClusterCount(Axis),
     /// The thread's position in its warp.
     LaneId,
     /// The warp's position in its block.
@@ -104,8 +112,12 @@ impl UniformOpInterface for ReadBuiltinOp {
         match self.builtin(ctx).0 {
             Builtin::ThreadIdx(_) | Builtin::LaneId => Uniformity::Thread,
             Builtin::WarpId => Uniformity::Warp,
-            Builtin::BlockIdx(_) => Uniformity::Block,
-            Builtin::BlockDim(_) | Builtin::GridDim(_) => Uniformity::Grid,
+            Builtin::BlockIdx(_) | Builtin::BlockIdxInCluster(_) => Uniformity::Block,
+            Builtin::ClusterIdx(_) => Uniformity::Cluster,
+            Builtin::BlockDim(_)
+            | Builtin::GridDim(_)
+            | Builtin::ClusterDim(_)
+            | Builtin::ClusterCount(_) => Uniformity::Grid,
         }
     }
 }
@@ -113,14 +125,16 @@ impl UniformOpInterface for ReadBuiltinOp {
 #[op_interface_impl]
 impl InferInterval for ReadBuiltinOp {
     fn interval(&self, ctx: &Context, _: &[Interval]) -> Option<Interval> {
-        let kernel = Operation::get_op::<KernelOp>(self.op.deref(ctx).get_parent_op(ctx)?, ctx)?;
-        let block = kernel.block_shape(ctx);
-        let threads: u32 = block.iter().product();
+        let kernel = KernelOp::of(ctx, self)?;
+        let (block, cluster) = (kernel.block_shape(ctx), kernel.cluster_shape(ctx));
+        let threads = kernel.threads(ctx);
         let (low, high) = match self.builtin(ctx).0 {
             Builtin::ThreadIdx(axis) => (0, block[axis as usize] - 1),
-            Builtin::BlockIdx(axis) => (0, MAX_GRID[axis as usize] - 1),
+            Builtin::BlockIdx(axis) | Builtin::ClusterIdx(axis) => (0, MAX_GRID[axis as usize] - 1),
             Builtin::BlockDim(axis) => (block[axis as usize], block[axis as usize]),
-            Builtin::GridDim(axis) => (1, MAX_GRID[axis as usize]),
+            Builtin::GridDim(axis) | Builtin::ClusterCount(axis) => (1, MAX_GRID[axis as usize]),
+            Builtin::BlockIdxInCluster(axis) => (0, cluster[axis as usize] - 1),
+            Builtin::ClusterDim(axis) => (cluster[axis as usize], cluster[axis as usize]),
             Builtin::LaneId => (0, threads.min(WARP_SIZE) - 1),
             Builtin::WarpId => (0, (threads - 1) / WARP_SIZE),
         };
@@ -155,12 +169,7 @@ impl BarrierOp {
 
 effects!(BarrierOp, side_effects: true, memory: |_, _| vec![MemoryEffect::Order]);
 
-#[op_interface_impl]
-impl Synchronizes for BarrierOp {
-    fn minimum_scope(&self, _: &Context) -> SyncScope {
-        SyncScope::Block
-    }
-}
+synchronizes!(BarrierOp => |_, _| SyncScope::Block);
 
 /// Which lane a [`ShuffleOp`] reads, given the low five bits of its second operand.
 #[pliron_attr(name = "gpu.shuffle_mode", format, verifier = "succ")]
@@ -208,12 +217,7 @@ impl Verify for ShuffleOp {
 
 effects!(ShuffleOp, side_effects: false, memory: |_, _| vec![]);
 
-#[op_interface_impl]
-impl Synchronizes for ShuffleOp {
-    fn minimum_scope(&self, _: &Context) -> SyncScope {
-        SyncScope::Warp
-    }
-}
+synchronizes!(ShuffleOp => |_, _| SyncScope::Warp);
 
 #[op_interface_impl]
 impl UniformOpInterface for ShuffleOp {

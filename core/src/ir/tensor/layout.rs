@@ -1,13 +1,8 @@
-//! The `tensor` dialect: layouts that map a tile's elements to places in a buffer.
-//!
-//! The meaning is that of the Khronos extensions SPV_NV_tensor_addressing and
-//! SPV_NV_cooperative_matrix2. Every size, stride and offset is an `i64`, counted in elements.
+//! Layouts, views and buffers, and the ops that make them.
 
 use pliron::{builtin::op_interfaces::OperandSegmentInterface, derive::format, verify_err_noloc};
 
-use super::{
-    AddressSpace, IndexAttr, Scalar, declare::prelude::*, matrix::verify_matrix, matrix_at,
-};
+use crate::ir::{AddressSpace, IndexAttr, Scalar, declare::prelude::*};
 
 /// The greatest rank of a layout or view.
 pub const MAX_RANK: usize = 5;
@@ -55,35 +50,29 @@ impl Verify for LayoutType {
     }
 }
 
-/// Reshapes a layout's window or not, then reorders its axes: axis `i` is `permutation[i]`.
-#[pliron_type(
-    name = "tensor.view",
-    format = "`<` $reshapes `, [` vec($permutation, CharSpace(`,`)) `]>`",
-    generate_get = true
-)]
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// Reshapes a layout's window or not, then reorders its axes.
+#[pliron_type(name = "tensor.view", format = "`<` $rank `, ` $reshapes `>`", generate_get = true)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ViewType {
+    /// The number of axes.
+    pub rank: usize,
     /// Whether the view has a shape of its own.
     pub reshapes: bool,
-    /// The order of the axes.
-    pub permutation: Vec<usize>,
 }
 
 impl ViewType {
-    /// The number of sizes in the view's own shape.
+    /// The number of `i64`s in a view: its permutation, then its own shape.
     pub fn components(&self) -> usize {
-        if self.reshapes { self.permutation.len() } else { 0 }
+        self.rank.saturating_mul(1 + usize::from(self.reshapes))
     }
 }
 
 impl Verify for ViewType {
     fn verify(&self, _: &Context) -> Result<()> {
-        let rank = self.permutation.len();
-        if (1..=MAX_RANK).contains(&rank) && (0..rank).all(|axis| self.permutation.contains(&axis))
-        {
-            return Ok(());
+        match self.rank {
+            1..=MAX_RANK => Ok(()),
+            _ => verify_err_noloc!("a view's rank is from 1 to {MAX_RANK}"),
         }
-        verify_err_noloc!("a view needs a permutation of 1 to {MAX_RANK} axes")
     }
 }
 
@@ -107,12 +96,8 @@ pub fn component_count(ctx: &Context, ty: TypeHandle) -> Option<usize> {
         .or_else(|| type_as::<BufferType>(ctx, ty).map(|_| 2))
 }
 
-fn all_i64(ctx: &Context, values: &[Value]) -> bool {
-    values.iter().all(|&value| Scalar::of(ctx, value) == Some(Scalar::I64))
-}
-
 /// The type of `value`, an operand or result of `op` that must be a valid `T`.
-fn verify_is<T: pliron::r#type::Type + Clone>(
+pub(super) fn verify_is<T: pliron::r#type::Type + Clone>(
     ctx: &Context,
     op: &dyn Op,
     value: Value,
@@ -147,8 +132,8 @@ impl CreateBufferOp {
 impl Verify for CreateBufferOp {
     fn verify(&self, ctx: &Context) -> Result<()> {
         verify_is::<BufferType>(ctx, self, self.result(ctx))?;
-        let typed =
-            AddressSpace::of(ctx, self.ptr(ctx)).is_some() && all_i64(ctx, &[self.length(ctx)]);
+        let typed = AddressSpace::of(ctx, self.ptr(ctx)).is_some()
+            && all_are(ctx, &[self.length(ctx)], Scalar::I64);
         require(ctx, self, typed, "needs a pointer and an i64 length")
     }
 }
@@ -179,7 +164,8 @@ impl Verify for CreateLayoutOp {
     fn verify(&self, ctx: &Context) -> Result<()> {
         let rank = verify_is::<LayoutType>(ctx, self, self.result(ctx))?.rank;
         let operands = self.operands(ctx);
-        let complete = [rank, 2 * rank].contains(&operands.len()) && all_i64(ctx, &operands);
+        let complete =
+            [rank, 2 * rank].contains(&operands.len()) && all_are(ctx, &operands, Scalar::I64);
         require(ctx, self, complete, "needs an i64 size for each axis, and all strides or none")
     }
 }
@@ -260,13 +246,15 @@ impl Verify for SliceOp {
         require(ctx, self, rank == Some(layout.rank), "needs its layout's rank as an attribute")?;
         let complete = [self.offsets(ctx), self.shape(ctx)]
             .iter()
-            .all(|segment| segment.len() == layout.rank && all_i64(ctx, segment));
+            .all(|segment| segment.len() == layout.rank && all_are(ctx, segment, Scalar::I64));
         let complete = complete && self.segment_size(ctx, 0) == 1;
         require(ctx, self, complete, "needs one layout, and an i64 offset and size for each axis")
     }
 }
 
-/// Makes a view. The operands are its own shape, if its type reshapes.
+/// Makes a view. The operands are its permutation, and then its own shape if its type reshapes.
+///
+/// Using a view whose permutation is not one is a fault.
 #[pliron_op(
     name = "tensor.create_view",
     format = "`(` operands(CharSpace(`,`)) `) : ` type($0)",
@@ -275,19 +263,19 @@ impl Verify for SliceOp {
 pub struct CreateViewOp;
 
 impl CreateViewOp {
-    /// The view that reshapes a window to `shape`, then orders its axes by `permutation`.
-    pub fn new(ctx: &mut Context, shape: Option<Vec<Value>>, permutation: Vec<usize>) -> Self {
-        let ty = ViewType::get(ctx, shape.is_some(), permutation).into();
-        create(ctx, vec![ty], shape.unwrap_or_default())
+    /// The view that reshapes a window to `shape`, and then has `permutation[i]` of that as axis `i`.
+    pub fn new(ctx: &mut Context, shape: Option<Vec<Value>>, permutation: Vec<Value>) -> Self {
+        let ty = ViewType::get(ctx, permutation.len(), shape.is_some()).into();
+        create(ctx, vec![ty], [permutation, shape.unwrap_or_default()].concat())
     }
 }
 
 impl Verify for CreateViewOp {
     fn verify(&self, ctx: &Context) -> Result<()> {
-        let (view, shape) =
+        let (view, parts) =
             (verify_is::<ViewType>(ctx, self, self.result(ctx))?, self.operands(ctx));
-        let complete = shape.len() == view.components() && all_i64(ctx, &shape);
-        require(ctx, self, complete, "needs an i64 size for each axis exactly if it reshapes")
+        let complete = parts.len() == view.components() && all_are(ctx, &parts, Scalar::I64);
+        require(ctx, self, complete, "needs an i64 for each axis, and another if it reshapes")
     }
 }
 
@@ -332,140 +320,9 @@ impl Verify for QueryLayoutOp {
         let rank = verify_is::<LayoutType>(ctx, self, self.layout(ctx))?.rank;
         require(ctx, self, self.get_attr_tensor_query_part(ctx).is_some(), "needs a part to read")?;
         let results = results(ctx, self.op);
-        let complete = results.len() == rank && all_i64(ctx, &results);
+        let complete = results.len() == rank && all_are(ctx, &results, Scalar::I64);
         require(ctx, self, complete, "gives an i64 for each axis")
     }
 }
 
 pure!(CreateBufferOp, CreateLayoutOp, SetClampOp, SliceOp, CreateViewOp, QueryLayoutOp);
-
-/// Faults if a layout reaches past a buffer's end. The ops that load and store do so themselves.
-#[pliron_op(
-    name = "tensor.check_fits",
-    format = "$0 `, ` $1",
-    interfaces = [NOpdsInterface<2>, NResultsInterface<0>],
-)]
-pub struct CheckFitsOp;
-
-impl CheckFitsOp {
-    /// Checks that every element of `layout`'s tensor is in `buffer`.
-    pub fn new(ctx: &mut Context, buffer: Value, layout: Value) -> Self {
-        create(ctx, vec![], vec![buffer, layout])
-    }
-
-    operands!(0 => buffer, 1 => layout);
-}
-
-impl Verify for CheckFitsOp {
-    fn verify(&self, ctx: &Context) -> Result<()> {
-        verify_is::<BufferType>(ctx, self, self.buffer(ctx))?;
-        verify_is::<LayoutType>(ctx, self, self.layout(ctx)).map(drop)
-    }
-}
-
-effects!(CheckFitsOp, side_effects: true, memory: |_, _| vec![]);
-
-/// Loads one element, by its signed coordinates in a layout's window.
-///
-/// The operands are the buffer, the layout, the value for [`ClampMode::Constant`] and the
-/// coordinates.
-#[pliron_op(
-    name = "tensor.load_element",
-    format = "`(` operands(CharSpace(`,`)) `) : ` type($0)",
-    interfaces = [AtLeastNOpdsInterface<3>, OneResultInterface],
-)]
-pub struct LoadElementOp;
-
-impl LoadElementOp {
-    /// The element of `buffer` at `coordinates`.
-    pub fn new(
-        ctx: &mut Context,
-        buffer: Value,
-        layout: Value,
-        constant: Value,
-        coordinates: Vec<Value>,
-    ) -> Self {
-        let operands = [vec![buffer, layout, constant], coordinates].concat();
-        create(ctx, vec![constant.get_type(ctx)], operands)
-    }
-
-    operands!(0 => buffer, 1 => layout, 2 => constant);
-
-    /// The coordinate along each axis.
-    pub fn coordinates(&self, ctx: &Context) -> Vec<Value> {
-        self.operands(ctx).split_off(3)
-    }
-}
-
-impl Verify for LoadElementOp {
-    fn verify(&self, ctx: &Context) -> Result<()> {
-        let element = Some(verify_is::<BufferType>(ctx, self, self.buffer(ctx))?.element);
-        let typed =
-            [self.constant(ctx), self.result(ctx)].map(|v| Scalar::of(ctx, v)) == [element; 2];
-        require(ctx, self, typed, "needs a constant and a result of the buffer's element type")?;
-        let rank = verify_is::<LayoutType>(ctx, self, self.layout(ctx))?.rank;
-        let coordinates = self.coordinates(ctx);
-        let complete = coordinates.len() == rank && all_i64(ctx, &coordinates);
-        require(ctx, self, complete, "needs an i64 coordinate for each axis")
-    }
-}
-
-// It can fault, so it stays even when its result is unused.
-effects!(LoadElementOp, side_effects: true, memory: |op, ctx| {
-    vec![MemoryEffect::Read(op.buffer(ctx))]
-});
-
-/// Stores a matrix through a layout and an optional view.
-///
-/// Element (row, column) goes to element `row * columns + column` of the viewed window, in
-/// row-major order. A window or view with fewer elements than the matrix is a fault.
-#[pliron_op(
-    name = "tensor.store",
-    format = "`(` operands(CharSpace(`,`)) `)`",
-    interfaces = [AtLeastNOpdsInterface<3>, AtMostNOpdsInterface<4>, NResultsInterface<0>],
-)]
-pub struct StoreTensorOp;
-
-impl StoreTensorOp {
-    /// Stores the matrix that `matrix` points to into `buffer`.
-    pub fn new(
-        ctx: &mut Context,
-        buffer: Value,
-        matrix: Value,
-        layout: Value,
-        view: Option<Value>,
-    ) -> Self {
-        create(ctx, vec![], [buffer, matrix, layout].into_iter().chain(view).collect())
-    }
-
-    operands!(0 => buffer, 1 => matrix, 2 => layout);
-
-    /// The operand `view`, if there is one.
-    pub fn view(&self, ctx: &Context) -> Option<Value> {
-        self.operands(ctx).get(3).copied()
-    }
-}
-
-impl Verify for StoreTensorOp {
-    fn verify(&self, ctx: &Context) -> Result<()> {
-        let buffer = verify_is::<BufferType>(ctx, self, self.buffer(ctx))?;
-        let matrix = verify_matrix(ctx, self, self.matrix(ctx))?;
-        let matches = buffer.element == matrix.element;
-        require(ctx, self, matches, "needs a buffer of the matrix's element type")?;
-        let layout = verify_is::<LayoutType>(ctx, self, self.layout(ctx))?;
-        let view = self.view(ctx).map(|view| verify_is::<ViewType>(ctx, self, view)).transpose()?;
-        let fits = view.is_none_or(|view| view.reshapes || view.permutation.len() == layout.rank);
-        require(ctx, self, fits, "needs a view that reshapes, or that has the layout's rank")
-    }
-}
-
-effects!(StoreTensorOp, side_effects: true, memory: |op, ctx| {
-    vec![MemoryEffect::Read(op.matrix(ctx)), MemoryEffect::Write(op.buffer(ctx))]
-});
-
-#[op_interface_impl]
-impl Synchronizes for StoreTensorOp {
-    fn minimum_scope(&self, ctx: &Context) -> SyncScope {
-        matrix_at(ctx, self.matrix(ctx)).scope
-    }
-}

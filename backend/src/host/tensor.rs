@@ -1,0 +1,183 @@
+//! A kernel's tensor arguments.
+
+use std::{fmt, marker::PhantomData};
+
+use warpweft_core::{
+    front::Argument,
+    ir::MAX_RANK,
+    library::{
+        element::Element,
+        tensor::{Access, HostTensors, ReadOnly, Writable},
+    },
+};
+
+use super::{Device, DeviceSlice, Error, Parameters};
+
+/// Elements of a buffer with a shape and strides, which a kernel's `Tensor<T, RANK>` takes.
+///
+/// It borrows the buffer, and nothing here copies an element.
+pub struct DeviceTensor<'a, T, const RANK: usize, A = ReadOnly> {
+    device: &'a Device,
+    address: u64,
+    shape: [usize; RANK],
+    strides: [usize; RANK],
+    parameters: PhantomData<(T, A)>,
+}
+
+/// What a kernel's `TensorMut<T, RANK>` takes.
+pub type DeviceTensorMut<'a, T, const RANK: usize> = DeviceTensor<'a, T, RANK, Writable>;
+
+impl<T, const RANK: usize> Copy for DeviceTensor<'_, T, RANK> {}
+
+impl<T, const RANK: usize> Clone for DeviceTensor<'_, T, RANK> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+fn row_major<const RANK: usize>(shape: [usize; RANK]) -> [usize; RANK] {
+    std::array::from_fn(|axis| shape[axis + 1..].iter().copied().fold(1, usize::saturating_mul))
+}
+
+/// Each is an error if the tensor would reach past the last element.
+impl<T: Element> DeviceSlice<T> {
+    /// The elements in row-major order, to read.
+    pub fn tensor<const RANK: usize>(
+        &self,
+        shape: [usize; RANK],
+    ) -> Result<DeviceTensor<'_, T, RANK>, Error> {
+        DeviceTensor::new(self, shape, row_major(shape))
+    }
+
+    /// The elements in row-major order, to write.
+    pub fn tensor_mut<const RANK: usize>(
+        &mut self,
+        shape: [usize; RANK],
+    ) -> Result<DeviceTensorMut<'_, T, RANK>, Error> {
+        DeviceTensor::new(self, shape, row_major(shape))
+    }
+
+    /// A tensor to read, whose neighbours along each axis are `strides` elements apart.
+    pub fn strided_tensor<const RANK: usize>(
+        &self,
+        shape: [usize; RANK],
+        strides: [usize; RANK],
+    ) -> Result<DeviceTensor<'_, T, RANK>, Error> {
+        DeviceTensor::new(self, shape, strides)
+    }
+
+    /// The same, to write.
+    pub fn strided_tensor_mut<const RANK: usize>(
+        &mut self,
+        shape: [usize; RANK],
+        strides: [usize; RANK],
+    ) -> Result<DeviceTensorMut<'_, T, RANK>, Error> {
+        DeviceTensor::new(self, shape, strides)
+    }
+}
+
+impl<'a, T, const RANK: usize, A> DeviceTensor<'a, T, RANK, A> {
+    fn new(
+        elements: &'a DeviceSlice<T>,
+        shape: [usize; RANK],
+        strides: [usize; RANK],
+    ) -> Result<Self, Error> {
+        const { assert!(RANK >= 1 && RANK <= MAX_RANK, "a tensor has from 1 to 5 axes") };
+        let (device, address) = (&elements.device, elements.address);
+        let tensor = Self { device, address, shape, strides, parameters: PhantomData };
+        let reach =
+            (0..RANK).map(|axis| shape[axis].saturating_sub(1) as u128 * strides[axis] as u128);
+        let (needed, len) = (reach.fold(1, u128::saturating_add), elements.len());
+        if needed > len as u128 && !shape.contains(&0) {
+            return Err(tensor.error(format!(
+                "and strides {strides:?} needs {needed} elements, but the buffer has {len}"
+            )));
+        }
+        Ok(tensor)
+    }
+
+    fn error(&self, problem: String) -> Error {
+        Error::BadTensor { shape: self.shape.to_vec(), problem }
+    }
+
+    /// The size along each axis.
+    pub fn shape(&self) -> [usize; RANK] {
+        self.shape
+    }
+
+    /// The distance between neighbours along each axis, in elements.
+    pub fn strides(&self) -> [usize; RANK] {
+        self.strides
+    }
+
+    /// The part of `shape` at `offsets`, as a tensor of its own: a kernel sees nothing around it.
+    pub fn slice(self, offsets: [usize; RANK], shape: [usize; RANK]) -> Result<Self, Error> {
+        if (0..RANK)
+            .any(|axis| offsets[axis] as u128 + shape[axis] as u128 > self.shape[axis] as u128)
+        {
+            return Err(self.error(format!("has no part of shape {shape:?} at {offsets:?}")));
+        }
+        let skipped = (0..RANK).map(|axis| offsets[axis] * self.strides[axis] * size_of::<T>());
+        let skipped: usize = if shape.contains(&0) { 0 } else { skipped.sum() };
+        Ok(Self { address: self.address + skipped as u64, shape, ..self })
+    }
+
+    /// The same elements, with `axes[i]` as axis `i`. So `[1, 0]` transposes.
+    pub fn permute(self, axes: [usize; RANK]) -> Result<Self, Error> {
+        if !(0..RANK).all(|axis| axes.contains(&axis)) {
+            return Err(self
+                .error(format!("cannot be permuted by {axes:?}, which must name each axis once")));
+        }
+        let [shape, strides] = [self.shape, self.strides].map(|all| axes.map(|axis| all[axis]));
+        Ok(Self { shape, strides, ..self })
+    }
+
+    /// The same tensor for a shorter time, so that a launch does not use it up.
+    pub fn reborrow(&mut self) -> DeviceTensor<'_, T, RANK, A> {
+        DeviceTensor { ..*self }
+    }
+}
+
+impl<T, const RANK: usize, A> fmt::Debug for DeviceTensor<'_, T, RANK, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { device, shape, strides, .. } = self;
+        write!(
+            f,
+            "{shape:?} of {} with strides {strides:?} on {device}",
+            std::any::type_name::<T>()
+        )
+    }
+}
+
+/// Tells a kernel's launcher which type a tensor has here.
+#[doc(hidden)]
+pub enum Host {}
+
+impl HostTensors for Host {
+    type Tensor<'a, A: Access, T: Element, const RANK: usize> = DeviceTensor<'a, T, RANK, A>;
+}
+
+/// The argument for a parameter whose type is called `Tensor` or `TensorMut`.
+pub trait TensorArgument {
+    fn pass(&self, parameters: &mut Parameters);
+}
+
+impl<T: Argument> TensorArgument for T {
+    fn pass(&self, parameters: &mut Parameters) {
+        parameters.value(self);
+    }
+}
+
+impl<T, const RANK: usize, A> TensorArgument for DeviceTensor<'_, T, RANK, A> {
+    fn pass(&self, parameters: &mut Parameters) {
+        parameters.address(self.device, self.address);
+        parameters.value(&[self.shape, self.strides, [0; RANK], self.shape]);
+    }
+}
+
+impl Parameters<'_> {
+    #[doc(hidden)]
+    pub fn tensor(&mut self, tensor: &impl TensorArgument) {
+        tensor.pass(self);
+    }
+}

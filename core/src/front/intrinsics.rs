@@ -1,0 +1,51 @@
+//! What intrinsics use to take values apart, and to put them together.
+
+use super::{Data, Lowering, Operand, Outcome, Ty, memory};
+use crate::ir::{Scalar, base::Value};
+
+impl Lowering<'_> {
+    /// All the IR values in `operand`, in order.
+    pub fn leaves(&mut self, operand: &Operand) -> Vec<Value> {
+        let mut leaves = Vec::new();
+        memory::flatten(&mut self.emit, operand, &mut leaves);
+        leaves
+    }
+
+    /// The IR value in a number, or in a struct around one.
+    pub fn leaf(&mut self, operand: &Operand) -> Value {
+        self.leaves(operand)[0]
+    }
+
+    /// The inverse of [`leaves`](Self::leaves).
+    pub fn assemble(&self, ty: &Ty, leaves: impl IntoIterator<Item = Value>) -> Operand {
+        Operand {
+            ty: ty.clone(),
+            data: memory::unflatten(self.emit.ctx, ty, &mut leaves.into_iter()),
+        }
+    }
+
+    /// The type of each of a `ty`'s leaves, if they are all numbers.
+    pub fn leaf_types(&mut self, ty: &Ty) -> Option<Vec<Scalar>> {
+        let leaves = self.leaves(&Operand { ty: ty.clone(), data: Data::Undefined });
+        leaves.into_iter().map(|leaf| Scalar::of(self.emit.ctx, leaf)).collect()
+    }
+
+    /// Writes `value` at `ptr`.
+    pub fn store(&mut self, ptr: Value, value: &Operand) {
+        memory::store(&mut self.emit, ptr, value);
+    }
+
+    /// The position of the variant that the library passes as a constant.
+    pub fn known_variant(&mut self, operand: &Operand) -> Outcome<usize> {
+        let tag = self.parts(operand).remove(0);
+        Ok(self.known(&tag)? as usize)
+    }
+
+    /// The text of a `&str` that is a constant.
+    pub fn known_text(&mut self, operand: &Operand) -> Outcome<String> {
+        let number = self.parts(operand).remove(0);
+        let number =
+            self.known(&number).map_err(|_| "this text must be a literal or a constant")?;
+        Ok(self.messages.string(number).to_owned())
+    }
+}

@@ -1,0 +1,262 @@
+//! A matrix's type, and which lane holds which element.
+
+use pliron::{derive::format, verify_err_noloc};
+
+use crate::ir::{KernelOp, Scalar, WARP_SIZE, declare::prelude::*, pointee};
+
+/// A matrix's part in `accumulator += a * b`.
+#[format]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MatrixRole {
+    /// The left factor.
+    A,
+    /// The right factor.
+    B,
+    /// The sum, and any matrix that is not a factor.
+    Accumulator,
+}
+
+/// How one axis of a matrix is dealt out: to each of some lanes in turn, a run of elements each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Spread {
+    /// The length of the axis. If it is 1, all those lanes hold the same element.
+    pub size: usize,
+    /// The number of lanes.
+    pub lanes: usize,
+    /// The distance between their numbers.
+    pub lane_step: usize,
+    /// The length of a run.
+    pub run: usize,
+}
+
+impl Spread {
+    /// How many places along the axis each lane has.
+    pub const fn own(self) -> usize {
+        self.size.div_ceil(self.lanes)
+    }
+
+    /// The number of runs that they form.
+    pub const fn runs(self) -> usize {
+        self.own() / self.run
+    }
+
+    /// Where the place `own` of `lane` is along the axis.
+    pub const fn coordinate(self, lane: usize, own: usize) -> usize {
+        let turn = own / self.run * self.lanes + lane / self.lane_step % self.lanes;
+        (turn * self.run + own % self.run) % self.size
+    }
+}
+
+/// A matrix that a group of threads holds together, as the tensor cores want it.
+///
+/// Rows are dealt out singly by `lane / 4`, and columns by `lane % 4` in runs. In the role
+/// [`B`](MatrixRole::B) it is the other way round. A run is two elements of an accumulator, and four
+/// bytes or one element of a factor. So each lane holds a small grid of *own elements*.
+#[pliron_type(
+    name = "matrix.matrix",
+    format = "`<` $element `, ` $rows `, ` $columns `, ` $role `, ` $scope `>`",
+    generate_get = true
+)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MatrixType {
+    /// How each element is stored. A product says how to read it.
+    pub element: Scalar,
+    /// The number of rows.
+    pub rows: usize,
+    /// The number of columns.
+    pub columns: usize,
+    /// Its part in a product.
+    pub role: MatrixRole,
+    /// The threads that hold it.
+    pub scope: SyncScope,
+}
+
+impl MatrixType {
+    /// The rule that this type breaks, if any.
+    pub const fn flaw(&self) -> Option<&'static str> {
+        const fn fits(size: usize, step: usize) -> bool {
+            size > 0 && size.is_multiple_of(step)
+        }
+        let (rows, columns, depth) = (self.rows, self.columns, 8 * self.factor_run());
+        if !matches!(self.scope, SyncScope::Warp) {
+            return Some("a matrix is held by a warp");
+        } else if matches!(self.element, Scalar::I1) {
+            return Some("a matrix holds numbers");
+        } else if rows.saturating_mul(columns) > 8192 {
+            return Some("a warp's matrix holds at most 8,192 elements");
+        }
+        match self.role {
+            MatrixRole::A if !(fits(rows, 16) && fits(columns, depth)) => Some(
+                "in the role `A`, the rows are a multiple of 16, and the columns of 8 and of 32 bytes",
+            ),
+            MatrixRole::B if !(fits(rows, depth) && fits(columns, 8)) => Some(
+                "in the role `B`, the rows are a multiple of 8 and of 32 bytes, and the columns of 8",
+            ),
+            _ if !((rows == 1 || fits(rows, 8)) && (columns == 1 || fits(columns, 8))) => {
+                Some("an accumulator's rows and columns are each 1 or a multiple of 8")
+            }
+            _ => None,
+        }
+    }
+
+    const fn factor_run(&self) -> usize {
+        4usize.div_ceil(self.element.bytes() as usize)
+    }
+
+    /// The axis along which lanes hold runs: 0 for down a column, and 1 for along a row.
+    pub const fn run_axis(&self) -> usize {
+        if matches!(self.role, MatrixRole::B) { 0 } else { 1 }
+    }
+
+    /// How the rows are dealt out, or the columns if `axis` is 1.
+    pub const fn spread(&self, axis: usize) -> Spread {
+        let size = if axis == 0 { self.rows } else { self.columns };
+        let run = match self.role {
+            _ if axis != self.run_axis() => return Spread { size, lanes: 8, lane_step: 4, run: 1 },
+            _ if size == 1 => 1,
+            MatrixRole::Accumulator => 2,
+            MatrixRole::A | MatrixRole::B => self.factor_run(),
+        };
+        Spread { size, lanes: 4, lane_step: 1, run }
+    }
+
+    /// The number of a thread's own elements.
+    pub const fn elements_per_thread(&self) -> usize {
+        self.spread(0).own() * self.spread(1).own()
+    }
+
+    /// The elements in a register: a whole run if that is four bytes, and otherwise one.
+    pub const fn elements_per_register(&self) -> usize {
+        let run = self.spread(self.run_axis()).run;
+        if run * self.element.bytes() as usize == 4 { run } else { 1 }
+    }
+
+    /// The number of registers that a thread's storage consists of.
+    pub const fn registers(&self) -> usize {
+        self.elements_per_thread() / self.elements_per_register()
+    }
+
+    /// The type of those registers.
+    pub const fn register_type(&self) -> Scalar {
+        if self.elements_per_register() == 1 { self.element } else { Scalar::I32 }
+    }
+
+    /// The place in storage of a run, counted in runs. They go in pairs, one above the other, and the
+    /// pairs go row by row.
+    pub const fn block_index(&self, down: usize, across: usize) -> usize {
+        let stack = 2 - self.spread(0).runs() % 2;
+        (down / stack * self.spread(1).runs() + across) * stack + down % stack
+    }
+
+    /// The place in storage, counted in elements, of own element `own` in row-major order.
+    pub const fn storage_index(&self, own: usize) -> usize {
+        let (rows, columns) = (self.spread(0), self.spread(1));
+        let (row, column) = (own / columns.own(), own % columns.own());
+        let block = self.block_index(row / rows.run, column / columns.run);
+        block * rows.run * columns.run + row % rows.run + column % columns.run
+    }
+}
+
+impl Verify for MatrixType {
+    fn verify(&self, _: &Context) -> Result<()> {
+        self.flaw().map_or(Ok(()), |flaw| verify_err_noloc!("{flaw}"))
+    }
+}
+
+/// The type of the matrix that `ptr`, an operand of `op`, must point to.
+pub(in crate::ir) fn verify_matrix(ctx: &Context, op: &dyn Op, ptr: Value) -> Result<MatrixType> {
+    let matrix = pointee::<MatrixType>(ctx, ptr);
+    require(ctx, op, matrix.is_some(), "needs a pointer to a matrix")?;
+    let matrix = matrix_at(ctx, ptr);
+    let flaw = matrix.flaw();
+    require(ctx, op, flaw.is_none(), &format!("is invalid: {}", flaw.unwrap_or_default()))?;
+    let threads = KernelOp::of(ctx, op).map_or(WARP_SIZE, |kernel| kernel.threads(ctx));
+    let rule =
+        format!("needs whole warps, but the block has {threads} threads; launch a multiple of 32");
+    require(ctx, op, threads.is_multiple_of(WARP_SIZE), &rule)?;
+    Ok(matrix)
+}
+
+/// The type of the matrix at `ptr`, an operand of a verified op.
+pub fn matrix_at(ctx: &Context, ptr: Value) -> MatrixType {
+    pointee(ctx, ptr).expect("a verified op's operand points to a matrix")
+}
+
+/// How a product reads the elements of a factor.
+#[format]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Encoding {
+    F16,
+    BF16,
+    /// An `f32` without its lowest 13 bits.
+    TF32,
+    F64,
+    S8,
+    U8,
+    E4M3,
+    E5M2,
+}
+
+impl Encoding {
+    /// How such an element is stored.
+    pub const fn storage(self) -> Scalar {
+        match self {
+            Self::F16 => Scalar::F16,
+            Self::BF16 => Scalar::BF16,
+            Self::TF32 => Scalar::F32,
+            Self::F64 => Scalar::F64,
+            Self::S8 | Self::U8 | Self::E4M3 | Self::E5M2 => Scalar::I8,
+        }
+    }
+
+    /// The type of a register that holds a run of them.
+    pub const fn register_type(self) -> Scalar {
+        if self.storage().bits() < 32 { Scalar::I32 } else { self.storage() }
+    }
+}
+
+/// The element types of a product on the tensor cores.
+#[pliron_attr(name = "matrix.product", format = "$a `, ` $b `, ` $sum", verifier = "succ")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Product {
+    /// The left factor's.
+    pub a: Encoding,
+    /// The right factor's.
+    pub b: Encoding,
+    /// The accumulator's.
+    pub sum: Scalar,
+}
+
+impl Product {
+    /// Whether the hardware has this combination.
+    pub const fn exists(self) -> bool {
+        use Encoding::*;
+        matches!(
+            (self.a, self.b, self.sum),
+            (F16, F16, Scalar::F16 | Scalar::F32)
+                | (BF16, BF16, Scalar::F32)
+                | (TF32, TF32, Scalar::F32)
+                | (F64, F64, Scalar::F64)
+                | (S8 | U8, S8 | U8, Scalar::I32)
+                | (E4M3 | E5M2, E4M3 | E5M2, Scalar::F16 | Scalar::F32)
+        )
+    }
+
+    /// The types of the registers of a 16×8 accumulator.
+    pub fn sum_registers(self) -> Vec<Scalar> {
+        if self.sum == Scalar::F16 { vec![Scalar::I32; 2] } else { vec![self.sum; 4] }
+    }
+}
+
+/// The product that `op` must have.
+pub(super) fn verify_product(
+    ctx: &Context,
+    op: &dyn Op,
+    product: Option<Product>,
+) -> Result<Product> {
+    let product = product.filter(|product| product.exists());
+    require(ctx, op, product.is_some(), "needs element types that the tensor cores multiply")?;
+    Ok(product.expect("just required"))
+}

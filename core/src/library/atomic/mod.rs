@@ -1,0 +1,254 @@
+//! Atomics and fences.
+
+mod raw;
+pub mod standard;
+
+use std::{
+    cell::UnsafeCell,
+    marker::PhantomData,
+    sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst},
+};
+
+use warpweft_macros::library;
+
+use self::raw::{Operation, perform, same_bits};
+use super::number::{Integer, Number};
+use crate::{
+    device_only_items,
+    front::{DeviceType, Operand, Ty},
+    ir::SyncScope,
+};
+
+mod sealed {
+    pub trait Sealed {
+        const SCOPE: crate::ir::SyncScope;
+    }
+
+    pub trait Word {}
+}
+
+/// The threads among which an atomic or a fence works: [`Block`], [`Cluster`] or [`Grid`].
+pub trait Scope: sealed::Sealed + DeviceType + 'static {}
+
+macro_rules! scopes {
+    ($($(#[$doc:meta])* $name:ident)*) => {$(
+        $(#[$doc])*
+        #[library]
+        pub enum $name {}
+
+        impl Scope for $name {}
+
+        impl sealed::Sealed for $name {
+            const SCOPE: SyncScope = SyncScope::$name;
+        }
+    )*};
+}
+
+scopes! {
+    /// The threads of one block.
+    Block
+    /// The threads of one cluster.
+    Cluster
+    /// All threads on the device.
+    Grid
+}
+
+/// A number of 32 or 64 bits.
+#[diagnostic::on_unimplemented(message = "an atomic holds a number of 32 or 64 bits, not `{Self}`")]
+pub trait AtomicValue: Number + sealed::Word {}
+
+macro_rules! values {
+    ($($ty:ty)*) => {$(
+        impl sealed::Word for $ty {}
+        impl AtomicValue for $ty {}
+    )*};
+}
+
+values!(u32 i32 u64 i64 usize isize f32 f64);
+
+/// A number in a buffer or in shared memory that the threads of the scope `S` may change at once.
+///
+/// Its methods mean what those of `std::sync::atomic` do. A kernel's `&[Atomic<T>]` takes a
+/// `&mut Buffer<T>`.
+#[repr(transparent)]
+pub struct Atomic<T, S = Grid>(UnsafeCell<T>, PhantomData<S>);
+
+impl<T: AtomicValue, S: Scope> DeviceType for Atomic<T, S> {
+    device_only_items!(Ty::structure::<Self>(vec![("", T::device_type(), 0)]));
+}
+
+/// The element type of a kernel's parameter that is a slice of atomics.
+pub trait AtomicElement: DeviceType {
+    /// That of its argument.
+    type Plain: AtomicValue;
+}
+
+impl<T: AtomicValue, S: Scope> AtomicElement for Atomic<T, S> {
+    type Plain = T;
+}
+
+#[library]
+impl<T: AtomicValue> Atomic<T> {
+    /// `values` as atomics, as for part of shared memory.
+    pub fn from_mut_slice(values: &mut [T]) -> &[Self] {
+        intrinsic!(|_, arguments, ty| Ok(Operand {
+            ty: ty.clone(),
+            data: arguments[0].data.clone()
+        }))
+    }
+
+    /// `value` as an atomic.
+    pub fn from_mut(value: &mut T) -> &Self {
+        raw::retyped(value)
+    }
+}
+
+#[library]
+impl<T: AtomicValue, S: Scope> Atomic<T, S> {
+    /// The same atomic, for another scope. A narrower one is faster, and races with threads outside it.
+    pub fn scoped<N: Scope>(&self) -> &Atomic<T, N> {
+        raw::retyped(self)
+    }
+
+    /// The value.
+    pub fn load(&self, order: Ordering) -> T {
+        assert!(!matches!(order, Release), "there is no such thing as a release load");
+        assert!(!matches!(order, AcqRel), "there is no such thing as an acquire-release load");
+        perform(self, Operation::Load, [], order)
+    }
+
+    /// Sets the value.
+    pub fn store(&self, value: T, order: Ordering) {
+        assert!(!matches!(order, Acquire), "there is no such thing as an acquire store");
+        assert!(!matches!(order, AcqRel), "there is no such thing as an acquire-release store");
+        perform(self, Operation::Store, [value], order);
+    }
+
+    /// Sets the value, and gives the old one.
+    pub fn swap(&self, value: T, order: Ordering) -> T {
+        perform(self, Operation::Swap, [value], order)
+    }
+
+    /// Sets the value to `new` if it has the bits of `current`. Gives the old one, as `Ok` if it had.
+    pub fn compare_exchange(
+        &self,
+        current: T,
+        new: T,
+        success: Ordering,
+        failure: Ordering,
+    ) -> Result<T, T> {
+        let order = match (success, failure) {
+            (_, Release) => panic!("there is no such thing as a release failure ordering"),
+            (_, AcqRel) => panic!("there is no such thing as an acquire-release failure ordering"),
+            (Relaxed, _) | (_, SeqCst) => failure,
+            (Release, Acquire) => AcqRel,
+            _ => success,
+        };
+        let old = perform(self, Operation::CompareSwap, [current, new], order);
+        if same_bits(old, current) { Ok(old) } else { Err(old) }
+    }
+
+    /// The same as [`compare_exchange`](Self::compare_exchange).
+    pub fn compare_exchange_weak(
+        &self,
+        current: T,
+        new: T,
+        success: Ordering,
+        failure: Ordering,
+    ) -> Result<T, T> {
+        self.compare_exchange(current, new, success, failure)
+    }
+
+    /// Sets the value to what `update` makes of it, and tries again if another thread got there first.
+    /// Gives the old value, as `Err` if `update` gave `None`.
+    pub fn fetch_update(
+        &self,
+        set_order: Ordering,
+        fetch_order: Ordering,
+        mut update: impl FnMut(T) -> Option<T>,
+    ) -> Result<T, T> {
+        let mut seen = self.load(fetch_order);
+        while let Some(new) = update(seen) {
+            match self.compare_exchange(seen, new, set_order, fetch_order) {
+                Ok(old) => return Ok(old),
+                Err(newer) => seen = newer,
+            }
+        }
+        Err(seen)
+    }
+
+    /// Adds `value`, and gives the old value. Integers wrap. In a buffer, a subnormal `f32` counts as
+    /// zero and becomes zero, as the hardware has it.
+    pub fn fetch_add(&self, value: T, order: Ordering) -> T {
+        perform(self, Operation::Add, [value], order)
+    }
+
+    /// Subtracts `value`, likewise.
+    pub fn fetch_sub(&self, value: T, order: Ordering) -> T {
+        self.fetch_add(value * (T::ZERO - T::ONE), order)
+    }
+
+    /// Keeps the lesser, and gives the old value. A NaN is ignored, as by `f32::min`.
+    pub fn fetch_min(&self, value: T, order: Ordering) -> T {
+        match const { T::ELEMENT_SCALAR.is_integer() } {
+            true => perform(self, Operation::Min, [value], order),
+            false => self.retry(order, |old| if value < old || is_nan(old) { value } else { old }),
+        }
+    }
+
+    /// Keeps the greater, likewise.
+    pub fn fetch_max(&self, value: T, order: Ordering) -> T {
+        match const { T::ELEMENT_SCALAR.is_integer() } {
+            true => perform(self, Operation::Max, [value], order),
+            false => self.retry(order, |old| if value > old || is_nan(old) { value } else { old }),
+        }
+    }
+
+    /// An update that the hardware has no instruction for.
+    fn retry(&self, order: Ordering, update: impl Fn(T) -> T) -> T {
+        // Only a relaxed update may leave out a write that changes nothing.
+        let is_needed = |old, new| !(matches!(order, Relaxed) && same_bits(old, new));
+        let (Ok(old) | Err(old)) = self.fetch_update(order, Relaxed, |old| {
+            Some(update(old)).filter(|&new| is_needed(old, new))
+        });
+        old
+    }
+}
+
+#[library]
+fn is_nan<T: Number>(value: T) -> bool {
+    value.partial_cmp(&value).is_none()
+}
+
+#[library]
+impl<T: AtomicValue + Integer, S: Scope> Atomic<T, S> {
+    /// Applies `&`, and gives the old value.
+    pub fn fetch_and(&self, value: T, order: Ordering) -> T {
+        perform(self, Operation::And, [value], order)
+    }
+
+    /// Applies `|`, and gives the old value.
+    pub fn fetch_or(&self, value: T, order: Ordering) -> T {
+        perform(self, Operation::Or, [value], order)
+    }
+
+    /// Applies `^`, and gives the old value.
+    pub fn fetch_xor(&self, value: T, order: Ordering) -> T {
+        perform(self, Operation::Xor, [value], order)
+    }
+
+    /// Applies `&` and then `!`, and gives the old value.
+    pub fn fetch_nand(&self, value: T, order: Ordering) -> T {
+        self.retry(order, |old| !(old & value))
+    }
+}
+
+/// The same as `std::sync::atomic::fence`, but only for the threads of the scope `S`.
+#[library]
+pub fn fence_in<S: Scope>(order: Ordering) {
+    match order {
+        Relaxed => panic!("there is no such thing as a relaxed fence"),
+        SeqCst => raw::fence::<S>(SeqCst),
+        _ => raw::fence::<S>(AcqRel),
+    }
+}

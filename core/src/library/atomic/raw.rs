@@ -1,0 +1,143 @@
+//! The intrinsics of atomics.
+
+use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+use warpweft_macros::library;
+
+use super::{Atomic, AtomicValue, Scope};
+use crate::{
+    front::{Argument, DeviceType, Lowering, Operand, Outcome, Sink, Ty},
+    ir::{self, AtomicOp, AtomicStoreOp, Cast, Comparison, Consistency, FenceOp, MemoryOrder},
+    messages::Words,
+};
+
+const ORDERINGS: [(&str, Ordering, MemoryOrder); 5] = [
+    ("Relaxed", Relaxed, MemoryOrder::Relaxed),
+    ("Release", Release, MemoryOrder::Release),
+    ("Acquire", Acquire, MemoryOrder::Acquire),
+    ("AcqRel", AcqRel, MemoryOrder::AcqRel),
+    ("SeqCst", SeqCst, MemoryOrder::SeqCst),
+];
+
+impl DeviceType for Ordering {
+    const WORDS: usize = 1;
+
+    fn device_type() -> Ty {
+        Ty::enumeration(ORDERINGS.map(|(name, order, _)| (name, order as i64, Vec::new())).into())
+    }
+
+    fn to_words(&self, sink: &mut dyn Sink) {
+        let position = ORDERINGS.iter().position(|(_, order, _)| order == self);
+        sink.word(position.expect("these are all the orderings") as u64);
+    }
+
+    fn from_words(words: &mut Words) -> Box<Self> {
+        Box::new(ORDERINGS[words.word() as usize].1)
+    }
+}
+
+impl Argument for Ordering {}
+
+#[library(twins)]
+impl Clone for Ordering {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+#[library(twins)]
+impl PartialEq for Ordering {
+    fn eq(&self, other: &Self) -> bool {
+        *self as u8 == *other as u8
+    }
+}
+
+#[library]
+#[derive(Clone, Copy)]
+pub(super) enum Operation {
+    Store,
+    Load,
+    Swap,
+    CompareSwap,
+    Add,
+    And,
+    Or,
+    Xor,
+    Min,
+    Max,
+}
+
+/// Gives the old value, except for a store. `operation` is a constant, and `order` one that it can have.
+#[library]
+pub(super) fn perform<T: AtomicValue, S: Scope, const N: usize>(
+    atomic: &Atomic<T, S>,
+    operation: Operation,
+    values: [T; N],
+    order: Ordering,
+) -> T {
+    match (order, operation) {
+        (Relaxed, _) => emit(atomic, operation, values, Relaxed),
+        (SeqCst, _) => emit(atomic, operation, values, SeqCst),
+        (_, Operation::Load) => emit(atomic, operation, values, Acquire),
+        (_, Operation::Store) | (Release, _) => emit(atomic, operation, values, Release),
+        (Acquire, _) => emit(atomic, operation, values, Acquire),
+        _ => emit(atomic, operation, values, AcqRel),
+    }
+}
+
+fn consistency<S: Scope>(l: &mut Lowering, order: &Operand) -> Outcome<Consistency> {
+    Ok(Consistency { order: ORDERINGS[l.known_variant(order)?].2, scope: S::SCOPE })
+}
+
+#[library]
+fn emit<T: AtomicValue, S: Scope, const N: usize>(
+    atomic: &Atomic<T, S>,
+    operation: Operation,
+    values: [T; N],
+    order: Ordering,
+) -> T {
+    intrinsic!(|l, arguments, ty| {
+        use ir::Atomic::*;
+        let (ptr, values) = (l.scalar(&arguments[0])?, l.leaves(&arguments[2]));
+        let (number, order) =
+            (ty.as_primitive().ok_or("expected a number")?, consistency::<S>(l, &arguments[3])?);
+        let add = if number.scalar.is_integer() { Add } else { FAdd };
+        let (min, max) = if number.signed { (SMin, SMax) } else { (UMin, UMax) };
+        let kinds = [Load, Swap, CompareSwap, add, And, Or, Xor, min, max];
+        let Some(position) = l.known_variant(&arguments[1])?.checked_sub(1) else {
+            l.emit.insert(|ctx| AtomicStoreOp::new(ctx, order, ptr, values[0]));
+            return Ok(Operand::leaf(ty, values[0]));
+        };
+        let old = l
+            .emit
+            .value(|ctx| AtomicOp::new(ctx, kinds[position], order, number.scalar, ptr, &values));
+        Ok(Operand::leaf(ty, old))
+    })
+}
+
+/// `order` is a constant.
+#[library]
+pub(super) fn fence<S: Scope>(order: Ordering) {
+    intrinsic!(|l, arguments, _| {
+        let order = consistency::<S>(l, &arguments[0])?;
+        l.emit.insert(|ctx| FenceOp::new(ctx, order));
+        Ok(Operand::unit())
+    })
+}
+
+#[library]
+pub(super) fn same_bits<T: AtomicValue>(a: T, b: T) -> bool {
+    intrinsic!(|l, arguments, ty| {
+        let [a, b] = [0, 1].map(|i| {
+            let number = l.leaf(&arguments[i]);
+            l.emit.cast(Cast::Bits, number, T::ELEMENT_SCALAR.as_integer())
+        });
+        Ok(Operand::leaf(ty, l.emit.compare(Comparison::Eq, a, b)))
+    })
+}
+
+/// The same place, as a type of the same layout.
+#[library]
+pub(super) fn retyped<'a, A, B>(place: &A) -> &'a B {
+    intrinsic!(|l, arguments, ty| Ok(Operand::leaf(ty, l.scalar(&arguments[0])?)))
+}

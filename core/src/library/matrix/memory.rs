@@ -1,0 +1,103 @@
+//! Matrices to and from slices and tensors.
+
+use warpweft_macros::library;
+
+use super::{Matrix, Role, Scope};
+use crate::{
+    front::Operand,
+    ir::*,
+    library::{
+        element::Element,
+        tensor::{Access, Clamp, TensorMut, TensorOf, View, check_fits},
+    },
+};
+
+#[library]
+impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
+    Matrix<T, ROWS, COLUMNS, R, S>
+{
+    /// The matrix at the start of `elements`, whose rows start `stride` apart. They may be in a buffer
+    /// or in shared memory, and it is a fault if there are too few.
+    pub fn load(elements: &[T], stride: usize) -> Self {
+        check_fits(elements, [ROWS, COLUMNS], [stride, 1]);
+        Self::load_strided(elements, [stride, 1])
+    }
+
+    /// The same where columns are contiguous, and start `stride` apart.
+    pub fn load_column_major(elements: &[T], stride: usize) -> Self {
+        check_fits(elements, [ROWS, COLUMNS], [1, stride]);
+        Self::load_strided(elements, [1, stride])
+    }
+
+    /// The inverse of [`load`](Self::load).
+    pub fn store(&self, elements: &mut [T], stride: usize) {
+        check_fits(elements, [ROWS, COLUMNS], [stride, 1]);
+        self.store_strided(elements, [stride, 1]);
+    }
+
+    /// The inverse of [`load_column_major`](Self::load_column_major).
+    pub fn store_column_major(&self, elements: &mut [T], stride: usize) {
+        check_fits(elements, [ROWS, COLUMNS], [1, stride]);
+        self.store_strided(elements, [1, stride]);
+    }
+
+    /// The elements of `tensor`'s window, in the row-major order of both. It is a fault if the window
+    /// has another number of them.
+    pub fn load_tensor<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
+        tensor: TensorOf<'_, A, T, RANK, C, V>,
+    ) -> Self {
+        tensor.expect_size(ROWS, COLUMNS);
+        Self::load_window(tensor)
+    }
+
+    /// The inverse of [`load_tensor`](Self::load_tensor). The clamp mode decides whether elements
+    /// outside the tensor are dropped or a fault.
+    pub fn store_tensor<const RANK: usize, C: Clamp<T>, V: View>(
+        &self,
+        tensor: TensorMut<'_, T, RANK, C, V>,
+    ) {
+        tensor.expect_size(ROWS, COLUMNS);
+        self.store_window(tensor);
+    }
+
+    fn load_strided(elements: &[T], strides: [usize; 2]) -> Self {
+        intrinsic!(|l, arguments, _| {
+            let (first, strides) = (l.dereference(&arguments[0])?.ptr, l.leaves(&arguments[1]));
+            Self::written(l, |ctx, matrix| {
+                LoadMatrixOp::new(ctx, matrix, first, [strides[0], strides[1]])
+            })
+        })
+    }
+
+    fn store_strided(&self, elements: &mut [T], strides: [usize; 2]) {
+        intrinsic!(|l, arguments, _| {
+            let (first, strides) = (l.dereference(&arguments[1])?.ptr, l.leaves(&arguments[2]));
+            let matrix = Self::pointer(l, &arguments[0])?;
+            l.emit.insert(|ctx| StoreMatrixOp::new(ctx, matrix, first, [strides[0], strides[1]]));
+            Ok(Operand::unit())
+        })
+    }
+
+    fn load_window<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
+        tensor: TensorOf<'_, A, T, RANK, C, V>,
+    ) -> Self {
+        intrinsic!(|l, arguments, _| {
+            let t = TensorOf::<A, T, RANK, C, V>::operands(l, &arguments[0])?;
+            Self::written(l, |ctx, matrix| {
+                LoadTensorOp::new(ctx, t.buffer, matrix, t.layout, t.constant, t.view)
+            })
+        })
+    }
+
+    fn store_window<const RANK: usize, C: Clamp<T>, V: View>(
+        &self,
+        tensor: TensorMut<'_, T, RANK, C, V>,
+    ) {
+        intrinsic!(|l, arguments, _| {
+            let t = TensorMut::<T, RANK, C, V>::operands(l, &arguments[1])?;
+            let matrix = Self::pointer(l, &arguments[0])?;
+            l.emit.insert(|ctx| StoreTensorOp::new(ctx, t.buffer, matrix, t.layout, t.view));
+            Ok(Operand::unit())
+        })
+    }
+}

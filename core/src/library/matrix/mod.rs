@@ -1,0 +1,159 @@
+//! Matrices that a warp holds in its registers, and multiplies on the tensor cores.
+
+mod elementwise;
+mod kinds;
+mod memory;
+
+use std::marker::PhantomData;
+
+pub use kinds::*;
+use warpweft_macros::library;
+
+use super::element::Element;
+use crate::{
+    device_only_items,
+    front::{DeviceType, Kind, Lowering, Operand, Outcome, Ty},
+    ir::{base::Value, *},
+};
+
+/// A matrix of `ROWS` by `COLUMNS` elements, spread over a warp's registers.
+///
+/// | Role | Rows | Columns |
+/// |---|---|---|
+/// | [`A`] | A multiple of 16 | A multiple of 8, and of 32 bytes |
+/// | [`B`] | A multiple of 8, and of 32 bytes | A multiple of 8 |
+/// | [`Accumulator`] | 1, or a multiple of 8 | 1, or a multiple of 8 |
+///
+/// It has at most 8,192 elements. One that is larger than the hardware's is several of those. The
+/// operators work element by element, on two matrices or on a matrix and a number.
+///
+/// All 32 lanes must make each call together, with the same arguments. [`fill`](Self::fill) and the
+/// operators need no other lane.
+pub struct Matrix<T, const ROWS: usize, const COLUMNS: usize, R = Accumulator, S = Warp> {
+    parameters: PhantomData<(T, R, S)>,
+}
+
+impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
+    Matrix<T, ROWS, COLUMNS, R, S>
+{
+    pub(super) const TYPE: MatrixType = {
+        let (element, role, scope) = (T::ELEMENT_SCALAR, R::VALUE, S::VALUE);
+        let ty = MatrixType { element, rows: ROWS, columns: COLUMNS, role, scope };
+        if let Some(flaw) = ty.flaw() {
+            panic!("{}", flaw);
+        }
+        ty
+    };
+
+    /// `ptr`, as the pointer to this type that the matrix ops take.
+    fn typed(emit: &mut Emitter, ptr: Value) -> Value {
+        let ty = pliron::r#type::Type::instantiate(Self::TYPE, emit.ctx);
+        emit.pointer_to(ptr, ty.into())
+    }
+
+    /// The same, from a reference.
+    fn pointer(l: &mut Lowering, reference: &Operand) -> Outcome<Value> {
+        l.scalar(reference).map(|ptr| Self::typed(&mut l.emit, ptr))
+    }
+
+    /// The matrix that the op which `build` makes puts at the pointer that it is given.
+    fn written<O: base::Op>(
+        l: &mut Lowering,
+        build: impl FnOnce(&mut base::Context, Value) -> O,
+    ) -> Outcome<Operand> {
+        let place = l.variable(&Self::device_type());
+        let ptr = Self::typed(&mut l.emit, place.ptr);
+        l.emit.insert(|ctx| build(ctx, ptr));
+        l.load(&place)
+    }
+}
+
+impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope> DeviceType
+    for Matrix<T, ROWS, COLUMNS, R, S>
+{
+    device_only_items!({
+        let register = Ty::primitive(Self::TYPE.register_type(), false);
+        Ty::record(Kind::Struct, [("", Ty::array(register, Self::TYPE.registers() as u64))])
+    });
+}
+
+impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope> Copy
+    for Matrix<T, ROWS, COLUMNS, R, S>
+{
+}
+
+#[library]
+impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope> Clone
+    for Matrix<T, ROWS, COLUMNS, R, S>
+{
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+#[library]
+impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
+    Matrix<T, ROWS, COLUMNS, R, S>
+{
+    /// The matrix whose every element is `value`.
+    pub fn fill(value: T) -> Self {
+        intrinsic!(|l, arguments, _| {
+            let value = l.leaf(&arguments[0]);
+            Self::written(l, |ctx, matrix| FillOp::new(ctx, matrix, value))
+        })
+    }
+
+    /// The same matrix in another role, as when one product's result is the next one's factor.
+    ///
+    /// From an accumulator of 16-bit elements to [`A`] is free. The rest take shuffles.
+    pub fn with_role<Q: Role>(&self) -> Matrix<T, ROWS, COLUMNS, Q, S> {
+        self.rearranged(false)
+    }
+
+    /// The transpose, in any role. That of an accumulator of 16-bit elements is free as a [`B`].
+    pub fn transpose<Q: Role>(&self) -> Matrix<T, COLUMNS, ROWS, Q, S> {
+        self.rearranged(true)
+    }
+
+    /// One row repeated down, or one column repeated across, to make a larger matrix.
+    pub fn broadcast<const M: usize, const N: usize>(&self) -> Matrix<T, M, N, R, S> {
+        const {
+            let fits = (ROWS == M || ROWS == 1) && (COLUMNS == N || COLUMNS == 1);
+            assert!(fits, "a broadcast only changes a size of 1");
+        };
+        self.rearranged(false)
+    }
+
+    fn rearranged<const M: usize, const N: usize, Q: Role>(
+        &self,
+        transpose: bool,
+    ) -> Matrix<T, M, N, Q, S> {
+        intrinsic!(|l, arguments, _| {
+            let (source, transpose) =
+                (Self::pointer(l, &arguments[0])?, l.known(&arguments[1])? == 1);
+            Matrix::<T, M, N, Q, S>::written(l, |ctx, target| {
+                RearrangeOp::new(ctx, target, source, transpose)
+            })
+        })
+    }
+}
+
+#[library]
+impl<T: Element, const M: usize, const N: usize, S: Scope> Matrix<T, M, N, Accumulator, S> {
+    /// Adds `a * b`. The order of the additions is unspecified, and integers wrap.
+    pub fn mma<X: Factor, Y: Factor, const K: usize>(
+        &mut self,
+        a: &Matrix<X, M, K, A, S>,
+        b: &Matrix<Y, K, N, B, S>,
+    ) where
+        T: Accumulates<X, Y>,
+    {
+        intrinsic!(|l, arguments, _| {
+            let sum = Self::pointer(l, &arguments[0])?;
+            let a = Matrix::<X, M, K, A, S>::pointer(l, &arguments[1])?;
+            let b = Matrix::<Y, K, N, B, S>::pointer(l, &arguments[2])?;
+            l.emit.insert(|ctx| MultiplyAccumulateOp::new(ctx, product::<X, Y, T>(), sum, a, b));
+            Ok(Operand::unit())
+        })
+    }
+}

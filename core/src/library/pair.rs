@@ -1,0 +1,194 @@
+//! Two 16-bit floats in one register, which one instruction computes on.
+
+use std::{fmt, marker::PhantomData, ops::*};
+
+use bytemuck::{Pod, Zeroable};
+use half::{bf16, f16};
+use warpweft_macros::library;
+
+use super::{matrix::Factor, number::Float, primitives::reinterpret};
+use crate::{
+    front::{Lowering, Operand, Outcome, Ty},
+    ir::{Packed, PackedOp},
+};
+
+/// `f16` or `bf16`.
+pub trait Half: Float + Factor<Register = u32> {}
+
+impl Half for f16 {}
+impl Half for bf16 {}
+
+/// Two `f16`s or two `bf16`s, laid out like an array of them but aligned to 4 bytes.
+///
+/// The operators work on each half, and round once.
+#[library]
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct Pair<T: Half> {
+    bits: u32,
+    half: PhantomData<T>,
+}
+
+// SAFETY: it is a `u32`.
+unsafe impl<T: Half> Zeroable for Pair<T> {}
+// SAFETY: as for `Zeroable`.
+unsafe impl<T: Half> Pod for Pair<T> {}
+
+const SIGNS: u32 = 0x8000_8000;
+
+#[library]
+impl<T: Half> Pair<T> {
+    /// The pair of `first` and `second`.
+    pub fn new(first: T, second: T) -> Self {
+        Self::from_bits(
+            u32::from(recast::<T, u16>(first)) | u32::from(recast::<T, u16>(second)) << 16,
+        )
+    }
+
+    /// `value` twice.
+    pub fn splat(value: T) -> Self {
+        Self::new(value, value)
+    }
+
+    /// The two halves.
+    pub fn to_array(self) -> [T; 2] {
+        [recast(self.bits as u16), recast((self.bits >> 16) as u16)]
+    }
+
+    /// The pair with these bits, where the first half is the low ones.
+    pub fn from_bits(bits: u32) -> Self {
+        Self { bits, half: PhantomData }
+    }
+
+    /// The pair's bits.
+    pub fn to_bits(self) -> u32 {
+        self.bits
+    }
+
+    /// `self * factor + addend`, rounded once.
+    pub fn mul_add(self, factor: Self, addend: Self) -> Self {
+        fused(self, factor, addend)
+    }
+
+    /// The lesser of each two halves. It ignores a NaN, and −0 is less than 0.
+    pub fn min(self, other: Self) -> Self {
+        extreme::<T, false>(self, other)
+    }
+
+    /// The greater of each two halves, likewise.
+    pub fn max(self, other: Self) -> Self {
+        extreme::<T, true>(self, other)
+    }
+
+    /// Each half without its sign.
+    pub fn abs(self) -> Self {
+        Self::from_bits(self.bits & !SIGNS)
+    }
+}
+
+#[library]
+impl<T: Half> Neg for Pair<T> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self::from_bits(self.bits ^ SIGNS)
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $assign_trait:ident $assign_method:ident |$a:ident, $b:ident| $fused:expr;)*) => {$(
+        #[library]
+        impl<T: Half> $trait for Pair<T> {
+            type Output = Self;
+
+            fn $method(self, $b: Self) -> Self {
+                let $a = self;
+                $fused
+            }
+        }
+
+        #[library]
+        impl<T: Half> $assign_trait for Pair<T> {
+            fn $assign_method(&mut self, $b: Self) {
+                let $a = *self;
+                *self = $fused;
+            }
+        }
+    )*};
+}
+
+// These are exact, and as fast as the instructions that only some cards have.
+operators! {
+    Add add AddAssign add_assign |a, b| a.mul_add(Self::splat(T::ONE), b);
+    Sub sub SubAssign sub_assign |a, b| b.mul_add(-Self::splat(T::ONE), a);
+    Mul mul MulAssign mul_assign |a, b| a.mul_add(b, Self::from_bits(SIGNS));
+}
+
+impl<T: Half> fmt::Debug for Pair<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.to_array().fmt(f)
+    }
+}
+
+// Each of these has one body for the host, and another for a device.
+
+fn recast<A: Pod, B: Pod>(value: A) -> B {
+    bytemuck::cast(value)
+}
+
+#[library(twins)]
+fn recast<A: Pod, B: Pod>(value: A) -> B {
+    reinterpret(value)
+}
+
+fn fused<T: Half>(a: Pair<T>, b: Pair<T>, c: Pair<T>) -> Pair<T> {
+    let [first, second] = [0, 1].map(|half| {
+        let [a, b, c] = [a, b, c].map(|pair| pair.to_array()[half].to_f64());
+        let (product, sum) = (a * b, a * b + c);
+        let lost = (product - (sum - (sum - product))) + (c - (sum - product));
+        // Rounding to an odd `f32` first keeps the second rounding from being a second error.
+        let near = sum as f32;
+        let excess = (sum - f64::from(near)) + lost;
+        T::from_f32(match near.to_bits() % 2 == 0 && near.is_finite() {
+            true if excess > 0.0 => near.next_up(),
+            true if excess < 0.0 => near.next_down(),
+            _ => near,
+        })
+    });
+    Pair::new(first, second)
+}
+
+#[library(twins)]
+fn fused<T: Half>(a: Pair<T>, b: Pair<T>, c: Pair<T>) -> Pair<T> {
+    intrinsic!(|l, arguments, ty| packed::<T>(l, Packed::Fma, arguments, ty))
+}
+
+fn extreme<T: Half, const GREATER: bool>(a: Pair<T>, b: Pair<T>) -> Pair<T> {
+    let [first, second] = [0, 1].map(|half| {
+        let [a, b] = [a, b].map(|pair| pair.to_array()[half]);
+        let is_further = a.to_f32().total_cmp(&b.to_f32()).is_gt() == GREATER;
+        if b.is_nan() || (is_further && !a.is_nan()) { a } else { b }
+    });
+    Pair::new(first, second)
+}
+
+#[library(twins)]
+fn extreme<T: Half, const GREATER: bool>(a: Pair<T>, b: Pair<T>) -> Pair<T> {
+    intrinsic!(|l, arguments, ty| packed::<T>(
+        l,
+        if GREATER { Packed::Max } else { Packed::Min },
+        arguments,
+        ty
+    ))
+}
+
+fn packed<T: Half>(
+    l: &mut Lowering,
+    kind: Packed,
+    arguments: &[Operand],
+    ty: &Ty,
+) -> Outcome<Operand> {
+    let pairs = arguments.iter().map(|pair| l.leaf(pair)).collect();
+    let result = l.emit.value(|ctx| PackedOp::new(ctx, kind, T::ELEMENT_SCALAR, pairs));
+    Ok(l.assemble(ty, [result]))
+}

@@ -1,0 +1,63 @@
+//! The intrinsics of tiles.
+
+use warpweft_macros::library;
+
+use super::CHUNK_BYTES;
+use crate::{
+    device_only_items,
+    front::{DeviceType, Operand, Ty},
+    ir::*,
+    library::unchecked::address,
+};
+
+/// An unchecked address in shared memory.
+#[derive(Clone, Copy)]
+pub(super) struct Address;
+
+impl DeviceType for Address {
+    device_only_items!(Ty::opaque(|ctx| AddressSpace::Shared.pointer(ctx), 1));
+}
+
+#[library(twins)]
+impl Clone for Address {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+#[library]
+impl Address {
+    /// New storage, aligned so that a swizzle covers the banks.
+    pub fn allocate(bytes: usize) -> Self {
+        intrinsic!(|l, arguments, ty| {
+            let extent = Extent { size: l.known(&arguments[0])?, align: 128 };
+            Ok(Operand::leaf(ty, l.emit.allocate(AddressSpace::Shared, extent)))
+        })
+    }
+
+    pub fn plus(self, bytes: usize) -> Self {
+        intrinsic!(|l, arguments, ty| {
+            let (ptr, bytes) = (l.scalar(&arguments[0])?, l.scalar(&arguments[1])?);
+            Ok(Operand::leaf(ty, l.emit.offset(ptr, bytes)))
+        })
+    }
+
+    /// What is there.
+    pub fn target<T>(self) -> &'static mut T {
+        intrinsic!(|l, arguments, ty| Ok(Operand::leaf(ty, l.scalar(&arguments[0])?)))
+    }
+
+    pub fn load<T: Copy + 'static>(self) -> T {
+        *self.target()
+    }
+
+    pub fn store<T: 'static>(self, value: T) {
+        *self.target() = value;
+    }
+}
+
+/// Whether a chunk can start at `element`.
+#[library]
+pub(super) fn starts_chunk<T>(element: &T) -> bool {
+    address(element).is_multiple_of(CHUNK_BYTES)
+}

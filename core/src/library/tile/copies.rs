@@ -1,0 +1,195 @@
+//! A block's copies between tiles and tensors.
+
+use warpweft_macros::library;
+
+use super::{Arrangement, CHUNK_BYTES, SharedTile, address::starts_chunk};
+use crate::{
+    front::Operand,
+    ir::{CommitCopiesOp, WaitCopiesOp},
+    library::{
+        element::Element,
+        position::{block_dim, thread_rank},
+        shared_memory::sync_block,
+        tensor::{Access, Clamp, TensorMut, TensorOf, View},
+        unchecked::{advance, aligned, start_copy},
+    },
+};
+
+/// The loads that a thread has in flight when rows are not aligned, and it copies single elements.
+const BATCH: usize = 16;
+
+/// The last two axes of a tensor, at the window's place along the others.
+#[library]
+#[derive(Clone, Copy)]
+struct Plane<'a, T> {
+    origin: &'a T,
+    bounds: [usize; 2],
+    strides: [usize; 2],
+    /// As unsigned numbers, negative offsets are beyond the far edge.
+    corner: [usize; 2],
+    /// Whether the window has the tile's shape in such a plane, and is inside the tensor.
+    is_inside: bool,
+    /// Whether it has that shape, and its rows are chunks.
+    is_aligned: bool,
+}
+
+#[library]
+impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
+    SharedTile<T, ROWS, COLUMNS, L>
+{
+    fn plane<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
+        tensor: TensorOf<'_, A, T, RANK, C, V>,
+    ) -> Plane<'_, T> {
+        tensor.expect_size(ROWS, COLUMNS);
+        let (down, across) = const { (RANK.saturating_sub(2), RANK - 1) };
+        let (mut origin, mut exists) = (tensor.first, RANK >= 2 && !tensor.is_reshaped());
+        #[unroll]
+        for axis in 0..down {
+            let at = tensor.offsets[axis] as usize;
+            origin = advance(origin, at * tensor.strides[axis]);
+            exists &= at < tensor.bounds[axis];
+        }
+        let exists = exists & (tensor.window[down] == ROWS) & (tensor.window[across] == COLUMNS);
+        let bounds = [tensor.bounds[down], tensor.bounds[across]];
+        let strides = [tensor.strides[down], tensor.strides[across]];
+        let corner = [tensor.offsets[down] as usize, tensor.offsets[across] as usize];
+        let is_inside = exists
+            & (corner[0] < bounds[0].saturating_sub(ROWS - 1))
+            & (corner[1] < bounds[1].saturating_sub(COLUMNS - 1));
+        let is_aligned = exists
+            & Self::IS_CHUNKED
+            & (strides[1] == 1)
+            & (strides[0] | corner[1]).is_multiple_of(Self::CHUNK)
+            & starts_chunk(origin);
+        Plane { origin, bounds, strides, corner, is_inside, is_aligned }
+    }
+
+    /// Starts to fill the tile from `tensor`'s window, in the row-major order of both. The tensor is in
+    /// a buffer, and it is a fault if the window has another number of elements.
+    ///
+    /// Every thread of the block makes the same call, and copies its share. The tile can be read after
+    /// [`commit_copies`], a [`wait_copies`] that covers that group, and `sync_block`.
+    ///
+    /// It is fastest when rows are contiguous and start on 16-byte boundaries, and when whatever is
+    /// outside the tensor is zero.
+    pub fn copy_async<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
+        self,
+        tensor: TensorOf<'_, A, T, RANK, C, V>,
+    ) {
+        let Plane {
+            origin,
+            bounds: [rows, columns],
+            strides: [pitch, step],
+            corner: [top, left],
+            is_inside,
+            is_aligned,
+        } = Self::plane(tensor);
+        let (thread, threads, per_row) =
+            (thread_rank(), block_dim().volume(), Self::CHUNKS_PER_ROW);
+        if threads % per_row == 0 && is_aligned & is_inside {
+            let (row, chunk, rows_per_pass) =
+                (thread / per_row, thread % per_row, threads / per_row);
+            let mut first = advance(origin, (top + row) * pitch + left + chunk * Self::CHUNK);
+            #[unroll]
+            for pass in 0..ROWS.div_ceil(rows_per_pass) {
+                let row = row + pass * rows_per_pass;
+                if row < ROWS {
+                    start_copy(self.chunk(row, chunk).target(), first, CHUNK_BYTES, CHUNK_BYTES);
+                }
+                first = advance(first, rows_per_pass * pitch);
+            }
+        } else if is_aligned & (is_inside | tensor.pads_with_zeros()) {
+            for i in (thread..ROWS * per_row).step_by(threads) {
+                let (row, column) =
+                    (top.wrapping_add(i / per_row), left.wrapping_add(i % per_row * Self::CHUNK));
+                let (first, count) = match (row < rows) & (column < columns) {
+                    true => (row * pitch + column, (columns - column).min(Self::CHUNK)),
+                    false => (0, 0),
+                };
+                let target = self.chunk(i / per_row, i % per_row).target();
+                start_copy(target, advance(origin, first), count * size_of::<T>(), CHUNK_BYTES);
+            }
+        } else if threads % COLUMNS == 0
+            && (ROWS * COLUMNS).is_multiple_of(BATCH * threads)
+            && is_inside
+        {
+            let (row, column, rows_per_pass) =
+                (thread / COLUMNS, thread % COLUMNS, threads / COLUMNS);
+            let mut next: &T = advance(origin, (top + row) * pitch + (left + column) * step);
+            for batch in 0..ROWS / (BATCH * rows_per_pass) {
+                let values: [T; BATCH] = core::array::from_fn(|_| {
+                    let value = *next;
+                    next = advance(next, rows_per_pass * pitch);
+                    value
+                });
+                #[unroll]
+                for (pass, &value) in values.iter().enumerate() {
+                    let row = row + batch * (BATCH * rows_per_pass) + pass * rows_per_pass;
+                    self.element(row, column).store(value);
+                }
+            }
+        } else {
+            for i in (thread..ROWS * COLUMNS).step_by(threads) {
+                self.element(i / COLUMNS, i % COLUMNS).store(tensor.load(tensor.locate(i)));
+            }
+        }
+    }
+
+    /// A [`copy_async`](Self::copy_async) that waits for all of the block's copies, so that any thread
+    /// can then read the tile. Whoever was still reading it must have passed a barrier before.
+    pub fn load_tensor<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
+        self,
+        tensor: TensorOf<'_, A, T, RANK, C, V>,
+    ) {
+        self.copy_async(tensor);
+        commit_copies();
+        wait_copies::<0>();
+        sync_block();
+    }
+
+    /// Stores the tile in `tensor`'s window, in the row-major order of both.
+    ///
+    /// Every thread of the block makes the same call, and stores its share. It starts and ends with a
+    /// barrier, so it sees what was written before, and the tile can be written again after it.
+    pub fn store_tensor<const RANK: usize, C: Clamp<T>, V: View>(
+        self,
+        tensor: TensorMut<'_, T, RANK, C, V>,
+    ) {
+        let Plane {
+            origin, strides: [pitch, _], corner: [top, left], is_inside, is_aligned, ..
+        } = Self::plane(tensor);
+        let (thread, threads, per_row) =
+            (thread_rank(), block_dim().volume(), Self::CHUNKS_PER_ROW);
+        sync_block();
+        if is_aligned & is_inside {
+            for i in (thread..ROWS * per_row).step_by(threads) {
+                let (row, chunk) = (i / per_row, i % per_row);
+                let target = advance(origin, (top + row) * pitch + left + chunk * Self::CHUNK);
+                *aligned::<T, [u32; 4]>(target, CHUNK_BYTES) = self.chunk(row, chunk).load();
+            }
+        } else {
+            for i in (thread..ROWS * COLUMNS).step_by(threads) {
+                tensor.store(tensor.locate(i), self.element(i / COLUMNS, i % COLUMNS).load());
+            }
+        }
+        sync_block();
+    }
+}
+
+/// Closes a group of this thread's asynchronous copies. The group may be empty.
+#[library]
+pub fn commit_copies() {
+    intrinsic!(|l, _, _| {
+        l.emit.insert(CommitCopiesOp::new);
+        Ok(Operand::unit())
+    })
+}
+
+/// Waits for all of this thread's groups of copies but the last `PENDING`.
+#[library]
+pub fn wait_copies<const PENDING: usize>() {
+    intrinsic!(|l, _, _| {
+        l.emit.insert(|ctx| WaitCopiesOp::new(ctx, PENDING));
+        Ok(Operand::unit())
+    })
+}
