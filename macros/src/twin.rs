@@ -121,7 +121,14 @@ impl Source<'_> {
         (signature.asyncness, signature.ident) = (Some(Default::default()), name.clone());
         let stays =
             |input: &FnArg| !matches!(input, FnArg::Typed(typed) if !is_anonymous(&typed.ty));
-        signature.inputs = signature.inputs.into_iter().filter(stays).collect();
+        let (staying, declared): (Vec<_>, Vec<_>) = signature.inputs.into_iter().partition(stays);
+        // Those types still imply bounds, such as `T: 'a` for `&'a T`.
+        let implied = declared.iter().filter_map(|input| match input {
+            FnArg::Typed(typed) if quote!(#typed).to_string().contains('\'') => Some(&typed.ty),
+            _ => None,
+        });
+        signature.inputs = staying.into_iter().collect();
+        signature.inputs.push(parse_quote!(_: ::core::marker::PhantomData<fn(#(#implied),*)>));
         signature.inputs.push(parse_quote!(_: &impl ::core::marker::Sized));
         signature
     }
@@ -219,7 +226,7 @@ impl Source<'_> {
                 let (shadow, calls) = translator.function(&patterns, body)?;
                 let open = checker.map_or(quote!(#runtime::Probe), |checker| {
                     let generics = self.generic_arguments();
-                    quote!((&#runtime::Watch(#checker #generics(#(#checked,)* &#runtime::NOT_SEND))).verdict().open())
+                    quote!((&#runtime::Watch(#checker #generics(#(#checked,)* ::core::marker::PhantomData, &#runtime::NOT_SEND))).verdict().open())
                 });
                 let inside = quote!({
                     let _: () = loop {};

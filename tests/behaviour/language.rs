@@ -101,6 +101,26 @@ same_as_host! {
         }
     }
 
+    mod closures_capture_field_by_field {
+        struct Cursor<'a> { rest: &'a [u32], seen: [u32; 2], taken: u32 }
+        fn reader(value: &u32) -> impl Fn() -> u32 { || *value }
+        pub fn run(a: u32, b: u32) -> u64 {
+            let values = [a, b, 7, a ^ b, 2];
+            let mut cursor = Cursor { rest: &values, seen: [0; 2], taken: 0 };
+            let mut take = || (0..2).for_each(|i| { cursor.taken += cursor.rest[i]; cursor.seen[i] = cursor.taken; });
+            cursor.rest = &values[2..];
+            take();
+
+            // A constant argument hides the change from the second call.
+            let mut pair = (a, b);
+            let mut step = |by: u32| { if by != 0 { pair.0 += by; } pair.0 };
+            let steps = [step(0), step(5), step(0)];
+            let readers: [_; 5] = core::array::from_fn(|i| reader(&values[i]));
+            let all = [cursor.taken, cursor.seen[0], cursor.rest[0], steps[0], steps[2], readers[b as usize % 5]()];
+            all.iter().fold(0, |digest: u64, &part| digest.wrapping_mul(31) ^ part as u64)
+        }
+    }
+
     mod traits_that_return_self {
         trait Monoid { fn empty() -> Self; fn join(&self, other: &Self) -> Self; fn twice(self) -> Self; }
         impl Monoid for u64 {

@@ -61,7 +61,11 @@ impl<'a, 'c> Builder<'a, 'c> {
         let (exit, site) = (lowering.borrow_mut().new_label(), function.site);
         let builder = Self { lowering, function, source, caller, depth, exit: (exit, output) };
         builder.return_(site, calls(&builder, arguments));
-        builder.arrive(site, exit)
+        let result = builder.arrive(site, exit);
+        if depth == 0 {
+            lowering.borrow_mut().settle_captures();
+        }
+        result
     }
 
     fn location(&self, site: Site) -> Location {

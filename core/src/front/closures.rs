@@ -1,15 +1,15 @@
 //! The calls that the macro writes for closures.
 //!
-//! Without `move`, Rust captures only what a closure uses: `*r` for a reference `r`, or the value of
-//! what it consumes. The variable itself is then free to change while the closure lives. So such a
-//! closure holds both the variable's address and its value, and a call works on the value unless the
-//! body turns out to change it, in which case nothing else can have.
+//! Without `move`, Rust captures only what a closure uses: one field of a struct, `*r` for a reference
+//! `r`, or the value of what it consumes. The rest of the variable is then free to change while the
+//! closure lives. So such a closure holds both the variable's address and a snapshot of its value. A
+//! call works on the snapshot, but for the parts that some call changes, which nothing else can have.
 
-use std::rc::Rc;
+use std::{ops::Range, rc::Rc};
 
 use super::{
-    Builder, Handle, Kind, Lowering, Operand, Outcome, Place, Site, Ty,
-    lowering::{Term, Watch},
+    Builder, Data, Handle, Kind, Lowering, Operand, Outcome, Place, Site, Ty,
+    lowering::Term,
     memory,
     table::{Calls, Function},
 };
@@ -20,28 +20,84 @@ pub struct ClosureBody {
     pub(super) calls: Calls,
     /// The function that it is written in, whose table it shares.
     parent: Rc<Function>,
-    /// Without `move`, the watch that an enclosing closure keeps on each captured variable.
-    borrowed: Option<Rc<[Option<Watch>]>>,
+    /// Without `move`, how it holds each variable.
+    borrowed: Option<Rc<[Hold]>>,
 }
 
-/// A captured value that a call works on for as long as the body has not been seen to change it.
-struct Snapshot {
-    /// The copy, as the body sees it: through a pointer that was loaded from `choice`.
-    copy: Place,
+#[derive(Clone, Copy)]
+enum Hold {
+    /// The value of a variable that cannot change.
+    Value,
+    /// The address, which may be in an enclosing closure's view.
+    Address(Option<ViewId>),
+    /// The address and a snapshot, with a position in [`Captures::variables`].
+    Both(usize),
+}
+
+/// A position in [`Captures::views`].
+#[derive(Clone, Copy)]
+pub(super) struct ViewId(usize);
+
+/// A part of a captured variable, as one call sees it: through a pointer that is loaded from `choice`.
+struct View {
+    variable: usize,
+    offset: u64,
+    original: Place,
+    snapshot: Data,
     choice: Place,
-    variable: Place,
+    seen: Place,
+}
+
+impl View {
+    fn bytes(&self) -> Range<u64> {
+        self.offset..self.offset + self.original.ty.extent().size
+    }
+}
+
+struct Variable {
+    /// The bytes that the closure assigns or borrows mutably.
+    changed: Vec<Range<u64>>,
+    /// The enclosing closure's view that it is.
+    within: Option<ViewId>,
+}
+
+/// The variables that closures hold snapshots of, and each use of them.
+#[derive(Default)]
+pub(super) struct Captures {
+    variables: Vec<Variable>,
+    views: Vec<View>,
+}
+
+impl Captures {
+    /// Notes that `place` is about to be changed.
+    pub(super) fn note_change(&mut self, place: &Place) {
+        let Some(ViewId(view)) = place.view else { return };
+        let (mut variable, mut bytes) = (self.views[view].variable, self.views[view].bytes());
+        loop {
+            self.variables[variable].changed.push(bytes.clone());
+            let Some(ViewId(outer)) = self.variables[variable].within else { return };
+            let View { variable: next, offset, .. } = self.views[outer];
+            (variable, bytes) = (next, offset + bytes.start..offset + bytes.end);
+        }
+    }
+}
+
+/// Whether a snapshot leaves this out, since it is costly and Rust captures it whole.
+fn stays_in_place(kind: &Kind) -> bool {
+    matches!(kind, Kind::Array(..) | Kind::Closure(_))
 }
 
 impl Builder<'_, '_> {
     /// A closure. `calls` takes the `captures`, then the closure's own parameters.
     pub fn closure(&self, site: Site, moves: bool, captures: &[Handle], calls: Calls) -> Handle {
         self.step(site, |l| {
-            let terms: Vec<_> = captures.iter().map(|&handle| l.term(handle)).collect();
-            let capture = |term| if moves { l.read(term) } else { l.borrow_and_copy(term) };
-            let captures = Operand::tuple(terms.iter().map(capture).collect::<Outcome<_>>()?);
-            let watch =
-                |term: &Term| if let Term::Place(place) = term { place.watch } else { None };
-            let borrowed = (!moves).then(|| terms.iter().map(watch).collect());
+            let capture = |&handle| match moves {
+                true => Ok((Hold::Value, l.value(handle)?)),
+                false => l.hold(&l.term(handle)),
+            };
+            let (holds, values): (Vec<_>, _) =
+                captures.iter().map(capture).collect::<Outcome<_>>()?;
+            let (borrowed, captures) = ((!moves).then(|| holds.into()), Operand::tuple(values));
             let body = ClosureBody { calls, parent: self.function.clone(), borrowed };
             let fields = captures.ty.fields().iter().map(|field| ("", field.ty.clone()));
             Ok(Operand { ty: Ty::record(Kind::Closure(body), fields), data: captures.data })
@@ -50,17 +106,16 @@ impl Builder<'_, '_> {
 
     /// Calls a closure.
     pub fn call_closure(&self, site: Site, closure: Handle, arguments: &[Handle]) -> Handle {
-        let mut snapshots = Vec::new();
         let prepared = self.attempt(site, |l| {
             let closure = l.follow_to(&l.term(closure), 0)?;
             let Kind::Closure(body) = closure.ty().kind().clone() else {
                 return Err("device code can only call a closure or a function by name".into());
             };
             let mut terms = Vec::new();
-            if let Some(watches) = body.borrowed {
-                for (position, &watch) in watches.iter().enumerate() {
+            if let Some(holds) = body.borrowed {
+                for (position, &hold) in holds.iter().enumerate() {
                     let capture = l.project(&closure, position);
-                    terms.push(Term::Place(l.open_capture(&capture, watch, &mut snapshots)?));
+                    terms.push(l.open_capture(&capture, hold)?);
                 }
             } else {
                 // A closure that owns its captures may change them, even when it is a temporary.
@@ -70,53 +125,105 @@ impl Builder<'_, '_> {
             terms.extend(l.values(arguments)?.into_iter().map(Term::Value));
             Ok(((body.parent, body.calls, Ty::unknown()), terms))
         });
-        let result = prepared.map_or(Handle::UNIT, |(body, terms)| self.enter(site, body, terms));
-        snapshots.into_iter().for_each(|snapshot| self.lowering.borrow_mut().settle(snapshot));
-        result
+        prepared.map_or(Handle::UNIT, |(body, terms)| self.enter(site, body, terms))
     }
 }
 
 impl Lowering<'_> {
-    /// A tuple of the variable's address and, where the two could come to differ, its value.
-    fn borrow_and_copy(&mut self, variable: &Term) -> Outcome<Operand> {
-        let mut parts = vec![self.borrow(variable, false)?];
-        let is_costly = variable.ty().contains(&|kind| matches!(kind, Kind::Array(..)));
-        let is_borrowed_whole =
-            matches!(variable.ty().kind(), Kind::Primitive(_) | Kind::Closure(_));
-        if matches!(variable, Term::Place(_)) && !is_costly && !is_borrowed_whole {
-            parts.push(self.read(variable)?);
+    /// What a closure without `move` keeps of `variable`.
+    fn hold(&mut self, variable: &Term) -> Outcome<(Hold, Operand)> {
+        let within = match variable {
+            Term::Value(value) if !value.ty.contains(&stays_in_place) => {
+                return Ok((Hold::Value, value.clone()));
+            }
+            Term::Place(place) => place.view,
+            Term::Value(_) | Term::Declared(_) => None,
+        };
+        let (address, ty) = (self.borrow(variable, false)?, variable.ty());
+        if ty.as_primitive().is_some()
+            || stays_in_place(ty.kind())
+            || matches!(variable, Term::Declared(_))
+        {
+            return Ok((Hold::Address(within), address));
         }
-        Ok(Operand::tuple(parts))
+        let hold = Hold::Both(self.captures.variables.len());
+        self.captures.variables.push(Variable { changed: Vec::new(), within });
+        Ok((hold, Operand::tuple(vec![address, self.snapshot(variable)?])))
     }
 
-    /// The place that a call's body takes for the variable in `capture`.
-    fn open_capture(
-        &mut self,
-        capture: &Term,
-        watch: Option<Watch>,
-        snapshots: &mut Vec<Snapshot>,
-    ) -> Outcome<Place> {
+    /// The value of `term`, with `()` for each part that stays in place.
+    fn snapshot(&mut self, term: &Term) -> Outcome<Operand> {
+        match term.ty().kind() {
+            kind if stays_in_place(kind) => Ok(Operand::unit()),
+            Kind::Tuple | Kind::Struct | Kind::Enum(_) => {
+                let field = |position| {
+                    let field = self.project(term, position);
+                    self.snapshot(&field)
+                };
+                (0..term.ty().fields().len()).map(field).collect::<Outcome<_>>().map(Operand::tuple)
+            }
+            _ => self.read(term),
+        }
+    }
+
+    /// What a call's body takes for the variable in `capture`.
+    fn open_capture(&mut self, capture: &Term, hold: Hold) -> Outcome<Term> {
         let capture = self.read(capture)?;
-        let parts = self.parts(&capture);
-        let variable = Place { watch, ..self.dereference(&parts[0])? };
-        let Some(value) = parts.get(1) else { return Ok(variable) };
-        let address = self.spill(value).reference(true);
-        let choice = self.spill(&address);
-        let chosen = self.load(&choice)?;
-        let copy = Place { watch: Some(Watch(self.changed.len())), ..self.dereference(&chosen)? };
-        self.changed.push(false);
-        snapshots.push(Snapshot { copy: copy.clone(), choice, variable });
-        Ok(copy)
+        Ok(match hold {
+            Hold::Value => Term::Value(capture),
+            Hold::Address(view) => Term::Place(Place { view, ..self.dereference(&capture)? }),
+            Hold::Both(variable) => {
+                let parts = self.parts(&capture);
+                let original = self.dereference(&parts[0])?;
+                Term::Place(self.view(variable, 0, original, parts[1].data.clone()))
+            }
+        })
     }
 
-    /// If the body changed the copy, goes back to the start of the call and gives it the variable.
-    fn settle(&mut self, Snapshot { copy, choice, variable }: Snapshot) {
-        if copy.watch.is_some_and(|Watch(index)| self.changed[index]) {
-            self.note_change(&variable);
-            let end = self.emit.block();
-            self.emit.before(copy.ptr.defining_op().expect("the pointer was loaded"));
-            memory::store(&mut self.emit, choice.ptr, &variable.reference(true));
-            self.emit.at_end(end);
+    fn view(&mut self, variable: usize, offset: u64, original: Place, snapshot: Data) -> Place {
+        let choice = self.variable(&Ty::reference(original.ty.clone(), true));
+        let Data::Leaf(ptr) = memory::load(&mut self.emit, choice.ptr, &choice.ty).data else {
+            unreachable!("a variable is sized, so its address is one value")
+        };
+        let seen = Place { ptr, view: Some(ViewId(self.captures.views.len())), ..original.clone() };
+        let view = View { variable, offset, original, snapshot, choice, seen: seen.clone() };
+        self.captures.views.push(view);
+        seen
+    }
+
+    /// The field at `position` of `place`, if that is a view whose fields have views of their own.
+    pub(super) fn view_field(&mut self, place: &Place, position: usize) -> Option<Place> {
+        let View { variable, offset, original, snapshot, .. } = &self.captures.views[place.view?.0];
+        if stays_in_place(original.ty.kind()) {
+            return None;
         }
+        let snapshot = match snapshot {
+            Data::Parts(parts) => parts[position].clone(),
+            _ => Data::Undefined,
+        };
+        let field = &original.ty.fields()[position];
+        let ptr = self.emit.offset_by(original.ptr, field.offset);
+        let original = Place { ty: field.ty.clone(), ptr, ..original.clone() };
+        Some(self.view(*variable, offset + field.offset, original, snapshot))
+    }
+
+    /// Goes back to each view and chooses what it sees, once every call has shown what it changes.
+    pub(super) fn settle_captures(&mut self) {
+        let (Captures { variables, views }, end) =
+            (std::mem::take(&mut self.captures), self.emit.block());
+        for view in views {
+            let bytes = view.bytes();
+            let overlaps = |other: &Range<u64>| other.start < bytes.end && bytes.start < other.end;
+            let View { variable, original, snapshot, choice, seen, .. } = view;
+            self.emit.before(seen.ptr.defining_op().expect("the pointer was loaded"));
+            let is_original = seen.ty.contains(&stays_in_place)
+                || variables[variable].changed.iter().any(overlaps);
+            let chosen = match is_original {
+                true => original,
+                false => self.spill(&Operand { ty: seen.ty, data: snapshot }),
+            };
+            memory::store(&mut self.emit, choice.ptr, &chosen.reference(true));
+        }
+        self.emit.at_end(end);
     }
 }

@@ -2,7 +2,11 @@
 
 use std::rc::Rc;
 
-use super::{Kind, Ty, control::Edge};
+use super::{
+    Kind, Ty,
+    closures::{Captures, ViewId},
+    control::Edge,
+};
 use crate::{
     error::CompileError,
     ir::{base::*, *},
@@ -72,13 +76,9 @@ pub struct Place {
     pub len: Option<Value>,
     /// Whether it is part of a [`Data::Memory`], and so must be copied before it is changed.
     pub(super) frozen: bool,
-    /// Set if a closure's call needs to know whether this is changed.
-    pub(super) watch: Option<Watch>,
+    /// Set if this is part of a variable that a closure has captured.
+    pub(super) view: Option<ViewId>,
 }
-
-/// A position in [`Lowering::changed`].
-#[derive(Clone, Copy)]
-pub(super) struct Watch(pub usize);
 
 impl Place {
     /// `&self` or `&mut self`.
@@ -152,8 +152,7 @@ pub struct Lowering<'c> {
     /// The first error, after which nothing is live again.
     pub(super) error: Option<CompileError>,
     pub(super) messages: Messages,
-    /// For each watched place, whether it has been assigned or borrowed mutably.
-    pub(super) changed: Vec<bool>,
+    pub(super) captures: Captures,
 }
 
 impl Lowering<'_> {
@@ -206,7 +205,7 @@ impl Lowering<'_> {
     /// A new local variable.
     pub fn variable(&mut self, ty: &Ty) -> Place {
         let ptr = self.emit.allocate(AddressSpace::Local, ty.extent());
-        Place { ty: ty.clone(), ptr, len: None, frozen: false, watch: None }
+        Place { ty: ty.clone(), ptr, len: None, frozen: false, view: None }
     }
 
     /// A new local variable that holds `value`.
@@ -234,7 +233,7 @@ impl Lowering<'_> {
             true => self.scalars(pointer).map(|parts| (parts[0], Some(parts[1])))?,
             false => (self.scalar(pointer)?, None),
         };
-        Ok(Place { ty, ptr, len, frozen: false, watch: None })
+        Ok(Place { ty, ptr, len, frozen: false, view: None })
     }
 
     pub(super) fn read(&mut self, term: &Term) -> Outcome<Operand> {
@@ -249,24 +248,18 @@ impl Lowering<'_> {
     /// `term` as a place, which is a temporary if it had none.
     pub(super) fn locate(&mut self, term: &Term, mutable: bool) -> Outcome<Place> {
         if mutable && let Term::Place(place) = term {
-            self.note_change(place);
+            self.captures.note_change(place);
         }
         Ok(match term {
             Term::Place(place) if !(mutable && place.frozen) => place.clone(),
             Term::Value(Operand { ty, data: Data::Memory(ptr) }) if !mutable => {
-                Place { ty: ty.clone(), ptr: *ptr, len: None, frozen: true, watch: None }
+                Place { ty: ty.clone(), ptr: *ptr, len: None, frozen: true, view: None }
             }
             _ => {
                 let value = self.read(term)?;
                 self.spill(&value)
             }
         })
-    }
-
-    pub(super) fn note_change(&mut self, place: &Place) {
-        if let Some(Watch(index)) = place.watch {
-            self.changed[index] = true;
-        }
     }
 
     /// `&term` or `&mut term`.

@@ -93,6 +93,9 @@ impl Lowering<'_> {
         let field = &base.ty().fields()[position];
         let ty = field.ty.clone();
         match base {
+            Term::Place(place) if let Some(view) = self.view_field(place, position) => {
+                Term::Place(view)
+            }
             Term::Place(place) => Term::Place(Place {
                 ty,
                 ptr: self.emit.offset_by(place.ptr, field.offset),

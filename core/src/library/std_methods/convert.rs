@@ -94,6 +94,20 @@ impl<T> Default for Option<T> {
 }
 
 #[library(twins)]
+impl<T> Default for &[T] {
+    fn default() -> Self {
+        &[]
+    }
+}
+
+#[library(twins)]
+impl<T> Default for &mut [T] {
+    fn default() -> Self {
+        &mut []
+    }
+}
+
+#[library(twins)]
 impl<T: ?Sized> Default for PhantomData<T> {
     fn default() -> Self {
         PhantomData
