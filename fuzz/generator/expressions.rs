@@ -1,6 +1,6 @@
 //! Random expressions of a given type. Each can stand as an operand or a receiver.
 
-use crate::{Generator, types::Ty};
+use crate::{Access, Generator, types::Ty};
 
 const LITERALS: [u64; 12] = [0, 1, 1, 2, 3, 7, 8, 100, 255, 0x8000, 0x8000_0000, u64::MAX];
 pub const OPERATORS: [&str; 6] = ["+", "-", "*", "&", "|", "^"];
@@ -19,7 +19,7 @@ const CHECKED: [&str; 5] =
 
 impl Generator {
     pub fn expression(&mut self, ty: &Ty) -> String {
-        let mut places = self.places(0, false);
+        let mut places = self.places(Access::Read);
         places.retain(|(_, other)| other == ty);
         if !places.is_empty() && (self.depth == 0 || self.random.u8(..3) == 0) {
             return self.pick(&places).0;
@@ -33,7 +33,7 @@ impl Generator {
     }
 
     /// An expression that sees `name`, in a closure that is called while variables are borrowed.
-    fn closure_body(&mut self, name: &str, input: &Ty, output: &Ty) -> String {
+    pub fn closure_body(&mut self, name: &str, input: &Ty, output: &Ty) -> String {
         self.borrowing(|g| g.enclosed(|g| g.nested(&[(name, input)], |g| g.expression(output))))
     }
 
@@ -42,7 +42,7 @@ impl Generator {
         let literal = self.pick(&LITERALS);
         match ty {
             Ty::Integer(_) | Ty::Float(_) if self.random.bool() => {
-                let mut numbers = self.places(0, false);
+                let mut numbers = self.places(Access::Read);
                 numbers.retain(|(_, ty)| matches!(ty, Ty::Integer(_) | Ty::Float(_)));
                 format!("{} as {ty}", self.pick(&numbers).0)
             }
@@ -53,6 +53,9 @@ impl Generator {
             Ty::Bool => format!("a & {} == 0", 1 << self.random.u8(..4)),
             Ty::Option(_) if literal == 0 => format!("{ty}::None"),
             Ty::Option(inner) => format!("Some({})", self.expression(inner)),
+            Ty::Result(_) if literal < 2 => format!("{ty}::Err(a as u16)"),
+            Ty::Result(inner) => format!("{ty}::Ok({})", self.expression(inner)),
+            Ty::Slice(_) => unreachable!("no value is a slice"),
             Ty::Tuple(first, second) => {
                 format!("({}, {})", self.expression(first), self.expression(second))
             }
@@ -69,7 +72,7 @@ impl Generator {
                 format!(
                     "Tagged {{ value: {}, tag: {} }}",
                     self.expression(inner),
-                    self.expression(&Ty::Integer("u8"))
+                    self.expression(&Ty::U8)
                 )
             }
             Ty::Choice(_) if literal == 0 => format!("{ty}::Nothing"),
@@ -86,7 +89,7 @@ impl Generator {
 
     /// A value from the operators and methods of its type.
     fn compute(&mut self, ty: &Ty) -> String {
-        let (choice, name, other) = (self.random.u8(..12), self.name(), self.ty(1));
+        let (choice, name, other) = (self.random.u8(..16), self.name(), self.ty(1));
         let infix = |g: &mut Self, ty: &Ty, operators: &[&str]| {
             format!("{} {} {}", g.expression(ty), g.pick(operators), g.expression(ty))
         };
@@ -123,14 +126,49 @@ impl Generator {
                 method(self, ty, &["rotate_left", "rotate_right"], Some(&Ty::U32))
             }
             (Ty::Integer(_), 10) => format!("{} as {ty}", method(self, &integer, &COUNTS, None)),
+            (Ty::Integer(_), 11) => {
+                let pair = method(self, ty, &["overflowing_add", "overflowing_mul"], Some(ty));
+                format!("{{ let (value, flag) = {pair}; value ^ {ty}::from(flag) }}")
+            }
+            (Ty::Integer(_), 12) => match self.random.u8(..4) {
+                0 => format!("{ty}::from_be_bytes({}.to_le_bytes())", self.expression(ty)),
+                1 => format!("{}.wrapping_pow(a % 4)", self.expression(ty)),
+                2 => format!("{}.div_ceil(1 + a % 9) as {ty}", self.expression(&Ty::U32)),
+                _ => format!(
+                    "{}.cmp(&{}) as {ty}",
+                    self.expression(&integer),
+                    self.borrowing(|g| g.expression(&integer))
+                ),
+            },
+            (Ty::Integer(_), 13) => {
+                let (items, test) =
+                    (self.iterator(&other), self.closure_body(&name, &other, &Ty::Bool));
+                match self.random.bool() {
+                    true => format!("{items}.position(|{name}| {test}).unwrap_or(9) as {ty}"),
+                    false => format!("{items}.filter(|&{name}| {test}).count() as {ty}"),
+                }
+            }
+            (Ty::Integer(_), 14) => {
+                format!("weigh({}) as {ty}", self.expression(&Ty::Array(other.into(), 2)))
+            }
             (Ty::Integer(_), _) => format!("{}.sum::<{ty}>()", self.iterator(ty)),
             (Ty::Float(_), 2..9) => infix(self, ty, &["+", "-", "*", "/", "%"]),
+            (Ty::Float(_), 9..11) => {
+                let half = self.pick(&["warpweft::f16", "warpweft::bf16"]);
+                let [x, y] =
+                    [(); 2].map(|()| format!("{half}::from_f32({} as f32)", self.expression(ty)));
+                format!("{ty}::from({x} {} {y})", self.pick(&["+", "-", "*", "/"]))
+            }
             (Ty::Float(_), _) => {
                 method(self, ty, &["abs", "sqrt", "floor", "round", "trunc"], None)
             }
             (Ty::Bool, 0..5) => infix(self, &number, &["<", "<=", "==", "!=", ">", ">="]),
             (Ty::Bool, 5..8) => infix(self, ty, &["&&", "||", "^"]),
             (Ty::Bool, 8..10) => self.borrowing(|g| infix(g, &other, &["==", "!=", "<", ">="])),
+            (Ty::Bool, 10..12) => format!(
+                "matches!({}, [0 | 1, ..] | [.., 100..=127])",
+                self.expression(&Ty::Array(integer.into(), 3))
+            ),
             (Ty::Bool, _) => {
                 let (items, name_of) = (self.iterator(&other), self.pick(&["any", "all"]));
                 format!("{items}.{name_of}(|{name}| {})", self.closure_body(&name, &other, ty))
@@ -147,97 +185,18 @@ impl Generator {
                 let source = self.expression(&Ty::Array(other.clone().into(), *len));
                 format!("{source}.map(|{name}| {})", self.closure_body(&name, &other, element))
             }
+            (Ty::Array(element, len), 3..6) => format!(
+                "core::array::from_fn::<_, {len}, _>(|{name}| {})",
+                self.closure_body(&name, &Ty::Integer("usize"), element)
+            ),
+            (Ty::Result(inner), 0..6) => {
+                format!("{}.ok_or(7u16)", self.expression(&Ty::Option(inner.clone())))
+            }
+            (Ty::Tagged(_), 0..3) => {
+                format!("{} + {}", self.expression(ty), self.expression(&Ty::U8))
+            }
+            (Ty::Tagged(_), 3..5) => format!("Tagged {{ tag: 9, ..{} }}", self.expression(ty)),
             _ => self.construct(ty),
-        }
-    }
-
-    /// A short iterator with items of type `item`.
-    fn iterator(&mut self, item: &Ty) -> String {
-        let (name, len) = (self.name(), self.random.usize(1..5));
-        let mut code = match self.random.bool() {
-            true => {
-                format!("{}.iter().copied()", self.expression(&Ty::Array(item.clone().into(), len)))
-            }
-            false => {
-                let range = self.range();
-                format!("{range}.map(|{name}| {})", self.closure_body(&name, &Ty::U32, item))
-            }
-        };
-        code += self.pick(&["", "", ".rev()"]);
-        match self.random.u8(..6) {
-            0 => format!("{code}.filter(|&{name}| {})", self.closure_body(&name, item, &Ty::Bool)),
-            1 => format!(
-                "{code}.take_while(|&{name}| {})",
-                self.closure_body(&name, item, &Ty::Bool)
-            ),
-            2 => format!("{code}.{}(1 + a as usize % 3)", self.pick(&["skip", "take", "step_by"])),
-            _ => code,
-        }
-    }
-
-    /// A short range of `u32`.
-    pub fn range(&mut self) -> String {
-        let end = match self.random.bool() {
-            true => self.random.u8(..5).to_string(),
-            false => format!("{} % 5", self.expression(&Ty::U32)),
-        };
-        format!("({}u32{}{end})", self.random.u8(..2), self.pick(&["..", "..="]))
-    }
-
-    /// A value of any type, by way of control flow or a call.
-    fn control(&mut self, ty: &Ty) -> String {
-        let (name, other) = (self.name(), self.ty(1));
-        let with = |g: &mut Self, bound: &Ty| g.nested(&[(&name, bound)], |g| g.expression(ty));
-        let guard = |g: &mut Self, bound: &Ty| g.closure_body(&name, bound, &Ty::Bool);
-        let option = |ty: &Ty| Ty::Option(ty.clone().into());
-        let function = self.functions.iter().find(|function| function.2 == *ty).cloned();
-        match (self.random.u8(..9), function) {
-            (0..5, Some((callee, input, _))) => {
-                format!("{callee}({}, {})", self.expression(&input), self.expression(&Ty::U32))
-            }
-            (0, _) if matches!(self.output, Some(Ty::Option(_))) => {
-                format!("{}?", self.expression(&option(ty)))
-            }
-            (0 | 1, _) => format!(
-                "if {} {} else {}",
-                self.expression(&Ty::Bool),
-                self.block(ty),
-                self.block(ty)
-            ),
-            (2, _) => format!(
-                "match {} {{ Choice::One({name}) | Choice::Two {{ first: {name}, count: 0..9 }} if {} => {}, \
-                 Choice::Two {{ count: {name}, .. }} => {}, _ => {} }}",
-                self.expression(&Ty::Choice(other.clone().into())),
-                guard(self, &other),
-                with(self, &other),
-                with(self, &Ty::U32),
-                self.expression(ty)
-            ),
-            (3, _) => {
-                let integer = self.integer_ty();
-                let (value, first) = (self.expression(&integer), self.expression(ty));
-                let (second, rest) = (with(self, &integer), self.expression(ty));
-                format!(
-                    "match {value} {{ 0 | 2 => {first}, {name} @ 3..=100 => {second}, _ => {rest} }}"
-                )
-            }
-            (4, _) => {
-                let (value, condition) = (self.expression(&option(&other)), guard(self, &other));
-                let (some, none) = (with(self, &other), self.expression(ty));
-                format!(
-                    "if let Some({name}) = {value} && {condition} {{ {some} }} else {{ {none} }}"
-                )
-            }
-            (5, _) => {
-                format!("{}.unwrap_or({})", self.expression(&option(ty)), self.expression(ty))
-            }
-            (6, _) => {
-                let (items, first) = (self.iterator(&other), self.borrowing(|g| g.expression(ty)));
-                let total = self.name();
-                let step = self.nested(&[(&total, ty)], |g| g.closure_body(&name, &other, ty));
-                format!("{items}.fold({first}, |{total}, {name}| {step})")
-            }
-            _ => self.block(ty),
         }
     }
 }

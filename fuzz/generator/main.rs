@@ -1,6 +1,9 @@
 //! Writes one random program for each seed in `WARPWEFT_SEEDS`, which is a range such as `0..200`.
 
+mod borrows;
+mod control;
 mod expressions;
+mod iterators;
 mod statements;
 mod types;
 
@@ -8,10 +11,51 @@ use std::{env, error::Error, fs, path::Path};
 
 use types::Ty;
 
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Access {
+    None,
+    Read,
+    Write,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Plain,
+    /// What a reference points to. `moves` point it elsewhere, and `reborrow` lends it to a closure.
+    Pointer {
+        moves: Vec<String>,
+        is_mutable: bool,
+        reborrow: Option<String>,
+    },
+    /// The same, while the reference itself must be left alone.
+    Pinned,
+    /// A closure that takes a `u32`, and returns the variable's type.
+    Closure,
+}
+
+/// A place that has a name here: a variable, one of its fields, or what a reference points to.
+#[derive(Clone)]
 struct Variable {
     name: String,
     ty: Ty,
-    is_mutable: bool,
+    access: Access,
+    kind: Kind,
+}
+
+impl Variable {
+    fn new(name: &str, ty: &Ty, access: Access) -> Self {
+        Self { name: name.into(), ty: ty.clone(), access, kind: Kind::Plain }
+    }
+
+    /// Allows at most `access`, because something else has borrowed this.
+    fn restrict(&mut self, access: Access) {
+        if access < self.access {
+            self.access = access;
+        }
+        if let Kind::Pointer { .. } = self.kind {
+            self.kind = Kind::Pinned;
+        }
+    }
 }
 
 /// Writes code that is sure to compile and to end. Every type is `Copy`, so only borrows need care.
@@ -50,7 +94,7 @@ impl Generator {
         let (outside, depth) = (self.variables.len(), self.depth);
         self.depth = depth.saturating_sub(1);
         for &(name, ty) in bindings {
-            self.variables.push(Variable { name: name.into(), ty: ty.clone(), is_mutable: false });
+            self.variables.push(Variable::new(name, ty, Access::Read));
         }
         let code = write(self);
         self.variables.truncate(outside);
@@ -76,7 +120,11 @@ impl Generator {
 
     fn helper(&mut self) -> String {
         let (name, input, output) = (self.name(), self.ty(1), self.ty(1));
-        let output = if self.random.bool() { Ty::Option(output.into()) } else { output };
+        let output = match self.random.u8(..3) {
+            0 => Ty::Option(output.into()),
+            1 => Ty::Result(output.into()),
+            _ => output,
+        };
         self.output = Some(output.clone());
         let body = self.nested(&[("x", &input), ("a", &Ty::U32)], |g| g.block(&output));
         let code = format!("fn {name}(x: {input}, a: u32) -> {output} {body}");
@@ -85,11 +133,16 @@ impl Generator {
     }
 
     fn program(&mut self) -> String {
+        let table = Ty::Array(Ty::Tagged(Ty::U32.into()).into(), 3);
+        self.variables.push(Variable::new("TABLE", &table, Access::Read));
         let helper = self.helper();
         self.output = Some(Ty::U64);
         let body = self.nested(&[("a", &Ty::U32), ("b", &Ty::U32)], |g| {
-            let mut lines = Vec::from_iter((0..3).map(|_| g.declaration()));
-            lines.extend((0..5).map(|_| g.statement()));
+            let mut lines = vec!["let mut trace = 0u64;".to_owned()];
+            g.variables.push(Variable::new("trace", &Ty::U64, Access::Write));
+            lines.extend((0..3).map(|_| g.declaration()));
+            lines.push(g.nested(&[], |g| format!("{{ {} }}", g.reference())));
+            lines.extend((0..3).map(|_| g.statement()));
             let digests = g.variables.iter().map(|variable| format!(".mix({})", variable.name));
             format!("{}\n0u64{}", lines.join("\n"), digests.collect::<String>())
         });
@@ -117,7 +170,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             names: 0,
             depth: 4,
         };
-        format!("same_as_host! {{ mod seed_{seed} {{\n{}\n}} }}\n", generator.program())
+        let program = generator.program();
+        let host = program.replace("#[unroll]", "");
+        format!("same_as_host! {{ seed_{seed}, {{\n{host}\n}}, {{\n{program}\n}} }}\n")
     });
     let path = Path::new(&env::var("OUT_DIR")?).join("programs.rs");
     Ok(fs::write(path, programs.collect::<String>())?)

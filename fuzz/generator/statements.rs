@@ -1,6 +1,6 @@
 //! Random statements.
 
-use crate::{Generator, Variable, expressions::OPERATORS, types::Ty};
+use crate::{Access, Generator, Variable, expressions::OPERATORS, types::Ty};
 
 impl Generator {
     /// A block with a value of type `ty`.
@@ -8,7 +8,7 @@ impl Generator {
         self.nested(&[], |g| format!("{{ {} {} }}", g.statement(), g.expression(ty)))
     }
 
-    fn body(&mut self, bindings: &[(&str, &Ty)]) -> String {
+    pub fn body(&mut self, bindings: &[(&str, &Ty)]) -> String {
         self.nested(bindings, |g| format!("{} {}", g.statement(), g.statement()))
     }
 
@@ -17,12 +17,12 @@ impl Generator {
         let ty = returned.filter(|_| self.random.u8(..4) == 0).unwrap_or_else(|| self.ty(2));
         let (name, value) = (self.name(), self.expression(&ty));
         let code = format!("let mut {name}: {ty} = {value};");
-        self.variables.push(Variable { name, ty, is_mutable: true });
+        self.variables.push(Variable::new(&name, &ty, Access::Write));
         code
     }
 
     pub fn statement(&mut self) -> String {
-        match self.random.u8(..if self.depth == 0 { 7 } else { 13 }) {
+        match self.random.u8(..if self.depth == 0 { 7 } else { 16 }) {
             0 => self.declaration(),
             1 if !self.loops.is_empty() => {
                 let label = self.pick(&self.loops.clone());
@@ -32,6 +32,7 @@ impl Generator {
                     self.pick(&["break", "continue"])
                 )
             }
+            2 | 3 if let Some(statement) = self.retarget() => statement,
             1..7 => self.change(),
             7 => format!(
                 "if {} {{ {} }} else {{ {} }}",
@@ -47,23 +48,29 @@ impl Generator {
                     self.expression(&output)
                 )
             }
-            _ => {
-                let (closure, name) = (self.name(), self.name());
-                let (body, moves) =
-                    (self.enclosed(|g| g.body(&[(&name, &Ty::U32)])), self.pick(&["", "", "move"]));
+            12 if self.random.u8(..4) == 0 => {
+                let shown = self.borrowing(|g| g.expression(&Ty::U32));
                 format!(
-                    "{{ let mut {closure} = {moves} |{name}: u32| {{ {body} }}; {closure}(a); {closure}(3); }}"
+                    "assert!(a % 11 != 5 || {}, \"saw {{:#x}} for {{a}}\", {shown});",
+                    self.expression(&Ty::Bool)
                 )
             }
+            11..14 => self.reference(),
+            _ => self.closure(None),
         }
     }
 
     fn repetition(&mut self) -> String {
         let (label, name, range) = (self.name(), self.name(), self.range());
+        let count = self.random.u8(..4);
         self.loops.push(label.clone());
         let body = self.body(&[(&name, &Ty::U32)]);
         self.loops.pop();
-        match self.random.u8(..4) {
+        match self.random.u8(..6) {
+            2 => format!("#[unroll] '{label}: for {name} in 0..{count}u32 {{ {body} }}"),
+            3 => format!(
+                "let mut {label} = {range}; '{label}: loop {{ let Some({name}) = {label}.next() else {{ break }}; {body} }}"
+            ),
             0 => format!(
                 "let mut {name} = a % 4; '{label}: while {name} < 3 {{ {name} += 1; {body} }}"
             ),
@@ -75,27 +82,44 @@ impl Generator {
     }
 
     /// A statement that changes a variable, if one can be changed.
-    fn change(&mut self) -> String {
-        let mut places = self.places(self.borrowed, true);
+    pub fn change(&mut self) -> String {
+        let mut places = self.places(Access::Write);
         if places.is_empty() {
             return self.declaration();
         }
         let ((place, ty), name) = (self.pick(&places), self.name());
-        places.retain(|(_, other)| *other == ty);
+        match &ty {
+            Ty::Slice(element) => return self.change_elements(&place, element),
+            Ty::Array(element, _) if self.random.bool() => {
+                return self.change_elements(&place, element);
+            }
+            _ => places.retain(|(_, other)| *other == ty),
+        }
         let (other, value) = (self.pick(&places).0, self.expression(&ty));
-        match (&ty, self.random.u8(..8)) {
+        match (&ty, self.random.u8(..10)) {
+            (_, 7) => format!(
+                "{{ let mut {name} = {value}; core::mem::swap(&mut {name}, &mut {place}); {other} = {name}; }}"
+            ),
+            (_, 8) => format!(
+                "{{ let mut {name} = {value}; *either_mut(a & 2 == 0, &mut {place}, &mut {name}) = {other}; }}"
+            ),
+            (Ty::Tagged(_), 2..5) => {
+                format!("Tagged {{ value: {place}.value, tag: {other}.tag }} = {value};")
+            }
+            (Ty::Tagged(_), 5..=6) => format!("{{ let {name} = {value}; {place} += {name}.tag; }}"),
+            (Ty::Tuple(..), 2..5) => format!(
+                "{{ let {name} = {value}; let (_, ref mut part) = {place}; *part = {name}.1; }}"
+            ),
+            (Ty::Choice(_), 2..=6) => format!(
+                "match &mut {place} {{ Choice::Two {{ count, .. }} => *count ^= a, all => *all = Choice::default() }}"
+            ),
             (_, 0) => format!("({place}, {other}) = ({value}, {place});"),
             (_, 1) => format!(
                 "{{ let {name} = {value}; let chosen = if {} {{ &mut {place} }} else {{ &mut {other} }}; *chosen = {name}; }}",
                 self.expression(&Ty::Bool)
             ),
-            (Ty::Integer(_), 2..7) => format!("{place} {}= {value};", self.pick(&OPERATORS)),
-            (Ty::Float(_), 2..7) => format!("{place} {}= {value};", self.pick(&OPERATORS[..3])),
-            (Ty::Array(_, len), 2) => format!("{place}[a as usize % {len}..].reverse();"),
-            (Ty::Array(_, len), 3) => format!("{place}.swap(0, a as usize % {len});"),
-            (Ty::Array(..), 4) => format!(
-                "{{ let {name} = {value}; for (to, from) in {place}.iter_mut().skip(1).zip(&{name}) {{ *to = *from; }} }}"
-            ),
+            (Ty::Integer(_), 2..=6) => format!("{place} {}= {value};", self.pick(&OPERATORS)),
+            (Ty::Float(_), 2..=6) => format!("{place} {}= {value};", self.pick(&OPERATORS[..3])),
             (Ty::Option(inner), 2..5) => {
                 format!(
                     "{{ let {name} = {}; if let Some(held) = &mut {place} {{ *held = {name}; }} }}",
@@ -104,5 +128,25 @@ impl Generator {
             }
             _ => format!("{place} = {value};"),
         }
+    }
+
+    /// A statement that changes the array or slice at `place`.
+    fn change_elements(&mut self, place: &str, element: &Ty) -> String {
+        let change = match self.random.u8(..8) {
+            0 => "all[at..].reverse();",
+            1 => "all.swap(0, at);",
+            2 => "all[..at].fill(new);",
+            3 => "*all.middle() = new;",
+            4 => "for pair in all.chunks_exact_mut(2) { pair[at % 2] = new; }",
+            5 => "if let [first, .., last] = all { *last = core::mem::replace(first, new); }",
+            6 => "if let Some(item) = all.get_mut(at + 1) { *item = new; }",
+            _ => {
+                "let (from, to) = all.split_at_mut(at); for (to, from) in to.iter_mut().zip(&*from) { *to = *from; }"
+            }
+        };
+        format!(
+            "{{ let new = {}; let all = &mut {place}[..]; let at = a as usize % all.len(); {change} }}",
+            self.expression(element)
+        )
     }
 }

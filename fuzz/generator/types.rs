@@ -2,7 +2,7 @@
 
 use std::{fmt, rc::Rc};
 
-use crate::Generator;
+use crate::{Access, Generator, Kind, Variable};
 
 const INTEGERS: [&str; 12] =
     ["u8", "i8", "u16", "i16", "u32", "u32", "i32", "i32", "u64", "i64", "usize", "isize"];
@@ -13,16 +13,38 @@ pub enum Ty {
     Float(&'static str),
     Bool,
     Option(Rc<Ty>),
+    /// Its error is a `u16`.
+    Result(Rc<Ty>),
     Tuple(Rc<Ty>, Rc<Ty>),
     Array(Rc<Ty>, usize),
+    /// Only what a reference points to has this type. It is never empty.
+    Slice(Rc<Ty>),
     /// The struct and the enum of `tests/random/support.rs`.
     Tagged(Rc<Ty>),
     Choice(Rc<Ty>),
 }
 
 impl Ty {
+    pub const U8: Self = Self::Integer("u8");
     pub const U32: Self = Self::Integer("u32");
     pub const U64: Self = Self::Integer("u64");
+
+    /// The fields of `place`, if it is a struct or tuple of this type.
+    pub fn fields(&self, place: &str) -> Vec<(String, Self)> {
+        match self {
+            Self::Tuple(first, second) => vec![
+                (format!("({place}).0"), (**first).clone()),
+                (format!("({place}).1"), (**second).clone()),
+            ],
+            Self::Tagged(inner) => {
+                vec![
+                    (format!("{place}.value"), (**inner).clone()),
+                    (format!("{place}.tag"), Self::U8),
+                ]
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl fmt::Display for Ty {
@@ -31,6 +53,8 @@ impl fmt::Display for Ty {
             Self::Integer(name) | Self::Float(name) => f.write_str(name),
             Self::Bool => f.write_str("bool"),
             Self::Option(inner) => write!(f, "Option::<{inner}>"),
+            Self::Result(inner) => write!(f, "Result::<{inner}, u16>"),
+            Self::Slice(element) => write!(f, "[{element}]"),
             Self::Tuple(first, second) => write!(f, "({first}, {second})"),
             Self::Array(element, len) => write!(f, "[{element}; {len}]"),
             Self::Tagged(inner) => write!(f, "Tagged::<{inner}>"),
@@ -54,41 +78,47 @@ impl Generator {
     /// A type with up to `levels` of others inside.
     pub fn ty(&mut self, levels: u32) -> Ty {
         let inner = |g: &mut Self| Rc::new(g.ty(levels - 1));
-        match self.random.u8(..if levels == 0 { 7 } else { 14 }) {
+        match self.random.u8(..if levels == 0 { 7 } else { 17 }) {
             0 => Ty::Bool,
             1..7 => self.number_ty(),
             7 => Ty::Option(inner(self)),
-            8 => Ty::Tuple(inner(self), inner(self)),
-            9 => Ty::Tagged(inner(self)),
+            11 => Ty::Result(inner(self)),
+            8 | 12 => Ty::Tuple(inner(self), inner(self)),
+            9 | 13 => Ty::Tagged(inner(self)),
             10 => Ty::Choice(inner(self)),
             _ => Ty::Array(inner(self), self.random.usize(1..6)),
         }
     }
 
-    /// Each variable from `first` on, and each field and one element of it, with their types.
-    pub fn places(&mut self, first: usize, must_be_mutable: bool) -> Vec<(String, Ty)> {
-        let usable = self.variables[first..].iter().filter(|v| v.is_mutable || !must_be_mutable);
-        let mut pending = Vec::from_iter(usable.map(|v| (v.name.clone(), v.ty.clone())));
-        let mut places = Vec::new();
+    /// The positions of the variables, closures aside, that allow `access` here.
+    pub fn usable(&self, access: Access) -> Vec<usize> {
+        let first = if access == Access::Write { self.borrowed } else { 0 };
+        let allows = |v: &Variable| v.access >= access && !matches!(v.kind, Kind::Closure);
+        (first..self.variables.len()).filter(|&at| allows(&self.variables[at])).collect()
+    }
+
+    /// The places in all of those.
+    pub fn places(&mut self, access: Access) -> Vec<(String, Ty)> {
+        self.usable(access).into_iter().flat_map(|position| self.places_in(position)).collect()
+    }
+
+    /// A variable, and each field and one element of it, with their types.
+    pub fn places_in(&mut self, position: usize) -> Vec<(String, Ty)> {
+        let Variable { name, ty, .. } = self.variables[position].clone();
+        let (mut pending, mut places) = (vec![(name, ty)], Vec::new());
         while let Some((place, ty)) = pending.pop() {
-            match &ty {
-                Ty::Tuple(first, second) => pending.extend([
-                    (format!("({place}).0"), (**first).clone()),
-                    (format!("({place}).1"), (**second).clone()),
-                ]),
-                Ty::Tagged(inner) => pending.extend([
-                    (format!("{place}.value"), (**inner).clone()),
-                    (format!("{place}.tag"), Ty::Integer("u8")),
-                ]),
-                Ty::Array(element, len) => {
-                    let index = match self.random.u8(..20) {
-                        0 => format!("a as usize % {}", len + 1),
-                        1..10 => format!("(a >> {}) as usize % {len}", self.random.u8(..4)),
-                        _ => self.random.usize(..len).to_string(),
-                    };
-                    pending.push((format!("{place}[{index}]"), (**element).clone()));
-                }
-                Ty::Integer(_) | Ty::Float(_) | Ty::Bool | Ty::Option(_) | Ty::Choice(_) => {}
+            let reference = place.strip_prefix("(*").and_then(|rest| rest.strip_suffix(')'));
+            let base = reference.filter(|_| self.random.bool()).unwrap_or(&place);
+            pending.extend(ty.fields(base));
+            let shifted = format!("(a >> {}) as usize", self.random.u8(..4));
+            if let Ty::Array(element, _) | Ty::Slice(element) = &ty {
+                let index = match (&ty, self.random.u8(..20)) {
+                    (Ty::Array(_, len), 0) => format!("{shifted} % {}", len + 1),
+                    (Ty::Array(_, len), 1..10) => format!("{shifted} % {len}"),
+                    (Ty::Array(_, len), _) => self.random.usize(..len).to_string(),
+                    _ => format!("{shifted} % {base}.len()"),
+                };
+                pending.push((format!("{base}[{index}]"), (**element).clone()));
             }
             places.push((place, ty));
         }

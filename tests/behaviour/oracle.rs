@@ -91,13 +91,15 @@ pub fn compare(host: fn(u32, u32) -> u64, launch: Launch) {
 
 /// Makes a test of each module, which has a `pub fn run(a: u32, b: u32) -> u64`.
 macro_rules! same_as_host {
-    ($(mod $name:ident $body:tt)*) => {$(
+    ($(mod $name:ident $body:tt)*) => {$(same_as_host!($name, $body, $body);)*};
+    // Plain Rust has no `#[unroll]`, so the host may need a body of its own.
+    ($name:ident, $host:tt, $body:tt) => {
         #[test]
         #[allow(warnings, clippy::all, reason = "these are samples of what people write")]
         fn $name() {
             use warpweft::prelude::*;
 
-            mod host $body
+            mod host $host
             #[device]
             mod both $body
 
@@ -113,5 +115,5 @@ macro_rules! same_as_host {
                 gpu.launch(Grid::cover(inputs.len()), apply(inputs, outputs))
             });
         }
-    )*};
+    };
 }

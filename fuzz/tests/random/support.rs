@@ -10,11 +10,90 @@ mod items {
         pub value: T,
     }
 
-    #[derive(Clone, Copy, PartialEq, PartialOrd)]
+    impl<T> core::ops::AddAssign<u8> for Tagged<T> {
+        fn add_assign(&mut self, step: u8) {
+            self.tag = self.tag.wrapping_add(step);
+        }
+    }
+
+    impl<T> core::ops::Add<u8> for Tagged<T> {
+        type Output = Self;
+
+        fn add(mut self, step: u8) -> Self {
+            self += step;
+            self
+        }
+    }
+
+    pub const TABLE: [Tagged<u32>; 3] = [
+        Tagged { tag: 3, value: 0x8000_0001 },
+        Tagged { tag: 200, value: 17 },
+        Tagged { tag: 0, value: 0xffff },
+    ];
+
+    #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
     pub enum Choice<T> {
+        #[default]
         Nothing,
         One(T),
-        Two { first: T, count: u32 },
+        Two {
+            first: T,
+            count: u32,
+        },
+    }
+
+    pub fn either<'a, T: ?Sized>(is_first: bool, first: &'a T, second: &'a T) -> &'a T {
+        if is_first { first } else { second }
+    }
+
+    pub fn either_mut<'a, T>(is_first: bool, first: &'a mut T, second: &'a mut T) -> &'a mut T {
+        if is_first { first } else { second }
+    }
+
+    pub trait Sequence {
+        type Item;
+        const WEIGHT: u64 = 3;
+
+        fn middle(&mut self) -> &mut Self::Item;
+    }
+
+    impl<T> Sequence for [T] {
+        type Item = T;
+
+        fn middle(&mut self) -> &mut T {
+            &mut self[self.len() / 2]
+        }
+    }
+
+    impl<T, const N: usize> Sequence for [T; N] {
+        type Item = T;
+        const WEIGHT: u64 = N as u64;
+
+        fn middle(&mut self) -> &mut T {
+            self[..].middle()
+        }
+    }
+
+    pub fn weigh<S: Sequence<Item = T>, T: Digest>(mut items: S) -> u64 {
+        S::WEIGHT.mix(*items.middle())
+    }
+
+    /// Drops a slice's first element, unless it is the only one.
+    pub trait Shorten {
+        fn shorten(&mut self);
+    }
+
+    impl<T> Shorten for &[T] {
+        fn shorten(&mut self) {
+            *self = &self[usize::from(self.len() > 1)..];
+        }
+    }
+
+    impl<T> Shorten for &mut [T] {
+        fn shorten(&mut self) {
+            let start = usize::from(self.len() > 1);
+            *self = &mut core::mem::take(self)[start..];
+        }
     }
 
     pub trait Digest: Copy {
@@ -40,6 +119,24 @@ mod items {
     impl<T: Digest> Digest for Option<T> {
         fn digest(self) -> u64 {
             self.map_or(2, |value| 3u8.mix(value))
+        }
+    }
+
+    impl<T: Digest> Digest for Result<T, u16> {
+        fn digest(self) -> u64 {
+            self.map_or_else(|error| error.digest(), |value| 7u8.mix(value))
+        }
+    }
+
+    impl<T: Digest> Digest for &T {
+        fn digest(self) -> u64 {
+            (*self).digest()
+        }
+    }
+
+    impl<T: Digest> Digest for &[T] {
+        fn digest(self) -> u64 {
+            self.iter().fold(4, |digest, element| digest.mix(element))
         }
     }
 

@@ -1,0 +1,49 @@
+//! Random iterators.
+
+use crate::{Access, Generator, types::Ty};
+
+impl Generator {
+    /// A short iterator with items of type `item`.
+    pub fn iterator(&mut self, item: &Ty) -> String {
+        let (name, len) = (self.name(), self.random.usize(1..5));
+        let mut slices = self.places(Access::Read);
+        slices.retain(|(_, ty)| *ty == Ty::Slice(item.clone().into()));
+        let mut code = match self.random.bool() {
+            _ if !slices.is_empty() => format!("{}.iter().copied()", self.pick(&slices).0),
+            true => {
+                format!("{}.iter().copied()", self.expression(&Ty::Array(item.clone().into(), len)))
+            }
+            false => {
+                let range = self.range();
+                format!("{range}.map(|{name}| {})", self.closure_body(&name, &Ty::U32, item))
+            }
+        };
+        code += self.pick(&["", "", ".rev()"]);
+        match self.random.u8(..9) {
+            3 => {
+                format!("{code}.enumerate().filter(|(i, _)| a >> i & 1 == 0).map(|(_, item)| item)")
+            }
+            4 => format!("{code}.zip(a % 3..3).map(|(item, _)| item)"),
+            5 => format!(
+                "{code}.chain({})",
+                self.borrowing(|g| g.expression(&Ty::Option(item.clone().into())))
+            ),
+            0 => format!("{code}.filter(|&{name}| {})", self.closure_body(&name, item, &Ty::Bool)),
+            1 => format!(
+                "{code}.take_while(|&{name}| {})",
+                self.closure_body(&name, item, &Ty::Bool)
+            ),
+            2 => format!("{code}.{}(1 + a as usize % 3)", self.pick(&["skip", "take", "step_by"])),
+            _ => code,
+        }
+    }
+
+    /// A short range of `u32`.
+    pub fn range(&mut self) -> String {
+        let end = match self.random.bool() {
+            true => self.random.u8(..5).to_string(),
+            false => format!("{} % 5", self.expression(&Ty::U32)),
+        };
+        format!("({}u32{}{end})", self.random.u8(..2), self.pick(&["..", "..="]))
+    }
+}
