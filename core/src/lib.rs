@@ -22,7 +22,7 @@ pub mod plumbing {
             Argument, Body, DeviceType, Function, Handle, Operator, Sink, Ty, build_kernel,
             probe::{gate::*, order::*, *},
         },
-        function_of,
+        function_of, keep_first, keep_second,
         library::{mirror, std_functions},
         messages::Words,
     };

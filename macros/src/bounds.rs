@@ -21,7 +21,7 @@ pub const CLOSURE_TRAITS: [&str; 3] = ["Fn", "FnMut", "FnOnce"];
 const OPERATORS: [&str; 10] =
     ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr"];
 
-const OTHER_MIRRORED: [&str; 15] = [
+const OTHER_MIRRORED: [&str; 17] = [
     "Neg",
     "Not",
     "Clone",
@@ -31,6 +31,8 @@ const OTHER_MIRRORED: [&str; 15] = [
     "Ord",
     "From",
     "Into",
+    "TryFrom",
+    "TryInto",
     "Iterator",
     "DoubleEndedIterator",
     "ExactSizeIterator",
@@ -39,12 +41,62 @@ const OTHER_MIRRORED: [&str; 15] = [
     "Product",
 ];
 
+/// Standard and common traits that device code never calls, so that an `impl` needs no twins.
+pub const HOST_TRAITS: [&str; 16] = [
+    "Copy",
+    "Eq",
+    "Send",
+    "Sync",
+    "Pod",
+    "Zeroable",
+    "Debug",
+    "Display",
+    "LowerHex",
+    "UpperHex",
+    "LowerExp",
+    "Binary",
+    "Hash",
+    "Error",
+    "FromStr",
+    "FusedIterator",
+];
+
+/// Standard traits that rustc calls implicitly, where lowering would not see it.
+pub const IMPLICIT_TRAITS: [(&str, &str); 5] = [
+    ("Drop", "device code never drops anything; clean up in a method that you call"),
+    ("Deref", "device code cannot dereference your own types; use a field or a method"),
+    ("DerefMut", "device code cannot dereference your own types; use a field or a method"),
+    ("Index", "device code cannot index your own types; use a method"),
+    ("IndexMut", "device code cannot index your own types; use a method"),
+];
+
+fn is_operator(name: &str) -> bool {
+    OPERATORS.contains(&name.strip_suffix("Assign").unwrap_or(name))
+}
+
+/// Whether the macro knows a standard trait by this name.
+pub fn is_known(name: &Ident) -> bool {
+    let mut others =
+        OTHER_MIRRORED.into_iter().chain(HOST_TRAITS).chain(IMPLICIT_TRAITS.map(|(name, _)| name));
+    is_operator(&name.to_string()) || others.any(|known| name == known)
+}
+
+/// The last name in `path`, unless what comes before shows that it is not the standard one.
+pub fn standard_name(path: &Path) -> Option<&Ident> {
+    const ROOTS: [&str; 14] = [
+        "std", "core", "warpweft", "bytemuck", "ops", "cmp", "iter", "clone", "default", "convert",
+        "marker", "fmt", "hash", "error",
+    ];
+    let (first, last) = (&path.segments.first()?.ident, &path.segments.last()?.ident);
+    let is_rooted = ROOTS.iter().any(|root| first == root);
+    (path.segments.len() == 1 || is_rooted).then_some(last)
+}
+
 /// The mirror of the trait at `path`, if it is a standard one that has one.
 pub fn mirror(path: &Path) -> Option<Path> {
     let last = path.segments.last()?;
-    let name = last.ident.to_string();
-    let is_operator = OPERATORS.contains(&name.strip_suffix("Assign").unwrap_or(&name));
-    if !is_operator && !OTHER_MIRRORED.contains(&name.as_str()) {
+    let name = standard_name(path)?.to_string();
+    if !is_operator(&name) && !OTHER_MIRRORED.contains(&name.as_str()) {
         return None;
     }
     // Associated types belong to the standard trait alone.
@@ -66,14 +118,20 @@ fn trait_paths(bounds: &Bounds) -> impl Iterator<Item = &Path> {
 }
 
 fn ends_in(path: &Path, names: &[&str]) -> bool {
-    path.segments.last().is_some_and(|last| names.iter().any(|name| last.ident == name))
+    standard_name(path).is_some_and(|last| names.iter().any(|name| last == name))
 }
 
-/// Whether `path` is a standard trait whose name no one would give to a type.
-pub fn is_never_a_type(path: &Path) -> bool {
-    let names =
-        OTHER_MIRRORED.iter().filter(|name| !["Neg", "Not", "Sum", "Product"].contains(name));
-    ends_in(path, &names.copied().collect::<Vec<_>>()) || mentions(path, |word| word == "ops")
+/// Whether the `owner` in `owner::method` is a standard trait. Users call their own types `Add` and
+/// `Sum`, so an operator must come with its own method, and `Sum` with its module.
+pub fn is_trait_of(owner: &Path, method: &Ident) -> bool {
+    let Some(name) = standard_name(owner).map(Ident::to_string) else { return false };
+    match name.as_str() {
+        "Sum" | "Product" => owner.segments.len() > 1,
+        _ if is_operator(&name) || name == "Neg" || name == "Not" => {
+            name.to_lowercase() == method.to_string().replace('_', "")
+        }
+        _ => true,
+    }
 }
 
 fn is_closure(bounds: &Bounds) -> bool {
@@ -116,7 +174,12 @@ pub fn closure_parameters(generics: &Generics) -> Vec<Ident> {
 
 /// `generics` with the bounds that device code needs.
 pub fn for_device(generics: &Generics) -> Generics {
-    let (mut generics, closures) = (generics.clone(), closure_parameters(generics));
+    for_device_but(generics, &closure_parameters(generics))
+}
+
+/// The same, where `closures` are the parameters that stand for closures.
+pub fn for_device_but(generics: &Generics, closures: &[Ident]) -> Generics {
+    let mut generics = generics.clone();
     for parameter in generics.type_params_mut().filter(|p| !closures.contains(&p.ident)) {
         add_all(&mut parameter.bounds, parameter.ident.span());
     }

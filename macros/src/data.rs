@@ -9,7 +9,7 @@ use syn::{
 
 use crate::{
     bounds,
-    names::{companion_attributes, has_attribute, hidden, member_name, runtime},
+    names::{companion_attributes, has_attribute, hidden, is_heap_type, member_name, runtime},
 };
 
 /// A struct or enum, with a struct as its one variant.
@@ -203,17 +203,18 @@ fn word_count<'a>(types: impl IntoIterator<Item = &'a Type>) -> TokenStream {
     quote!(0 #(+ #types::WORDS)*)
 }
 
-/// The `DeviceType` and `Argument` impls.
-pub fn describe(item: &Item) -> TokenStream {
+/// The `DeviceType` and `Argument` impls. `closures` are parameters that stand for closures, though
+/// they have no such bound here.
+pub fn describe(item: &Item, closures: &[Ident]) -> TokenStream {
     let data = Data::new(item);
     if let Some(flaw) = data.flaw() {
         return flaw.into_compile_error();
     }
     let (rt, name, attributes) =
         (runtime(Span::call_site()), data.name, companion_attributes(data.attributes));
-    let closures = bounds::closure_parameters(data.generics);
+    let closures = [closures, &bounds::closure_parameters(data.generics)].concat();
     let description = data.description(|ty| bounds::mentions(ty, |word| closures.contains(word)));
-    let mut device_generics = bounds::for_device(data.generics);
+    let mut device_generics = bounds::for_device_but(data.generics, &closures);
     let (generics, arguments, where_clause) = device_generics.split_for_impl();
     let header =
         quote!(#attributes impl #generics #rt::DeviceType for #name #arguments #where_clause);
@@ -247,12 +248,20 @@ pub fn describe(item: &Item) -> TokenStream {
     }
 }
 
-/// Impls that conflict with the library's if the type has behaviour that lowering would miss.
+/// Impls that conflict with the library's if the type has behaviour that lowering would miss, and
+/// the macro that tells a type with the name of a heap type from the standard one.
 pub fn guards(item: &Item) -> TokenStream {
     let Data { attributes, name, generics, .. } = Data::new(item);
     let (rt, attributes) = (runtime(name.span()), companion_attributes(attributes));
     let (generics, arguments, where_clause) = generics.split_for_impl();
+    let (Item::Struct(syn::ItemStruct { vis, .. }) | Item::Enum(syn::ItemEnum { vis, .. })) = item
+    else {
+        unreachable!("only structs and enums are data")
+    };
+    let exemption = is_heap_type(name)
+        .then(|| quote!(#attributes #[doc(hidden)] #vis use #rt::keep_second as #name;));
     quote_spanned! {name.span()=>
+        #exemption
         #attributes impl #generics #rt::DeviceTypesCannotImplementDrop for #name #arguments #where_clause {}
         #attributes impl #generics #rt::DeviceTypesCannotImplementDeref for #name #arguments #where_clause {}
     }

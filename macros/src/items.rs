@@ -1,14 +1,15 @@
 //! `#[device]` on each kind of item.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, format_ident, quote};
+use quote::{ToTokens, quote};
 use syn::{
     Error, ImplItem, ImplItemFn, Item, ItemFn, ItemImpl, ItemMod, ItemTrait, TraitItem, Type,
     parse_quote, visit_mut::VisitMut,
 };
 
 use crate::{
-    bounds, data, derives, hiding,
+    bounds::{self, HOST_TRAITS, IMPLICIT_TRAITS},
+    data, derives, hiding, modules,
     names::{companion_attributes, has_attribute, runtime, sibling},
     numbers,
     tidy::{self, StripUnroll},
@@ -24,39 +25,10 @@ pub enum Mode {
     Methods,
 }
 
-/// Standard and common traits that device code never calls, so that an `impl` needs no twins.
-const HOST_TRAITS: [&str; 16] = [
-    "Copy",
-    "Eq",
-    "Send",
-    "Sync",
-    "Pod",
-    "Zeroable",
-    "Debug",
-    "Display",
-    "LowerHex",
-    "UpperHex",
-    "LowerExp",
-    "Binary",
-    "Hash",
-    "Error",
-    "FromStr",
-    "FusedIterator",
-];
-
-/// Standard traits that rustc calls implicitly, where lowering would not see it.
-const IMPLICIT_TRAITS: [(&str, &str); 5] = [
-    ("Drop", "device code never drops anything; clean up in a method that you call"),
-    ("Deref", "device code cannot dereference your own types; use a field or a method"),
-    ("DerefMut", "device code cannot dereference your own types; use a field or a method"),
-    ("Index", "device code cannot index your own types; use a method"),
-    ("IndexMut", "device code cannot index your own types; use a method"),
-];
-
 pub fn expand(mut item: Item, mode: Mode) -> TokenStream {
     tidy::keep_grouping(&mut item);
     if has_device_side(&item) {
-        return expand_tidied(item, mode);
+        return expand_tidied(item, mode, &[]);
     }
     let message = "`#[device]` goes on a function, `impl`, trait, struct, enum or inline module; \
                    constants and type aliases work without it";
@@ -77,7 +49,8 @@ fn with_error(item: impl ToTokens, error: Error) -> TokenStream {
 }
 
 /// An item inside a device module or function, which is left alone if it has its own plans.
-pub fn expand_nested(item: Item, mode: Mode) -> TokenStream {
+/// `neighbours` are the module's items.
+pub fn expand_nested(item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream {
     let (Item::Fn(ItemFn { attrs, .. })
     | Item::Impl(ItemImpl { attrs, .. })
     | Item::Trait(ItemTrait { attrs, .. })
@@ -89,24 +62,27 @@ pub fn expand_nested(item: Item, mode: Mode) -> TokenStream {
     };
     match has_attribute(attrs, &["device", "kernel", "library", "test"]) {
         true => item.into_token_stream(),
-        false => expand_tidied(item, mode),
+        false => expand_tidied(item, mode, neighbours),
     }
 }
 
-fn expand_tidied(item: Item, mode: Mode) -> TokenStream {
+fn expand_tidied(item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream {
     match item {
         Item::Fn(function) => expand_function(function, mode),
         Item::Impl(block) => expand_impl(block, mode),
         Item::Trait(definition) => expand_trait(definition, mode),
         Item::Mod(mut module) => {
-            for item in module.content.iter_mut().flat_map(|(_, items)| items) {
-                *item = Item::Verbatim(expand_nested(item.clone(), mode));
+            modules::qualify_own_names(&mut module);
+            if let Some((_, items)) = &mut module.content {
+                let expand = |item: &Item| Item::Verbatim(expand_nested(item.clone(), mode, items));
+                *items = items.iter().map(expand).collect();
             }
             module.into_token_stream()
         }
         data => {
+            let closures = modules::closure_parameters(&data, neighbours);
             let (description, mirrors) =
-                (data::describe(&data), derives::mirror_derives(&data, mode));
+                (data::describe(&data, &closures), derives::mirror_derives(&data, mode));
             let guards = (mode == Mode::User).then(|| data::guards(&data));
             quote!(#data #description #guards #mirrors)
         }
@@ -144,12 +120,17 @@ pub fn methods(block: &ItemImpl) -> impl Iterator<Item = &ImplItemFn> {
         .filter_map(|item| if let ImplItem::Fn(method) = item { Some(method) } else { None })
 }
 
+/// Whether `method` is one of a host trait's, rather than of a user's trait of the same name.
+fn is_host_method(method: &ImplItemFn) -> bool {
+    let (name, generics) = (method.sig.ident.to_string(), &method.sig.generics);
+    ["fmt", "from_str", "source", "description", "cause", "hash_slice"].contains(&&*name)
+        || (name == "hash" && generics.type_params().count() == 1)
+}
+
 fn expand_impl(mut block: ItemImpl, mode: Mode) -> TokenStream {
     let trait_path = block.trait_.as_ref().map(|(path, _)| path.clone());
-    if let Some(name) =
-        trait_path.as_ref().and_then(|path| path.segments.last()).map(|last| &last.ident)
-    {
-        if HOST_TRAITS.iter().any(|host| name == host) {
+    if let Some(name) = trait_path.as_ref().and_then(bounds::standard_name) {
+        if HOST_TRAITS.iter().any(|host| name == host) && methods(&block).all(is_host_method) {
             return block.into_token_stream();
         }
         if let Some((_, message)) = IMPLICIT_TRAITS.iter().find(|(implicit, _)| name == implicit) {
@@ -205,12 +186,15 @@ fn method_twins(block: &ItemImpl, mode: Mode) -> (Vec<TokenStream>, TokenStream)
     for ImplItemFn { attrs, vis, sig, block: body, .. } in methods(block) {
         let source = Source { signature: sig, body: Some(body), mode, outer_closures };
         let attributes = companion_attributes(attrs);
-        let checker = (block.trait_.is_none() && source.can_be_gated()).then(|| {
-            let name = format_ident!("{}_checked_for_device", sig.ident);
-            let checker = source.checker(&name);
-            checkers.push(quote!(#attributes #checker));
-            quote!(Self::#name)
-        });
+        let checker = match &block.trait_ {
+            Some((owner, _)) => source.trait_impl_checker(block, owner),
+            None => source.inherent_checker().map(|(item, checker)| {
+                checkers.push(quote!(#attributes #item));
+                checker
+            }),
+        };
+        let mark = block.trait_.is_none().then(|| hiding::mark(sig)).flatten();
+        twins.extend(mark.map(|mark| quote!(#attributes #[doc(hidden)] #vis #mark)));
         let (signature, body) =
             (source.signature(&sibling(&sig.ident)), source.body(false, checker));
         twins.push(quote!(#attributes #[doc(hidden)] #vis #signature #body));
@@ -264,9 +248,14 @@ fn expand_trait(mut definition: ItemTrait, mode: Mode) -> TokenStream {
                         .generics
                         .make_where_clause()
                         .predicates
-                        .push(parse_quote!(Self: Sized));
+                        .push(parse_quote!(Self: ::core::marker::Sized));
                 }
-                let body = body.map_or(quote!(;), |_| source.body(false, None));
+                let body = body.map_or(quote!(;), |_| {
+                    source.body(
+                        false,
+                        source.provided_checker(&definition.ident, &definition.generics),
+                    )
+                });
                 let attributes = companion_attributes(&method.attrs);
                 twins
                     .push(TraitItem::Verbatim(quote!(#attributes #[doc(hidden)] #signature #body)));

@@ -4,11 +4,13 @@
 
 mod body;
 mod bounds;
+mod checker;
 mod data;
 mod derives;
 mod hiding;
 mod items;
 mod kernel;
+mod modules;
 mod names;
 mod numbers;
 mod tidy;
@@ -65,12 +67,25 @@ pub fn library(arguments: TokenStream, item: TokenStream) -> TokenStream {
     items::expand(parse_macro_input!(item as Item), mode).into()
 }
 
+/// Gives each method of a trait the name of its twin, for twins that are written out.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn as_twins(_: TokenStream, item: TokenStream) -> TokenStream {
+    let mut definition = parse_macro_input!(item as syn::ItemTrait);
+    for item in &mut definition.items {
+        if let syn::TraitItem::Fn(method) = item {
+            method.sig.ident = names::sibling(&method.sig.ident);
+        }
+    }
+    definition.into_token_stream().into()
+}
+
 /// Makes device types of foreign structs and enums, from copies of their declarations.
 #[doc(hidden)]
 #[proc_macro]
 pub fn describe_foreign_types(items: TokenStream) -> TokenStream {
     let file = parse_macro_input!(items as syn::File);
-    file.items.iter().map(|item| TokenStream::from(data::describe(item))).collect()
+    file.items.iter().map(|item| TokenStream::from(data::describe(item, &[]))).collect()
 }
 
 /// Gives foreign types the twins of what they derive, from copies of their declarations.

@@ -1,5 +1,7 @@
 //! The names that generated code uses, and what the macro reads into the user's.
 
+use std::{env, sync::LazyLock};
+
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{Attribute, ext::IdentExt};
@@ -9,14 +11,15 @@ pub fn runtime(span: Span) -> TokenStream {
     quote_spanned!(span=> ::warpweft::plumbing)
 }
 
-/// A local variable that no name of the user's can capture or be captured by.
+/// A local variable that no name of the user's can capture or be captured by. Hygiene does not hide
+/// constants from it, hence the prefix.
 pub fn hidden(name: &str) -> Ident {
-    Ident::new(name, Span::mixed_site())
+    Ident::new(&format!("warpweft_{name}"), Span::mixed_site())
 }
 
-/// The twin of the method `name`.
+/// The twin of the method `name`. It is worded for the error that rustc gives when there is none.
 pub fn sibling(name: &Ident) -> Ident {
-    format_ident!("{}_on_device", name, span = name.span())
+    format_ident!("{}_with_device_attribute", name, span = name.span())
 }
 
 /// Whether `name` is written as a type, variant or constant is.
@@ -31,6 +34,32 @@ pub fn is_primitive(name: &Ident) -> bool {
         "f16", "bf16", "f32", "f64",
     ];
     PRIMITIVES.iter().any(|primitive| name == primitive)
+}
+
+/// Whether `name` is that of a standard type that allocates.
+pub fn is_heap_type(name: &Ident) -> bool {
+    const HEAP_TYPES: [&str; 10] = [
+        "Box", "Vec", "String", "Rc", "Arc", "VecDeque", "HashMap", "HashSet", "BTreeMap",
+        "BTreeSet",
+    ];
+    HEAP_TYPES.iter().any(|heap| name == heap)
+}
+
+/// Whether a path that starts with `name` is in the user's own crate.
+pub fn is_relative(name: &Ident) -> bool {
+    ["self", "super", "crate", "$crate"].iter().any(|keyword| name == keyword)
+}
+
+/// Whether `name` is that of a crate in scope, going by the compiler's `--extern` arguments.
+pub fn is_crate(name: &Ident) -> bool {
+    static CRATES: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let arguments =
+            Vec::from_iter(env::args_os().map(|word| word.to_string_lossy().into_owned()));
+        let given = arguments.windows(2).filter(|pair| pair[0] == "--extern");
+        let given = given.filter_map(|pair| pair[1].split('=').next()?.rsplit(':').next());
+        given.chain(["core", "std"]).map(str::to_owned).collect()
+    });
+    CRATES.iter().any(|known| name == known)
 }
 
 /// A field's name as lowering knows it.

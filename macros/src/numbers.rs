@@ -5,7 +5,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
-use syn::{Generics, ItemImpl, Path};
+use syn::{FnArg, Generics, ItemImpl, Path, parse_quote};
 
 use crate::{
     items::{self, Mode},
@@ -53,24 +53,41 @@ pub fn own_function(owner: &Ident, name: &Ident) -> Option<TokenStream> {
     Some(quote!(<#owner as #runtime::methods::#trait_name<#owner>>::#twin))
 }
 
-/// If `block` is one of the library's traits of numeric twins, the same twins on a `Receiver`.
+/// If `block` is one of the library's traits of numeric twins, the same twins on a `Receiver` and on
+/// references.
 pub fn preferred_twins(block: &ItemImpl, name: &Path, generics: &Generics) -> Option<TokenStream> {
     let (trait_name, _, names) =
         TRAITS.iter().find(|(trait_name, ..)| name.is_ident(trait_name))?;
     let (runtime, preferred) = (runtime(Span::call_site()), format_ident!("Preferred{trait_name}"));
-    let contested = items::methods(block)
-        .filter(|method| method.sig.receiver().is_some() && covers(names, &method.sig.ident));
-    let twins = contested.map(|method| {
-        let source =
-            Source { signature: &method.sig, body: None, mode: Mode::Methods, outer_closures: &[] };
-        let twin = sibling(&method.sig.ident);
-        let signature = source.signature(&twin);
-        let arguments = signature.inputs.iter().map(|_| quote!(#runtime::any()));
-        quote!(#signature { <T as #name<T>>::#twin(#(#arguments),*) })
-    });
+    let contested = Vec::from_iter(
+        items::methods(block)
+            .filter(|method| method.sig.receiver().is_some() && covers(names, &method.sig.ident)),
+    );
+    let twins = |receiver: FnArg| {
+        let twin = |method: &&syn::ImplItemFn| {
+            let source = Source {
+                signature: &method.sig,
+                body: None,
+                mode: Mode::Methods,
+                outer_closures: &[],
+            };
+            let twin = sibling(&method.sig.ident);
+            let mut signature = source.signature(&twin);
+            signature.inputs[0] = receiver.clone();
+            let arguments = signature.inputs.iter().map(|_| quote!(#runtime::any()));
+            quote!(#signature { <T as #name<T>>::#twin(#(#arguments),*) })
+        };
+        contested.iter().map(twin).collect::<TokenStream>()
+    };
+    let (by_value, by_borrow) = (twins(parse_quote!(self)), twins(parse_quote!(&mut self)));
     let (attributes, parameters) = (companion_attributes(&[]), &generics.params);
+    let indirect = format_ident!("Indirect{trait_name}");
+    // On a reference, these come after a user's method that takes it as it is, as the number's own do.
     Some(quote! {
-        #attributes pub trait #preferred #generics: Sized { #(#twins)* }
+        #attributes pub trait #preferred #generics: Sized { #by_value }
         #attributes impl<#parameters> #preferred<T> for #runtime::Receiver<T> where T: #runtime::Native {}
+        #attributes pub trait #indirect #generics { #by_borrow }
+        #attributes impl<#parameters> #indirect<T> for &T where T: #runtime::Native {}
+        #attributes impl<#parameters> #indirect<T> for &mut T where T: #runtime::Native {}
     })
 }

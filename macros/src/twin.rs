@@ -1,18 +1,18 @@
 //! Writes a function's twin: its signature, and the closure with its shadow, table and calls.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use quote::{format_ident, quote, quote_spanned};
 use syn::{
     Block, Error, FnArg, GenericParam, Pat, ReceiverKind, Result, ReturnType, Safety, Signature,
-    Stmt, Type, parse_quote, spanned::Spanned, visit_mut::VisitMut,
+    Stmt, Type, parse_quote, spanned::Spanned, visit::Visit,
 };
 
 use crate::{
-    body::Translator,
+    body::{Translator, refuse_types},
     bounds::{self, is_anonymous},
+    checker::Checker,
     items::Mode,
     names::{hidden, runtime},
-    tidy::StripUnroll,
 };
 
 /// A function that gets a twin.
@@ -26,7 +26,7 @@ pub struct Source<'a> {
 }
 
 impl Source<'_> {
-    fn output(&self) -> Type {
+    pub fn output(&self) -> Type {
         match &self.signature.output {
             ReturnType::Default => parse_quote!(()),
             ReturnType::Type(_, ty) if matches!(**ty, Type::Never(_)) => {
@@ -38,7 +38,7 @@ impl Source<'_> {
     }
 
     /// Each parameter's pattern and type, with `self` as an ordinary one.
-    fn parameters(&self) -> Vec<(Pat, Type)> {
+    pub fn parameters(&self) -> Vec<(Pat, Type)> {
         let parameter = |input: &FnArg| match input {
             FnArg::Typed(typed) => ((*typed.pat).clone(), (*typed.ty).clone()),
             FnArg::Receiver(receiver) => {
@@ -77,82 +77,6 @@ impl Source<'_> {
         signature
     }
 
-    /// Whether a [`checker`](Self::checker) can stand for this function.
-    pub fn can_be_gated(&self) -> bool {
-        let is_borrowed = |ty: &Type| ty.to_token_stream().to_string().contains(['&', '\'']);
-        // The checker has a reference parameter of its own, which must not upset lifetime elision.
-        let elision_changes = is_borrowed(&self.output())
-            && self.parameters().iter().any(|(_, ty)| is_anonymous(ty) && is_borrowed(ty));
-        self.mode == Mode::User
-            && self.body.is_some()
-            && matches!(self.signature.safety, Safety::Default)
-            && self.signature.asyncness.is_none()
-            && !elision_changes
-            && !self.misuses_question_mark()
-    }
-
-    /// Whether it has a `?` and returns a number or nothing. rustc words that error differently in a
-    /// copy, so such a function gets none.
-    fn misuses_question_mark(&self) -> bool {
-        struct Search(bool);
-        impl syn::visit::Visit<'_> for Search {
-            fn visit_expr_try(&mut self, _: &syn::ExprTry) {
-                self.0 = true;
-            }
-
-            fn visit_expr_closure(&mut self, _: &syn::ExprClosure) {}
-
-            fn visit_item(&mut self, _: &syn::Item) {}
-        }
-        let mut search = Search(false);
-        self.body.inspect(|body| syn::visit::visit_block(&mut search, body));
-        search.0
-            && match self.output() {
-                Type::Path(ty) => ty.path.get_ident().is_some_and(crate::names::is_primitive),
-                ty => matches!(ty, Type::Tuple(_)),
-            }
-    }
-
-    /// The checker's signature. Only parameters that a `let` cannot declare stay parameters, since
-    /// an `async fn` would refuse `Window` written for `Window<'_>`.
-    pub fn checker_signature(&self, name: &Ident) -> Signature {
-        let mut signature = self.signature.clone();
-        (signature.constness, signature.abi) = (None, None);
-        (signature.asyncness, signature.ident) = (Some(Default::default()), name.clone());
-        let stays =
-            |input: &FnArg| !matches!(input, FnArg::Typed(typed) if !is_anonymous(&typed.ty));
-        let (staying, declared): (Vec<_>, Vec<_>) = signature.inputs.into_iter().partition(stays);
-        // Those types still imply bounds, such as `T: 'a` for `&'a T`.
-        let implied = declared.iter().filter_map(|input| match input {
-            FnArg::Typed(typed) if quote!(#typed).to_string().contains('\'') => Some(&typed.ty),
-            _ => None,
-        });
-        signature.inputs = staying.into_iter().collect();
-        signature.inputs.push(parse_quote!(_: ::core::marker::PhantomData<fn(#(#implied),*)>));
-        signature.inputs.push(parse_quote!(_: &impl ::core::marker::Sized));
-        signature
-    }
-
-    /// A copy of the function for the gate to watch. `warpweft_core::front::probe::gate` says why.
-    pub fn checker(&self, name: &Ident) -> TokenStream {
-        let (runtime, signature) = (runtime(Span::call_site()), self.checker_signature(name));
-        let declarations = self.signature.inputs.iter().filter_map(|input| match input {
-            FnArg::Typed(typed) if !is_anonymous(&typed.ty) => {
-                Some(quote!(let #typed = #runtime::any();))
-            }
-            _ => None,
-        });
-        let mut body = self.body.expect("only a function with a body is gated").clone();
-        StripUnroll.visit_block_mut(&mut body);
-        let opening: Vec<Stmt> = parse_quote!(let _: () = loop {}; #(#declarations)*);
-        body.stmts.splice(0..0, opening);
-        if !has_result(&body) {
-            // As in the shadow, a missing result is left to the function itself.
-            body.stmts.push(Stmt::Expr(parse_quote!(loop {}), None));
-        }
-        quote!(#signature #body)
-    }
-
     /// The function's own type and const parameters, as arguments.
     pub fn generic_arguments(&self) -> TokenStream {
         let names = self.signature.generics.params.iter().filter_map(|parameter| match parameter {
@@ -163,16 +87,15 @@ impl Source<'_> {
         quote!(::<#(#names),*>)
     }
 
-    /// The twin's body. `checker` is the path of its checker, if it has one.
-    /// What cannot be translated leaves an error in a body that still type-checks.
-    pub fn body(&self, is_free: bool, checker: Option<TokenStream>) -> TokenStream {
+    /// The twin's body. What cannot be translated leaves an error in a body that still type-checks.
+    pub fn body(&self, is_free: bool, checker: Option<Checker>) -> TokenStream {
         self.translate(is_free, checker).unwrap_or_else(|error| {
             let (runtime, error) = (runtime(Span::call_site()), error.into_compile_error());
             quote!({ #error #runtime::Call::pending().define(|| #runtime::any()) })
         })
     }
 
-    fn translate(&self, is_free: bool, checker: Option<TokenStream>) -> Result<TokenStream> {
+    fn translate(&self, is_free: bool, checker: Option<Checker>) -> Result<TokenStream> {
         let signature = self.signature;
         if let Some(asyncness) = signature.asyncness {
             return Err(Error::new(
@@ -181,6 +104,7 @@ impl Source<'_> {
             ));
         }
         let body = self.body.expect("only a function with a body has a twin with one");
+        refuse_types(|search| search.visit_signature(signature))?;
         let runtime = runtime(Span::call_site());
         if self.misuses_question_mark() {
             return Ok(quote!({ #runtime::Call::pending().define(|| #runtime::any()) }));
@@ -224,9 +148,8 @@ impl Source<'_> {
             None => {
                 let patterns: Vec<_> = parameters.iter().map(|(pattern, _)| pattern).collect();
                 let (shadow, calls) = translator.function(&patterns, body)?;
-                let open = checker.map_or(quote!(#runtime::Probe), |checker| {
-                    let generics = self.generic_arguments();
-                    quote!((&#runtime::Watch(#checker #generics(#(#checked,)* ::core::marker::PhantomData, &#runtime::NOT_SEND))).verdict().open())
+                let open = checker.as_ref().map_or(quote!(#runtime::Probe), |Checker { path, .. }| {
+                    quote!((&#runtime::Watch(#path(#(#checked,)* ::core::marker::PhantomData, &#runtime::NOT_SEND))).verdict().open())
                 });
                 let inside = quote!({
                     let _: () = loop {};
@@ -256,7 +179,8 @@ impl Source<'_> {
         };
         let name = if is_free { quote!(::core::any::type_name::<Self>()) } else { quote!("") };
         let (slots, rows) = translator.table();
-        Ok(quote!({
+        let items = checker.map(|checker| checker.items);
+        Ok(quote!({ #items {
             use #runtime::methods::*;
             let #call = #runtime::Call::pending();
             #tie_output
@@ -273,7 +197,7 @@ impl Source<'_> {
                     body: #calls,
                 }
             })
-        }))
+        } }))
     }
 
     /// The enum that has a free function's name, and so is imported with it, and the twin in it.
@@ -283,9 +207,7 @@ impl Source<'_> {
         attributes: &TokenStream,
     ) -> TokenStream {
         let name = &self.signature.ident;
-        let checker_name = format_ident!("{name}_checked");
-        let checker = self.can_be_gated().then(|| self.checker(&checker_name));
-        let path = checker.as_ref().map(|_| quote!(Self::#checker_name));
+        let (checker, path) = self.inherent_checker().unzip();
         let signature = self.signature(&format_ident!("twin"));
         let body = self.body(true, path);
         quote_spanned! {Span::call_site()=>

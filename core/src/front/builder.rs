@@ -6,6 +6,7 @@ use pliron::{combine::stream::position::SourcePosition, location::Source};
 
 use super::{
     Body, Data, DeviceType, Function, Kind, Label, Lowering, Operand, Outcome, Row, Ty,
+    closures::ClosureBody,
     coerce::{array_of, common_type},
     lowering::{Entry, Term},
     memory,
@@ -145,10 +146,22 @@ impl<'a, 'c> Builder<'a, 'c> {
         }
     }
 
-    /// A `const`, a `static`, a const parameter or a unit variant.
+    /// A `const`, a `static`, a const parameter, a unit variant, or a function as a value.
     pub fn constant(&self, site: Site, row: usize) -> Handle {
-        let Row::Constant(ty, write) = self.function.table[row] else { unreachable!() };
-        self.step(site, |l| l.constant(&ty(), write))
+        self.step(site, |l| match self.function.table[row] {
+            Row::Constant(ty, write) => l.constant(&ty(), write),
+            Row::Named(function, _) => {
+                self.callee(row).map(|_| ClosureBody::Function(function).into())
+            }
+            Row::Constructor(find) => match find() {
+                Some((ty, variant)) if variant.is_empty() || ty.variant(variant).is_some() => {
+                    Ok(ClosureBody::Constructor(ty, variant).into())
+                }
+                _ => Err("device code needs functions in lower case, and has no function pointers"
+                    .into()),
+            },
+            _ => unreachable!("the macro named a row that holds no constant"),
+        })
     }
 
     /// A tuple.
@@ -175,6 +188,7 @@ impl<'a, 'c> Builder<'a, 'c> {
         self.step(site, |l| {
             let (ty, element) = (self.function.ty(row), l.value(element)?);
             let Kind::Array(element_type, len) = ty.kind() else { unreachable!() };
+            ty.check_size()?;
             let element = l.coerce(element, element_type)?;
             if !ty.is_large() {
                 return Ok(array_of(element_type, vec![element; *len as usize]));
@@ -246,7 +260,7 @@ impl<'a, 'c> Builder<'a, 'c> {
             Row::Callee(function) => Ok(function()),
             Row::Named(function, real) => {
                 let function = function();
-                if is_twin_of(function.name, real) {
+                if function.name.is_empty() || is_twin_of(function.name, real) {
                     return Ok(function);
                 }
                 Err(format!(
@@ -277,7 +291,9 @@ impl<'a, 'c> Builder<'a, 'c> {
         let Some(values) = coerced else { return Handle::UNIT };
         let output = function.output();
         match function.body {
-            Body::Intrinsic(lower) => self.step(site, |l| lower(l, &values, &output)),
+            Body::Intrinsic(lower) => {
+                self.step(site, |l| output.check_size().and_then(|()| lower(l, &values, &output)))
+            }
             Body::Calls(calls) => {
                 let terms = values.into_iter().map(Term::Value).collect();
                 self.enter(site, (Rc::new(function), calls, output), terms)
@@ -342,11 +358,15 @@ impl<'a, 'c> Builder<'a, 'c> {
 
 /// Whether the twin called `twin` belongs to the function instance called `real`.
 fn is_twin_of(twin: &str, real: &str) -> bool {
-    let names =
-        |path: &str| real.strip_prefix(path).is_some_and(|r| r.is_empty() || r.starts_with('<'));
-    // The library's versions of `core`'s functions are in modules that mirror theirs.
+    let is_own =
+        real.strip_prefix(twin).is_some_and(|rest| rest.is_empty() || rest.starts_with('<'));
+    let real = real.split('<').next().unwrap_or_default();
+    // The library has `core::iter::sources::once::once` as `iter::once`.
     let in_core = twin.strip_prefix("warpweft_core::library::std_functions::");
-    names(twin) || in_core.is_some_and(|path| names(&format!("core::{path}")))
+    is_own
+        || in_core.and_then(|path| path.split_once("::")).is_some_and(|(module, name)| {
+            real.starts_with(&format!("core::{module}::")) && real.ends_with(&format!("::{name}"))
+        })
 }
 
 impl Lowering<'_> {

@@ -12,16 +12,47 @@ use super::{
     lowering::Term,
     memory,
     table::{Calls, Function},
+    ty::position_name,
 };
+use crate::ir::base::Value;
+
+/// What calling a value does.
+#[derive(Clone)]
+pub enum ClosureBody {
+    /// Runs a closure.
+    Written(Written),
+    /// Calls a function.
+    Function(fn() -> Function),
+    /// Constructs a tuple struct, or the variant with this name.
+    Constructor(Ty, &'static str),
+}
 
 /// A closure's builder calls, which take its captures and then its parameters.
 #[derive(Clone)]
-pub struct ClosureBody {
-    pub(super) calls: Calls,
+pub struct Written {
+    calls: Calls,
     /// The function that it is written in, whose table it shares.
     parent: Rc<Function>,
     /// Without `move`, how it holds each variable.
     borrowed: Option<Rc<[Hold]>>,
+}
+
+impl ClosureBody {
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Written(a), Self::Written(b)) => std::ptr::fn_addr_eq(a.calls, b.calls),
+            (Self::Function(a), Self::Function(b)) => std::ptr::fn_addr_eq(*a, *b),
+            (Self::Constructor(_, a), Self::Constructor(_, b)) => a == b,
+            _ => false,
+        }
+    }
+}
+
+impl From<ClosureBody> for Operand {
+    /// A value that captures nothing.
+    fn from(body: ClosureBody) -> Self {
+        Self { ty: Ty::record(Kind::Closure(body), []), ..Self::unit() }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -30,56 +61,30 @@ enum Hold {
     Value,
     /// The address, which may be in an enclosing closure's view.
     Address(Option<ViewId>),
-    /// The address and a snapshot, with a position in [`Captures::variables`].
+    /// The address and a snapshot, with a position in [`Lowering::changed`].
     Both(usize),
 }
 
-/// A position in [`Captures::views`].
+/// The positions of a captured variable in [`Lowering::changed`], and of one of its views.
 #[derive(Clone, Copy)]
-pub(super) struct ViewId(usize);
+pub(super) struct ViewId(usize, usize);
 
 /// A part of a captured variable, as one call sees it: through a pointer that is loaded from `choice`.
 struct View {
-    variable: usize,
-    offset: u64,
+    bytes: Range<u64>,
     original: Place,
     snapshot: Data,
     choice: Place,
-    seen: Place,
+    seen: Value,
 }
 
-impl View {
-    fn bytes(&self) -> Range<u64> {
-        self.offset..self.offset + self.original.ty.extent().size
-    }
-}
-
-struct Variable {
-    /// The bytes that the closure assigns or borrows mutably.
-    changed: Vec<Range<u64>>,
-    /// The enclosing closure's view that it is.
-    within: Option<ViewId>,
-}
-
-/// The variables that closures hold snapshots of, and each use of them.
-#[derive(Default)]
-pub(super) struct Captures {
-    variables: Vec<Variable>,
+/// What a closure changes of a variable that it holds a snapshot of, and the uses that depend on that.
+pub(super) struct Changes {
+    /// The bytes that it assigns or borrows mutably.
+    bytes: Vec<Range<u64>>,
     views: Vec<View>,
-}
-
-impl Captures {
-    /// Notes that `place` is about to be changed.
-    pub(super) fn note_change(&mut self, place: &Place) {
-        let Some(ViewId(view)) = place.view else { return };
-        let (mut variable, mut bytes) = (self.views[view].variable, self.views[view].bytes());
-        loop {
-            self.variables[variable].changed.push(bytes.clone());
-            let Some(ViewId(outer)) = self.variables[variable].within else { return };
-            let View { variable: next, offset, .. } = self.views[outer];
-            (variable, bytes) = (next, offset + bytes.start..offset + bytes.end);
-        }
-    }
+    /// The enclosing closure's view that the variable is.
+    within: Option<ViewId>,
 }
 
 /// Whether a snapshot leaves this out, since it is costly and Rust captures it whole.
@@ -98,34 +103,40 @@ impl Builder<'_, '_> {
             let (holds, values): (Vec<_>, _) =
                 captures.iter().map(capture).collect::<Outcome<_>>()?;
             let (borrowed, captures) = ((!moves).then(|| holds.into()), Operand::tuple(values));
-            let body = ClosureBody { calls, parent: self.function.clone(), borrowed };
+            let body =
+                ClosureBody::Written(Written { calls, parent: self.function.clone(), borrowed });
             let fields = captures.ty.fields().iter().map(|field| ("", field.ty.clone()));
             Ok(Operand { ty: Ty::record(Kind::Closure(body), fields), data: captures.data })
         })
     }
 
-    /// Calls a closure.
+    /// Calls a closure, or a function that is a value.
     pub fn call_closure(&self, site: Site, closure: Handle, arguments: &[Handle]) -> Handle {
-        let prepared = self.attempt(site, |l| {
+        let found = self.attempt(site, |l| {
             let closure = l.follow_to(&l.term(closure), 0)?;
-            let Kind::Closure(body) = closure.ty().kind().clone() else {
-                return Err("device code can only call a closure or a function by name".into());
-            };
-            let mut terms = Vec::new();
-            if let Some(holds) = body.borrowed {
-                for (position, &hold) in holds.iter().enumerate() {
-                    let capture = l.project(&closure, position);
-                    terms.push(l.open_capture(&capture, hold)?);
-                }
-            } else {
-                // A closure that owns its captures may change them, even when it is a temporary.
-                let closure = Term::Place(l.locate(&closure, true)?);
-                terms.extend((0..closure.ty().fields().len()).map(|at| l.project(&closure, at)));
+            match closure.ty().kind().clone() {
+                Kind::Closure(body) => Ok((closure, body)),
+                _ => Err("device code can only call a closure or a function by name".into()),
             }
-            terms.extend(l.values(arguments)?.into_iter().map(Term::Value));
-            Ok(((body.parent, body.calls, Ty::unknown()), terms))
         });
-        prepared.map_or(Handle::UNIT, |(body, terms)| self.enter(site, body, terms))
+        match found {
+            None => Handle::UNIT,
+            Some((_, ClosureBody::Function(function))) => self.inline(site, function(), arguments),
+            Some((_, ClosureBody::Constructor(ty, variant))) => self.step(site, |l| {
+                let fields = (0..).map(position_name).zip(l.values(arguments)?);
+                l.construct(&ty, variant, fields.collect(), None)
+            }),
+            Some((closure, ClosureBody::Written(Written { calls, parent, borrowed }))) => {
+                let terms = self.attempt(site, |l| {
+                    let mut terms = l.open_captures(&closure, borrowed.as_deref())?;
+                    terms.extend(l.values(arguments)?.into_iter().map(Term::Value));
+                    Ok(terms)
+                });
+                terms.map_or(Handle::UNIT, |terms| {
+                    self.enter(site, (parent, calls, Ty::unknown()), terms)
+                })
+            }
+        }
     }
 }
 
@@ -146,8 +157,8 @@ impl Lowering<'_> {
         {
             return Ok((Hold::Address(within), address));
         }
-        let hold = Hold::Both(self.captures.variables.len());
-        self.captures.variables.push(Variable { changed: Vec::new(), within });
+        let hold = Hold::Both(self.changed.len());
+        self.changed.push(Changes { bytes: Vec::new(), views: Vec::new(), within });
         Ok((hold, Operand::tuple(vec![address, self.snapshot(variable)?])))
     }
 
@@ -166,34 +177,48 @@ impl Lowering<'_> {
         }
     }
 
-    /// What a call's body takes for the variable in `capture`.
-    fn open_capture(&mut self, capture: &Term, hold: Hold) -> Outcome<Term> {
-        let capture = self.read(capture)?;
-        Ok(match hold {
-            Hold::Value => Term::Value(capture),
-            Hold::Address(view) => Term::Place(Place { view, ..self.dereference(&capture)? }),
-            Hold::Both(variable) => {
-                let parts = self.parts(&capture);
-                let original = self.dereference(&parts[0])?;
-                Term::Place(self.view(variable, 0, original, parts[1].data.clone()))
-            }
-        })
+    /// What a call's body takes for each variable that `closure` has captured.
+    fn open_captures(&mut self, closure: &Term, borrowed: Option<&[Hold]>) -> Outcome<Vec<Term>> {
+        let Some(holds) = borrowed else {
+            // A closure that owns its captures may change them, even when it is a temporary.
+            let closure = Term::Place(self.locate(closure, true)?);
+            return Ok((0..closure.ty().fields().len())
+                .map(|at| self.project(&closure, at))
+                .collect());
+        };
+        let open = |(position, &hold)| {
+            let capture = self.project(closure, position);
+            let capture = self.read(&capture)?;
+            Ok(match hold {
+                Hold::Value => Term::Value(capture),
+                Hold::Address(view) => Term::Place(Place { view, ..self.dereference(&capture)? }),
+                Hold::Both(variable) => {
+                    let parts = self.parts(&capture);
+                    let original = self.dereference(&parts[0])?;
+                    Term::Place(self.view(variable, 0, original, parts[1].data.clone()))
+                }
+            })
+        };
+        holds.iter().enumerate().map(open).collect()
     }
 
     fn view(&mut self, variable: usize, offset: u64, original: Place, snapshot: Data) -> Place {
         let choice = self.variable(&Ty::reference(original.ty.clone(), true));
-        let Data::Leaf(ptr) = memory::load(&mut self.emit, choice.ptr, &choice.ty).data else {
+        let Data::Leaf(seen) = memory::load(&mut self.emit, choice.ptr, &choice.ty).data else {
             unreachable!("a variable is sized, so its address is one value")
         };
-        let seen = Place { ptr, view: Some(ViewId(self.captures.views.len())), ..original.clone() };
-        let view = View { variable, offset, original, snapshot, choice, seen: seen.clone() };
-        self.captures.views.push(view);
-        seen
+        let (views, bytes) =
+            (&mut self.changed[variable].views, offset..offset + original.ty.extent().size);
+        let place =
+            Place { ptr: seen, view: Some(ViewId(variable, views.len())), ..original.clone() };
+        views.push(View { bytes, original, snapshot, choice, seen });
+        place
     }
 
     /// The field at `position` of `place`, if that is a view whose fields have views of their own.
     pub(super) fn view_field(&mut self, place: &Place, position: usize) -> Option<Place> {
-        let View { variable, offset, original, snapshot, .. } = &self.captures.views[place.view?.0];
+        let ViewId(variable, view) = place.view?;
+        let View { bytes, original, snapshot, .. } = &self.changed[variable].views[view];
         if stays_in_place(original.ty.kind()) {
             return None;
         }
@@ -204,25 +229,36 @@ impl Lowering<'_> {
         let field = &original.ty.fields()[position];
         let ptr = self.emit.offset_by(original.ptr, field.offset);
         let original = Place { ty: field.ty.clone(), ptr, ..original.clone() };
-        Some(self.view(*variable, offset + field.offset, original, snapshot))
+        Some(self.view(variable, bytes.start + field.offset, original, snapshot))
+    }
+
+    /// Notes that `place` is about to be changed.
+    pub(super) fn note_change(&mut self, place: &Place) {
+        let Some(ViewId(mut variable, view)) = place.view else { return };
+        let mut bytes = self.changed[variable].views[view].bytes.clone();
+        loop {
+            self.changed[variable].bytes.push(bytes.clone());
+            let Some(ViewId(outer, view)) = self.changed[variable].within else { return };
+            let offset = self.changed[outer].views[view].bytes.start;
+            (variable, bytes) = (outer, offset + bytes.start..offset + bytes.end);
+        }
     }
 
     /// Goes back to each view and chooses what it sees, once every call has shown what it changes.
     pub(super) fn settle_captures(&mut self) {
-        let (Captures { variables, views }, end) =
-            (std::mem::take(&mut self.captures), self.emit.block());
-        for view in views {
-            let bytes = view.bytes();
-            let overlaps = |other: &Range<u64>| other.start < bytes.end && bytes.start < other.end;
-            let View { variable, original, snapshot, choice, seen, .. } = view;
-            self.emit.before(seen.ptr.defining_op().expect("the pointer was loaded"));
-            let is_original = seen.ty.contains(&stays_in_place)
-                || variables[variable].changed.iter().any(overlaps);
-            let chosen = match is_original {
-                true => original,
-                false => self.spill(&Operand { ty: seen.ty, data: snapshot }),
-            };
-            memory::store(&mut self.emit, choice.ptr, &chosen.reference(true));
+        let end = self.emit.block();
+        for Changes { bytes: changed, views, .. } in std::mem::take(&mut self.changed) {
+            for View { bytes, original, snapshot, choice, seen } in views {
+                self.emit.before(seen.defining_op().expect("the pointer was loaded"));
+                let overlaps =
+                    |other: &Range<u64>| other.start < bytes.end && bytes.start < other.end;
+                let chosen =
+                    match original.ty.contains(&stays_in_place) || changed.iter().any(overlaps) {
+                        true => original,
+                        false => self.spill(&Operand { ty: original.ty, data: snapshot }),
+                    };
+                memory::store(&mut self.emit, choice.ptr, &chosen.reference(true));
+            }
         }
         self.emit.at_end(end);
     }

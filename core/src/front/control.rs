@@ -100,23 +100,23 @@ impl Builder<'_, '_> {
         });
     }
 
-    /// `value?`, in a function or closure that returns the type in `row`.
-    pub fn try_(&self, site: Site, row: usize, value: Handle) -> Handle {
-        let output = self.function.ty(row);
-        let is_option = output.variant("None").is_some();
+    /// `value?`, in a function or closure that returns the type in `row`. For a `Result`, the row
+    /// `conversion` has the error's `From::from`.
+    pub fn try_(&self, site: Site, row: usize, conversion: usize, value: Handle) -> Handle {
+        let is_option = self.function.ty(row).variant("None").is_some();
         let (failed, done) = (self.label(), self.label());
         let success = self.variant(site, value, if is_option { "Some" } else { "Ok" }, failed);
         self.jump(site, done, self.nth(site, success, 0));
         self.arrive(site, failed);
-        let residual = self.step(site, |l| {
-            if is_option {
-                return l.construct(&output, "None", vec![], None);
-            }
-            let result = l.term(value);
-            let error = l.project(&result, result.ty().fields().len() - 1);
-            let error = l.read(&error)?;
-            l.construct(&output, "Err", vec![("0", error)], None)
-        });
+        let residual = if is_option {
+            self.construct(site, row, "None", &[], None)
+        } else {
+            let error = self.step(site, |l| {
+                let result = l.term(value);
+                Ok(l.project(&result, result.ty().fields().len() - 1))
+            });
+            self.construct(site, row, "Err", &[("0", self.call(site, conversion, &[error]))], None)
+        };
         self.return_(site, residual);
         self.arrive(site, done)
     }

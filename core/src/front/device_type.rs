@@ -144,6 +144,13 @@ macro_rules! references {
 
 references!(&T, false; &mut T, true;);
 
+fn elements_to_words<T: DeviceType>(elements: &[T], sink: &mut dyn Sink) {
+    // There can be any number of elements that have no size.
+    if T::WORDS > 0 {
+        elements.iter().for_each(|element| element.to_words(sink));
+    }
+}
+
 impl<T: DeviceType> DeviceType for [T] {
     const WORDS: usize = 1;
 
@@ -153,7 +160,7 @@ impl<T: DeviceType> DeviceType for [T] {
 
     fn to_words(&self, sink: &mut dyn Sink) {
         sink.word(self.len() as u64);
-        self.iter().for_each(|element| element.to_words(sink));
+        elements_to_words(self, sink);
     }
 
     fn from_words(words: &mut Words) -> Box<Self> {
@@ -169,7 +176,7 @@ impl<T: DeviceType, const N: usize> DeviceType for [T; N] {
     }
 
     fn to_words(&self, sink: &mut dyn Sink) {
-        self.iter().for_each(|element| element.to_words(sink));
+        elements_to_words(self, sink);
     }
 
     fn from_words(words: &mut Words) -> Box<Self> {

@@ -45,7 +45,7 @@ pub fn build_kernel(
         live: true,
         error: None,
         messages: Messages::default(),
-        captures: Default::default(),
+        changed: Vec::new(),
     };
     let mut arguments = Vec::new();
     for ty in (0..function.inputs).map(|row| function.ty(row)) {

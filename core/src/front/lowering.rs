@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{
     Kind, Ty,
-    closures::{Captures, ViewId},
+    closures::{Changes, ViewId},
     control::Edge,
 };
 use crate::{
@@ -152,7 +152,8 @@ pub struct Lowering<'c> {
     /// The first error, after which nothing is live again.
     pub(super) error: Option<CompileError>,
     pub(super) messages: Messages,
-    pub(super) captures: Captures,
+    /// One for each variable that a closure holds a snapshot of.
+    pub(super) changed: Vec<Changes>,
 }
 
 impl Lowering<'_> {
@@ -248,7 +249,7 @@ impl Lowering<'_> {
     /// `term` as a place, which is a temporary if it had none.
     pub(super) fn locate(&mut self, term: &Term, mutable: bool) -> Outcome<Place> {
         if mutable && let Term::Place(place) = term {
-            self.captures.note_change(place);
+            self.note_change(place);
         }
         Ok(match term {
             Term::Place(place) if !(mutable && place.frozen) => place.clone(),

@@ -172,6 +172,7 @@ impl Lowering<'_> {
     }
 
     fn constant_from(&mut self, ty: &Ty, words: &mut WordStream) -> Outcome<Operand> {
+        ty.check_size()?;
         let Extent { size, align } = ty.extent();
         let data = match ty.kind() {
             Kind::Primitive(primitive) => {

@@ -162,6 +162,9 @@ impl Lowering<'_> {
             return Ok(());
         }
         let (subject, constant) = (self.follow_to(subject, 0)?, self.follow_to(constant, 0)?);
+        if subject.ty().is_slice() || constant.ty().is_slice() {
+            return self.test_slice(&subject, &constant, otherwise);
+        }
         let (subject, constant) = (self.read(&subject)?, self.read(&constant)?);
         if subject.ty.as_primitive().is_some() {
             let holds = self.operate(operator, &subject, &constant)?;
@@ -172,14 +175,36 @@ impl Lowering<'_> {
         let [parts, wanted] =
             [&subject, &constant].map(|value| memory::split(&mut self.emit, value));
         let mut positions = Vec::from_iter(0..parts.len());
-        if let Kind::Enum(variants) = constant.ty.kind() {
+        if let Kind::Enum(variants) = constant.ty.kind()
+            && parts.len() > 1
+        {
             let tag = self.scalar(&wanted[0])?;
-            let tag = constant_bits(self.emit.ctx, tag).ok_or("this pattern is not a constant")?;
+            let tag = constant_bits(self.emit.ctx, tag).ok_or(
+                "a constant in a pattern cannot have an array of enums with fields; write it out",
+            )?;
             positions.retain(|at| *at == 0 || variants[tag as usize].fields.contains(at));
         }
         for at in positions {
             let [part, wanted] = [&parts, &wanted].map(|side| Term::Value(side[at].clone()));
             self.test(&part, operator, &wanted, otherwise)?;
+        }
+        Ok(())
+    }
+
+    fn test_slice(&mut self, subject: &Term, constant: &Term, otherwise: Label) -> Outcome<()> {
+        let (subject, constant) = (self.locate(subject, false)?, self.locate(constant, false)?);
+        let (len, wanted) = (self.length(&subject)?, self.length(&constant)?);
+        let count = constant_bits(self.emit.ctx, wanted).ok_or("this pattern is not a constant")?;
+        let same_length = self.emit.compare(Comparison::Eq, len, wanted);
+        self.require(same_length, otherwise);
+        for index in 0..count {
+            if !self.live {
+                break;
+            }
+            let index = self.emit.index(index);
+            let (element, wanted) =
+                (self.element(&subject, index)?, self.element(&constant, index)?);
+            self.test(&Term::Place(element), Operator::Eq, &Term::Place(wanted), otherwise)?;
         }
         Ok(())
     }

@@ -3,6 +3,9 @@
 //! Nothing that takes a [`Probe`] ever runs: a shadow is dead code, there to be type-checked. What
 //! it infers stays in the type parameters of the [`Slot`]s, which the functions in [`row`] read.
 
+pub mod hiding;
+pub mod values;
+
 use std::marker::PhantomData;
 
 use super::{DeviceType, Function, Row, Ty};
@@ -100,6 +103,11 @@ pub trait Links<Real, Twin> {}
 impl<R> Links<R, R> for Same {}
 impl<Real, Twin> Links<Real, Twin> for Opaque {}
 
+/// The link of a twin that can be called. Others exist only to say why their function cannot.
+pub trait Callable {}
+impl Callable for Same {}
+impl Callable for Opaque {}
+
 /// Gives a name to `!`.
 pub trait Returns {
     /// The return type.
@@ -114,11 +122,14 @@ impl<R> Returns for fn() -> R {
 pub type Never = <fn() -> ! as Returns>::Output;
 
 /// A call's result. Returning `R` itself would steer the inference of its coercions.
-pub struct Returned<R>(PhantomData<R>);
+pub struct Returned<R, Link>(PhantomData<(R, Link)>);
 
-impl<R> Returned<R> {
+impl<R, Link> Returned<R, Link> {
     /// The result.
-    pub fn get(self) -> R {
+    pub fn get(self) -> R
+    where
+        Link: Callable,
+    {
         any()
     }
 }
@@ -134,22 +145,31 @@ impl<T, const N: usize> Indexable for [T; N] {}
 impl<T: Indexable + ?Sized> Indexable for &T {}
 impl<T: Indexable + ?Sized> Indexable for &mut T {}
 
+/// The base of `base[index]`. An error about its type points at the call of `get`.
+pub struct Indexed<T: ?Sized>(PhantomData<T>);
+
+impl<T: ?Sized> Indexed<T> {
+    /// The base.
+    pub fn get<'a>(self) -> &'a mut T
+    where
+        T: Indexable,
+    {
+        any()
+    }
+}
+
 /// What `?` applies to.
 pub trait Try {
     /// What it gives when it goes on.
     type Output;
-    /// What it has when it returns.
-    type Residual;
 }
 
 impl<T> Try for Option<T> {
     type Output = T;
-    type Residual = Option<()>;
 }
 
 impl<T, E> Try for Result<T, E> {
     type Output = T;
-    type Residual = Result<(), E>;
 }
 
 /// Records types in a shadow. Everything in one goes through it, so that when the gate makes it
@@ -180,11 +200,11 @@ impl Probe {
         any()
     }
 
-    pub fn indexed<'a, T: Indexable + ?Sized>(self, _: &T) -> &'a mut T {
+    pub fn indexed<T: ?Sized>(self, _: &T) -> Indexed<T> {
         any()
     }
 
-    pub fn call<R, F, Link>(self, _: Slot<F>, _: Call<R, F, Link>) -> Returned<R> {
+    pub fn call<R, F, Link>(self, _: Slot<F>, _: Call<R, F, Link>) -> Returned<R, Link> {
         any()
     }
 
@@ -198,11 +218,7 @@ impl Probe {
     pub fn returns<R>(self, _: Slot<R>, _: impl FnOnce() -> R) {}
 
     /// The operand of `?`, as what it goes on with or what it returns.
-    pub fn branch<T: Try, R: Try<Residual = T::Residual>>(
-        self,
-        _: Slot<R>,
-        _: T,
-    ) -> Result<T::Output, R> {
+    pub fn branch<T: Try, R>(self, _: Slot<R>, _: Slot<T>, _: T) -> Result<T::Output, R> {
         any()
     }
 }
@@ -315,47 +331,6 @@ pub mod order {
     impl<A, B> Overloaded for &Operands<A, B> {}
 }
 
-/// Finds a host-only method that hides a trait's from the host, while device code would still find
-/// the trait's twin.
-pub mod hiding {
-    /// What a type's name for a method gives when the type has no such method of its own.
-    pub struct Absent;
-    /// What it is when it has.
-    pub struct Present;
-
-    impl Absent {
-        /// This comes before the trait's, which applies to everything.
-        pub fn presence(self) -> Self {
-            self
-        }
-    }
-
-    /// Anything but [`Absent`].
-    pub trait Presence: Sized {
-        /// The answer.
-        fn presence(self) -> Present {
-            Present
-        }
-    }
-
-    impl<T> Presence for T {}
-
-    /// Whether a type has a method of its own, and whether it has that method's twin.
-    #[diagnostic::on_unimplemented(
-        message = "this type has a host-only method of the same name, which hides this one",
-        label = "the host would call the other method, and device code this one",
-        note = "put `#[device]` on the `impl` that has the other method, or rename it"
-    )]
-    pub trait Agrees {}
-    #[diagnostic::do_not_recommend]
-    impl<Twin> Agrees for (Absent, Twin) {}
-    #[diagnostic::do_not_recommend]
-    impl Agrees for (Present, Present) {}
-
-    /// Compiles if they agree.
-    pub fn not_hidden(_: impl Agrees) {}
-}
-
 /// The [`Function`] of a twin's call, which is type-checked but not made.
 #[doc(hidden)]
 #[macro_export]
@@ -376,6 +351,7 @@ pub fn function<F: DeviceFn>(_: Slot<F>) -> fn() -> Function {
 
 /// Turns slots into the rows of a table.
 pub mod row {
+    pub use super::values::{capitalized, value};
     use super::{DeviceFn, DeviceType, Row, Slot, Ty, Words, conjure};
 
     /// A type.
@@ -405,6 +381,24 @@ pub mod row {
     pub fn formatter<F: Fn(&mut Words) -> String + Copy>(_: Slot<F>) -> Row {
         Row::Formatter(|words| conjure::<F>()(words))
     }
+}
+
+/// The first of two blocks, for a standard heap type.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! keep_first {
+    ($first:tt $second:tt) => {
+        $first
+    };
+}
+
+/// The second, for a device type of the same name.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! keep_second {
+    ($first:tt $second:tt) => {
+        $second
+    };
 }
 
 /// `[element; N]`, for an element of any type.

@@ -14,6 +14,8 @@ pub enum Row {
     Callee(fn() -> Function),
     /// The same for a free function, with the name of the one that the host would call.
     Named(fn() -> Function, &'static str),
+    /// The type and variant that a path constructs, unless it turns out to be no constructor.
+    Constructor(fn() -> Option<(Ty, &'static str)>),
     /// The host code that formats a message.
     Formatter(Formatter),
     /// Whether both operands of a compound assignment are primitives in the source.

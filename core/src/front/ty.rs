@@ -8,6 +8,9 @@ use crate::ir::{AddressSpace, Extent, Scalar, base::*};
 /// An array with more scalars than this is handled in memory, not scalar by scalar.
 const MAX_FLAT_LEAVES: u64 = 256;
 
+/// The most scalars in any value. An element with none counts as one.
+const MAX_LEAVES: u64 = 1 << 24;
+
 /// A number, `bool` or `char`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Primitive {
@@ -136,7 +139,7 @@ impl Ty {
             kind: Kind::Array(element, len),
             fields: Vec::new(),
             extent: Extent { size: extent.size.saturating_mul(len), ..extent },
-            leaves: leaves.saturating_mul(len),
+            leaves: leaves.max(1).saturating_mul(len),
             has_host_layout,
         }))
     }
@@ -152,7 +155,7 @@ impl Ty {
         };
         let fields: Vec<_> = fields.into_iter().map(place).collect();
         extent.size = extent.size.next_multiple_of(extent.align);
-        let leaves = fields.iter().map(|field| field.ty.0.leaves).sum();
+        let leaves = fields.iter().map(|field| field.ty.0.leaves).fold(0, u64::saturating_add);
         Self(Rc::new(Layout { kind, fields, extent, leaves, has_host_layout: false }))
     }
 
@@ -173,7 +176,7 @@ impl Ty {
         Self(Rc::new(Layout {
             kind: Kind::Struct,
             extent: Extent { size: size_of::<T>() as u64, align: align_of::<T>() as u64 },
-            leaves: fields.iter().map(|field| field.ty.0.leaves).sum(),
+            leaves: fields.iter().map(|field| field.ty.0.leaves).fold(0, u64::saturating_add),
             fields,
             has_host_layout: true,
         }))
@@ -252,7 +255,17 @@ impl Ty {
 
     /// Whether values of this type stay in memory.
     pub(super) fn is_large(&self) -> bool {
-        matches!(self.kind(), Kind::Array(_, len) if self.0.leaves.max(*len) > MAX_FLAT_LEAVES)
+        matches!(self.kind(), Kind::Array(..)) && self.0.leaves > MAX_FLAT_LEAVES
+    }
+
+    /// Refuses a value that would take too long to go through, even if its elements have no size.
+    pub(super) fn check_size(&self) -> Result<(), String> {
+        match self.0.leaves {
+            0..=MAX_LEAVES => Ok(()),
+            _ => Err(format!(
+                "a value has at most {MAX_LEAVES} elements in device code; use a buffer"
+            )),
+        }
     }
 
     /// Whether `test` holds of this type or of one that it contains by value.
@@ -268,7 +281,7 @@ impl Ty {
     /// the variant that holds a closure.
     pub(super) fn agrees_with(&self, other: &Self) -> bool {
         let same_kind = match (self.kind(), other.kind()) {
-            (Kind::Closure(a), Kind::Closure(b)) => std::ptr::fn_addr_eq(a.calls, b.calls),
+            (Kind::Closure(a), Kind::Closure(b)) => a.is_same(b),
             (Kind::Array(_, m), Kind::Array(_, n)) => m == n,
             (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
         };

@@ -151,6 +151,20 @@ mirror! {
 }
 
 mirror! {
+    "device code cannot convert `{T}` to `{Self}`"
+    pub trait DeviceTryFrom<T>: TryFrom<T, Error: DeviceType> {
+        fn try_from(value: T) -> Result<Self, Self::Error>;
+    }
+}
+
+mirror! {
+    "device code cannot convert `{Self}` to `{T}`"
+    pub trait DeviceTryInto<T>: TryInto<T, Error: DeviceType> {
+        fn try_into(self) -> Result<T, Self::Error>;
+    }
+}
+
+mirror! {
     "device code cannot compare `{Self}` with `{Rhs}`"
     pub trait DevicePartialEq<Rhs: ?Sized = Self>: PartialEq<Rhs> {
         fn eq(&self, other: &Rhs) -> bool;
@@ -204,7 +218,7 @@ mirror! {
     }
 }
 
-/// The table rows for operators and `for` loops.
+/// The table rows for operators, `?` and `for` loops.
 pub mod row {
     use super::*;
     use crate::{
@@ -227,34 +241,69 @@ pub mod row {
     }
 
     binary! {
-        add DeviceAdd add_on_device; add_assign DeviceAddAssign add_assign_on_device;
-        sub DeviceSub sub_on_device; sub_assign DeviceSubAssign sub_assign_on_device;
-        mul DeviceMul mul_on_device; mul_assign DeviceMulAssign mul_assign_on_device;
-        div DeviceDiv div_on_device; div_assign DeviceDivAssign div_assign_on_device;
-        rem DeviceRem rem_on_device; rem_assign DeviceRemAssign rem_assign_on_device;
-        bitand DeviceBitAnd bitand_on_device; bitand_assign DeviceBitAndAssign bitand_assign_on_device;
-        bitor DeviceBitOr bitor_on_device; bitor_assign DeviceBitOrAssign bitor_assign_on_device;
-        bitxor DeviceBitXor bitxor_on_device; bitxor_assign DeviceBitXorAssign bitxor_assign_on_device;
-        shl DeviceShl shl_on_device; shl_assign DeviceShlAssign shl_assign_on_device;
-        shr DeviceShr shr_on_device; shr_assign DeviceShrAssign shr_assign_on_device;
-        eq DevicePartialEq eq_on_device ?Sized; ne DevicePartialEq ne_on_device ?Sized;
-        lt DevicePartialOrd lt_on_device ?Sized; le DevicePartialOrd le_on_device ?Sized;
-        gt DevicePartialOrd gt_on_device ?Sized; ge DevicePartialOrd ge_on_device ?Sized;
+        add DeviceAdd add_with_device_attribute;
+        add_assign DeviceAddAssign add_assign_with_device_attribute;
+        sub DeviceSub sub_with_device_attribute;
+        sub_assign DeviceSubAssign sub_assign_with_device_attribute;
+        mul DeviceMul mul_with_device_attribute;
+        mul_assign DeviceMulAssign mul_assign_with_device_attribute;
+        div DeviceDiv div_with_device_attribute;
+        div_assign DeviceDivAssign div_assign_with_device_attribute;
+        rem DeviceRem rem_with_device_attribute;
+        rem_assign DeviceRemAssign rem_assign_with_device_attribute;
+        bitand DeviceBitAnd bitand_with_device_attribute;
+        bitand_assign DeviceBitAndAssign bitand_assign_with_device_attribute;
+        bitor DeviceBitOr bitor_with_device_attribute;
+        bitor_assign DeviceBitOrAssign bitor_assign_with_device_attribute;
+        bitxor DeviceBitXor bitxor_with_device_attribute;
+        bitxor_assign DeviceBitXorAssign bitxor_assign_with_device_attribute;
+        shl DeviceShl shl_with_device_attribute;
+        shl_assign DeviceShlAssign shl_assign_with_device_attribute;
+        shr DeviceShr shr_with_device_attribute;
+        shr_assign DeviceShrAssign shr_assign_with_device_attribute;
+        eq DevicePartialEq eq_with_device_attribute ?Sized;
+        ne DevicePartialEq ne_with_device_attribute ?Sized;
+        lt DevicePartialOrd lt_with_device_attribute ?Sized;
+        le DevicePartialOrd le_with_device_attribute ?Sized;
+        gt DevicePartialOrd gt_with_device_attribute ?Sized;
+        ge DevicePartialOrd ge_with_device_attribute ?Sized;
     }
 
     pub fn neg<A: DeviceNeg>(_: Slot<A>) -> Row {
-        Row::Callee(function_of!(A::neg_on_device(any())))
+        Row::Callee(function_of!(A::neg_with_device_attribute(any())))
     }
 
     pub fn not<A: DeviceNot>(_: Slot<A>) -> Row {
-        Row::Callee(function_of!(A::not_on_device(any())))
+        Row::Callee(function_of!(A::not_with_device_attribute(any())))
+    }
+
+    /// What `?` can return as, when its operand is a `T`.
+    pub trait Propagates<T> {
+        /// The row with the `From::from` for its error, if it has one.
+        fn conversion() -> Row;
+    }
+
+    impl<T, U> Propagates<Option<T>> for Option<U> {
+        fn conversion() -> Row {
+            crate::front::probe::row::UNKNOWN
+        }
+    }
+
+    impl<T, U, E: DeviceType, F: DeviceFrom<E>> Propagates<Result<T, E>> for Result<U, F> {
+        fn conversion() -> Row {
+            Row::Callee(function_of!(F::from_with_device_attribute(any())))
+        }
+    }
+
+    pub fn conversion<R: Propagates<T>, T>(_: Slot<R>, _: Slot<T>) -> Row {
+        R::conversion()
     }
 
     pub fn into_iter<A: DeviceIntoIterator>(_: Slot<A>) -> Row {
-        Row::Callee(function_of!(A::into_iter_on_device(any())))
+        Row::Callee(function_of!(A::into_iter_with_device_attribute(any())))
     }
 
     pub fn next<A: DeviceIntoIterator>(_: Slot<A>) -> Row {
-        Row::Callee(function_of!(<A::IntoIter>::next_on_device(any())))
+        Row::Callee(function_of!(<A::IntoIter>::next_with_device_attribute(any())))
     }
 }

@@ -47,6 +47,20 @@ pub fn subslice<'a, T>(slice: &[T], start: usize, end: usize) -> &'a mut [T] {
     })
 }
 
+/// The first `N` elements of `slice`, which the caller has checked that it has.
+#[library]
+pub fn as_array<'a, T, const N: usize>(slice: &[T]) -> &'a mut [T; N] {
+    intrinsic!(|l, arguments, ty| Ok(Operand::leaf(ty, l.dereference(&arguments[0])?.ptr)))
+}
+
+/// `len` elements of another type, from where `slice` starts.
+#[library]
+pub fn regroup<'a, T, U>(slice: &[T], len: usize) -> &'a mut [U] {
+    intrinsic!(|l, arguments, ty| {
+        Ok(Operand::of_leaves(ty, [l.dereference(&arguments[0])?.ptr, l.scalar(&arguments[1])?]))
+    })
+}
+
 /// A copy of a value that need not be `Copy`.
 #[library]
 pub fn duplicate<T>(value: &T) -> T {

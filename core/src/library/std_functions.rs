@@ -67,6 +67,42 @@ pub mod array {
     }
 }
 
+pub mod iter {
+    use std::iter::{FromFn, Once, Repeat, Successors, Zip};
+
+    use warpweft_macros::library;
+
+    use crate::library::std_methods::adapters::{Held, assemble};
+
+    #[library(twins)]
+    pub fn once<T>(item: T) -> Once<T> {
+        assemble((Some(item),))
+    }
+
+    #[library(twins)]
+    pub fn repeat<T: Clone>(item: T) -> Repeat<T> {
+        assemble((item,))
+    }
+
+    #[library(twins)]
+    pub fn from_fn<T, F: FnMut() -> Option<T>>(make: F) -> FromFn<F> {
+        assemble((Held(make),))
+    }
+
+    #[library(twins)]
+    pub fn successors<T, F: FnMut(&T) -> Option<T>>(
+        first: Option<T>,
+        follow: F,
+    ) -> Successors<T, F> {
+        assemble((first, Held(follow)))
+    }
+
+    #[library(twins)]
+    pub fn zip<A: IntoIterator, B: IntoIterator>(a: A, b: B) -> Zip<A::IntoIter, B::IntoIter> {
+        a.into_iter().zip(b)
+    }
+}
+
 pub mod convert {
     use warpweft_macros::library;
 

@@ -1,41 +1,24 @@
 //! Calls, and closures.
-//!
-//! The macro cannot resolve a path, so it goes by letter case. Each guess is emitted in a form that
-//! fails to compile if it was wrong.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
-    Expr, ExprCall, ExprClosure, ExprMethodCall, ExprPath, Path, PathArguments, Result, ReturnType,
-    Type, parse_quote, spanned::Spanned,
+    Expr, ExprCall, ExprClosure, ExprMethodCall, Result, ReturnType, Type, spanned::Spanned,
 };
 
-use super::{Binding, Closure, Translation, Translator, patterns::split_type, unsupported};
+use super::{
+    Binding, Closure, Translation, Translator,
+    paths::{associated_twin, name_and_owner, std_function},
+    patterns::split_type,
+    refusals::{NO_WIDE_INTEGERS, is_wide_integer},
+    unsupported,
+};
 use crate::{
     bounds,
     items::Mode,
-    names::{hidden, is_capitalized, is_primitive, runtime, sibling},
+    names::{hidden, is_capitalized, runtime, sibling},
     numbers,
 };
-
-/// The standard functions that the library has twins for, each with its module.
-const STD_FUNCTIONS: [(&str, &str); 10] = [
-    ("mem", "swap"),
-    ("mem", "replace"),
-    ("mem", "take"),
-    ("mem", "drop"),
-    ("mem", "size_of"),
-    ("mem", "align_of"),
-    ("cmp", "min"),
-    ("cmp", "max"),
-    ("array", "from_fn"),
-    ("convert", "identity"),
-];
-
-const HEAP_TYPES: [&str; 10] =
-    ["Box", "Vec", "String", "Rc", "Arc", "VecDeque", "HashMap", "HashSet", "BTreeMap", "BTreeSet"];
-
-pub const NO_HEAP: &str = "kernels have no heap; use an array, shared memory or a buffer";
 
 /// The most arguments that the library can link a free function to its twin for.
 const MAX_ARGUMENTS: usize = 16;
@@ -50,17 +33,19 @@ impl Translator {
             }
             closure => {
                 let (callee_shadow, callee) = self.expression(closure)?;
-                let ((shadows, calls), b) = (self.values(&call.args)?, &self.b);
+                let ((shadows, calls), b) = (self.arguments(&call.args)?, &self.b);
                 let site = self.site(call.paren_token.span.open());
                 let calls = quote!(#b.call_closure(#site, #callee, &[#(#calls),*]));
                 return Ok((quote!(#callee_shadow(#(#shadows),*)), calls));
             }
         };
-        let (shadows, calls) = self.values(&call.args)?;
-        let mut segments = named.path.segments.iter().rev().map(|segment| &segment.ident);
-        let (name, owner) = (segments.next().expect("a path has a segment"), segments.next());
-        if owner.is_some_and(|owner| HEAP_TYPES.iter().any(|heap| owner == heap)) {
-            return unsupported(named, NO_HEAP);
+        let (shadows, calls) = self.arguments(&call.args)?;
+        let (name, owner) = name_and_owner(&named.path);
+        if let Some(owner) = owner.filter(|owner| is_wide_integer(owner)) {
+            return unsupported(owner, NO_WIDE_INTEGERS);
+        }
+        if named.qself.is_none() && owner.is_some() {
+            self.refuse_heap(&named.path);
         }
         if is_capitalized(name) {
             let members: Vec<_> = (0..calls.len()).map(syn::Index::from).collect();
@@ -76,12 +61,8 @@ impl Translator {
         let (p, b, span) = (self.p.clone(), self.b.clone(), name.span());
         let (slot, site) = (self.slot(span), self.site(span));
         let arguments = quote_spanned!(call.paren_token.span=> (#(#shadows),*));
-        let is_associated =
-            named.qself.is_some() || owner.is_some_and(|o| is_capitalized(o) || is_primitive(o));
-        let (shadow, row) = if is_associated {
-            let own = owner.and_then(|owner| numbers::own_function(owner, name));
-            let twin = own.unwrap_or_else(|| associated_twin(named));
-            (quote!(#p.call(#slot, #twin #arguments).get()), self.row(span, "callee", &[&slot]))
+        let (shadow, row) = if let Some(twin) = associated_twin(named) {
+            (self.probe_call(&slot, quote!(#twin #arguments)), self.row(span, "callee", &[&slot]))
         } else {
             if self.name == *name && owner.is_none() && self.is_free {
                 return unsupported(
@@ -96,47 +77,34 @@ impl Translator {
                 );
             }
             let (real, twin) = (self.slot(span), self.slot(span));
-            let lookup = self.find_twin(&named.path, call.args.len(), &real, &twin);
-            let shadow = quote!(#p.call(#slot, { #lookup #p.id(#twin.value()) #arguments }).get());
-            (shadow, self.row(span, "named", &[&slot, &real]))
+            let (rt, arity, standard) = (runtime(span), call.args.len(), std_function(&named.path));
+            let lookup = match standard {
+                // An import could not choose between the body's glob and a name from outside.
+                None if self.has_glob && owner.is_none() => {
+                    let generics = &named.path.segments[0].arguments;
+                    quote!(#p.tap(#twin, #name::twin #generics);)
+                }
+                _ => {
+                    let missing = format_ident!("Missing{arity}").into_token_stream();
+                    self.find_twin(&named.path, standard.unwrap_or(missing), &twin)
+                }
+            };
+            let link = format_ident!("link{arity}");
+            let callee = quote_spanned!(span=> {
+                #p.tap(#real, #named);
+                #lookup
+                #rt::#link(#p.id(#real.value()), #p.id(#twin.value()));
+                #p.id(#twin.value()) #arguments
+            });
+            (self.probe_call(&slot, callee), self.row(span, "named", &[&slot, &real]))
         };
         Ok((shadow, quote!(#b.call(#site, #row, &[#(#calls),*]))))
     }
 
-    /// Statements that put the free function at `path` in the slot `real`, and its twin in `twin`.
-    fn find_twin(
-        &self,
-        path: &Path,
-        arity: usize,
-        real: &syn::Ident,
-        twin: &syn::Ident,
-    ) -> TokenStream {
-        let mut import = path.clone();
-        let last = import.segments.last_mut().expect("a path has a segment");
-        let generics = std::mem::replace(&mut last.arguments, PathArguments::None);
-        let (name, span) = (last.ident.clone(), last.ident.span());
-        let (p, rt) = (&self.p, runtime(span));
-        let fallback = match STD_FUNCTIONS.iter().find(|(_, function)| name == function) {
-            Some((module, _)) => {
-                let module = format_ident!("{module}");
-                quote!(std_functions::#module::#name)
-            }
-            None => format_ident!("Missing{arity}").into_token_stream(),
-        };
-        let (link, callee) = (format_ident!("link{arity}"), format_ident!("__Callee", span = span));
-        // The import brings the function and, if it has one, the enum of the same name. Otherwise
-        // the name in the type namespace stays the fallback.
-        quote_spanned! {span=>
-            {
-                type #callee = #rt::#fallback;
-                {
-                    use #import as #callee;
-                    #p.tap(#real, #callee #generics);
-                    #p.tap(#twin, #callee::twin #generics);
-                }
-            }
-            #rt::#link(#p.id(#real.value()), #p.id(#twin.value()));
-        }
+    /// The result of `call`, a call of a twin, which goes in `slot`.
+    fn probe_call(&self, slot: &syn::Ident, call: TokenStream) -> TokenStream {
+        let p = &self.p;
+        quote_spanned!(slot.span()=> #p.call(#slot, #call).get())
     }
 
     pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> Result<Translation> {
@@ -146,13 +114,13 @@ impl Translator {
             true => quote!(#p.receiver(&#receiver_shadow)),
             false => receiver_shadow,
         };
-        let (shadows, calls) = self.values(&call.args)?;
+        let (shadows, calls) = self.arguments(&call.args)?;
         let (slot, site) = (self.slot(span), self.site(span));
         let row = self.row(span, "callee", &[&slot]);
         let (twin, generics) = (sibling(&call.method), &call.turbofish);
         let arguments = quote_spanned!(call.paren_token.span=> (#(#shadows),*));
         Ok((
-            quote!(#p.call(#slot, #receiver_shadow.#twin #generics #arguments).get()),
+            self.probe_call(&slot, quote!(#receiver_shadow.#twin #generics #arguments)),
             quote!(#b.call(#site, #row, &[#b.receiver(#site, #row, #receiver), #(#calls),*])),
         ))
     }
@@ -214,22 +182,5 @@ impl Translator {
         let name = self.temporary(purpose);
         self.scope.push(Binding { name: name.clone(), is_variable: true });
         name
-    }
-}
-
-/// The path of an associated function's twin. A standard trait in it becomes its mirror.
-fn associated_twin(path: &ExprPath) -> TokenStream {
-    let mut twin = path.clone();
-    let last = twin.path.segments.last_mut().expect("a path has a segment");
-    last.ident = sibling(&last.ident);
-    let last = last.clone();
-    let owner = twin.path.segments.iter().take(twin.path.segments.len() - 1);
-    let owner: Option<Path> = (twin.path.segments.len() > 1).then(|| parse_quote!(#(#owner)::*));
-    // Users call their own types `Add` and `Sum`, so without `as` only the other traits count.
-    let is_trait = twin.qself.is_some() || owner.as_ref().is_some_and(bounds::is_never_a_type);
-    match (owner.as_ref().and_then(bounds::mirror).filter(|_| is_trait), &twin.qself) {
-        (Some(mirror), Some(syn::QSelf { ty, .. })) => quote!(<#ty as #mirror>::#last),
-        (Some(mirror), None) => quote!(#mirror::#last),
-        (None, _) => twin.into_token_stream(),
     }
 }

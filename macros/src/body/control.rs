@@ -7,7 +7,10 @@ use syn::{
     spanned::Spanned,
 };
 
-use super::{Translation, Translator, patterns, refuse_conditions, unsupported};
+use super::{
+    Translation, Translator, patterns, refusals::refuse_mutable_static, refuse_conditions,
+    unsupported,
+};
 use crate::names::{has_attribute, hidden, runtime};
 
 /// The variable that holds where `break` or `continue` goes. A label's has the label's hygiene.
@@ -28,7 +31,10 @@ impl Translator {
         let (p, b) = (self.p.clone(), self.b.clone());
         match expr {
             Expr::Block(syn::ExprBlock { label: None, block, .. }) => self.block(block, None),
-            Expr::Unsafe(syn::ExprUnsafe { block, .. }) => self.block(block, None),
+            Expr::Unsafe(syn::ExprUnsafe { block, .. }) => {
+                refuse_mutable_static(block)?;
+                self.block(block, None)
+            }
             Expr::Block(syn::ExprBlock { label: Some(label), block, .. }) => {
                 let (done, site) = (target("break", Some(&label.name)), self.site(label.span()));
                 let (shadow, calls) = self.block(block, None)?;
@@ -70,13 +76,17 @@ impl Translator {
                 let (span, (shadow, calls)) =
                     (attempt.question_token.span, self.value(&attempt.expr)?);
                 let (slot, site, value) = (self.slot(span), self.site(span), hidden("value"));
-                let row = self.row(span, "ty", &[&slot]);
-                let branch = quote::quote_spanned!(span=> #p.branch(#slot, #shadow));
+                let operand = self.slot(span);
+                let (row, conversion) = (
+                    self.row(span, "ty", &[&slot]),
+                    self.row(span, "conversion", &[&slot, &operand]),
+                );
+                let branch = quote::quote_spanned!(span=> #p.branch(#slot, #operand, #shadow));
                 let shadow = quote!((match #branch {
                     ::core::result::Result::Ok(#value) => #value,
                     ::core::result::Result::Err(#value) => return #value,
                 }));
-                Ok((shadow, quote!(#b.try_(#site, #row, #calls))))
+                Ok((shadow, quote!(#b.try_(#site, #row, #conversion, #calls))))
             }
             _ => unsupported(expr, "device code does not support this kind of expression"),
         }

@@ -75,7 +75,7 @@ impl Translator {
         match expr {
             Expr::Path(path) => match path.path.get_ident().and_then(|name| self.variable(name)) {
                 Some(name) => Ok((quote!(#name), quote!(#name))),
-                None => Ok(self.constant(path.span(), quote!(const { #path }))),
+                None => Ok(self.path_value(path)),
             },
             Expr::Const(block) => Ok(self.constant(block.const_token.span, quote!(#block))),
             Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
@@ -88,10 +88,11 @@ impl Translator {
             }
             Expr::Index(index) => {
                 let span = index.expr.span();
+                let get = Ident::new("get", index.bracket_token.span.open());
                 let (base_shadow, base) = self.expression(&index.expr)?;
                 let ((shadow, calls), site) = (self.value(&index.index)?, self.site(span));
                 Ok((
-                    quote_spanned!(span=> (*#p.indexed(&#base_shadow))[#shadow]),
+                    quote_spanned!(span=> (*#p.indexed(&#base_shadow).#get())[#shadow]),
                     quote!(#b.index(#site, #b.indexed(#site, #base), #calls)),
                 ))
             }

@@ -2,9 +2,11 @@
 
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
-use syn::{Error, Expr, ExprCast, ExprLit, ExprUnary, Lit, Result, UnOp, spanned::Spanned};
+use syn::{
+    Error, Expr, ExprCast, ExprLit, ExprUnary, Lit, Result, UnOp, spanned::Spanned, visit::Visit,
+};
 
-use super::{Translation, Translator, unsupported};
+use super::{Translation, Translator, refusals::NO_WIDE_INTEGERS, refuse_types, unsupported};
 
 /// A numeric literal's bits. A float has those of each type that it might turn out to be.
 pub enum Number {
@@ -20,7 +22,10 @@ impl Number {
             Lit::Float(number) => (number.base10_digits(), true),
             _ => return Ok(None),
         };
-        let too_large = || Error::new_spanned(literal, "device code has numbers of up to 64 bits");
+        let too_large = || Error::new_spanned(literal, NO_WIDE_INTEGERS);
+        if matches!(literal.suffix(), "u128" | "i128") {
+            return Err(too_large());
+        }
         Ok(Some(if is_float {
             let single: f32 = digits.parse().map_err(|_| too_large())?;
             let double: f64 = digits.parse().map_err(|_| too_large())?;
@@ -97,6 +102,7 @@ impl Translator {
 
     pub(super) fn cast(&mut self, cast: &ExprCast) -> Result<Translation> {
         let (p, b, ty) = (self.p.clone(), self.b.clone(), &cast.ty);
+        refuse_types(|search| search.visit_type(ty))?;
         if matches!(**ty, syn::Type::Infer(_)) && takes_type_from_cast(&cast.expr) {
             return unsupported(ty, "write this type out, since it decides the literal's");
         }

@@ -168,7 +168,7 @@ impl Translator {
             "cfg" | "line" | "column" | "file" | "stringify" | "concat" | "env" | "include_bytes" => {
                 return Ok(self.constant(span, quote!(const { #call })));
             }
-            "vec" | "format" => return unsupported(&call.path, super::calls::NO_HEAP),
+            "vec" | "format" => return unsupported(&call.path, super::paths::NO_HEAP),
             _ => return unsupported(&call.path, UNKNOWN_MACRO),
         };
         let guard = (self.mode == Mode::User && call.path.segments.len() == 1)

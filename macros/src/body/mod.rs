@@ -8,13 +8,17 @@ mod control;
 mod expressions;
 mod literals;
 mod macros;
+mod paths;
 mod patterns;
+mod refusals;
+
+pub use refusals::refuse_types;
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{
-    Attribute, Block, Error, Expr, Item, Local, Pat, Result, Signature, Stmt, Type,
-    spanned::Spanned,
+    Attribute, Block, Error, Expr, Item, Local, Pat, Result, Signature, Stmt, Type, UsePath,
+    UseTree, spanned::Spanned, visit::Visit,
 };
 
 use crate::{
@@ -58,6 +62,11 @@ pub struct Translator {
     scope: Vec<Binding>,
     closures: Vec<Closure>,
     temporaries: usize,
+    /// The capitalized names that patterns have taken for constants or variants.
+    patterns: Vec<Ident>,
+    /// Whether a glob import of the body's own may bring functions into scope here.
+    has_glob: bool,
+    has_named_heap: bool,
 }
 
 /// The error for a construct that device code does not have.
@@ -73,6 +82,24 @@ fn refuse_conditions(attributes: &[Attribute]) -> Result<()> {
             "device code cannot follow `#[cfg]` inside a body; use `if cfg!(..)`",
         )
     })
+}
+
+/// What tells apart two variables of one name, when a macro wrote one of them. Only a span's debug text
+/// has it. Were that to change, a closure would capture a variable twice, which is harmless.
+fn hygiene(name: &Ident) -> String {
+    format!("{:?}", name.span()).split(" bytes").next().unwrap_or_default().to_owned()
+}
+
+/// Whether `tree` imports all of a module that is not a standard one.
+fn has_module_glob(tree: &UseTree) -> bool {
+    match tree {
+        UseTree::Path(UsePath { ident, tree, .. }) => {
+            !(ident == "std" || ident == "core" || names::is_capitalized(ident))
+                && has_module_glob(tree)
+        }
+        UseTree::Group(group) => group.items.iter().any(has_module_glob),
+        other => matches!(other, UseTree::Glob(_)),
+    }
 }
 
 impl Translator {
@@ -95,6 +122,9 @@ impl Translator {
             scope: Vec::new(),
             closures: Vec::new(),
             temporaries: 0,
+            patterns: Vec::new(),
+            has_glob: false,
+            has_named_heap: false,
         }
     }
 
@@ -187,7 +217,11 @@ impl Translator {
             return None;
         }
         for closure in self.closures.iter_mut().filter(|closure| position < closure.outside) {
-            if !closure.captures.contains(name) {
+            if !closure
+                .captures
+                .iter()
+                .any(|known| known == name && hygiene(known) == hygiene(name))
+            {
                 closure.captures.push(name.clone());
             }
         }
@@ -210,9 +244,10 @@ impl Translator {
 
     /// A block. `cast` is the row of the type that it is cast to, if it is.
     fn block(&mut self, block: &Block, cast: Option<&Literal>) -> Result<Translation> {
-        let outer_pending = std::mem::take(&mut self.pending);
+        let outer = (std::mem::take(&mut self.pending), self.has_glob);
         let translation = self.scoped(|this| {
             for statement in &block.stmts {
+                this.has_glob |= matches!(statement, Stmt::Item(Item::Use(import)) if has_module_glob(&import.tree));
                 if let Stmt::Item(
                     Item::Fn(syn::ItemFn { sig: Signature { ident, .. }, .. })
                     | Item::Const(syn::ItemConst { ident, .. })
@@ -229,7 +264,7 @@ impl Translator {
                 let is_last = position + 1 == block.stmts.len();
                 let (shadow, call) = match statement {
                     Stmt::Local(local) => this.local(local)?,
-                    Stmt::Item(item) => (items::expand_nested(item.clone(), this.mode), quote!()),
+                    Stmt::Item(item) => (items::expand_nested(item.clone(), this.mode, &[]), quote!()),
                     Stmt::Expr(expr, None) if is_last => {
                         let shadow;
                         (shadow, result) = this.value_before_cast(expr, cast)?;
@@ -255,7 +290,7 @@ impl Translator {
             }
             Ok((quote_spanned!(block.brace_token.span=> { #shadows }), quote!({ #calls #result })))
         });
-        self.pending = outer_pending;
+        (self.pending, self.has_glob) = outer;
         translation
     }
 
@@ -263,6 +298,12 @@ impl Translator {
         refuse_conditions(&local.attrs)?;
         let (p, b, site) = (self.p.clone(), self.b.clone(), self.site(local.let_token.span));
         let (whole, (pattern, ty)) = (&local.pat, patterns::split_type(&local.pat));
+        if let Some(ty) = ty {
+            refuse_types(|search| search.visit_type(ty))?;
+            if let Type::Path(ty) = ty {
+                self.refuse_heap(&ty.path);
+            }
+        }
         let Some(init) = &local.init else { return self.deferred(whole, pattern, ty, &site) };
         let (mut shadow, mut subject) = self.expression(&init.expr)?;
         // A `ref` binding needs the place itself, which is never coerced.

@@ -1,7 +1,7 @@
 //! Patterns, as tests and bindings. The shadow keeps them as they are.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 use syn::{
     Expr, Pat, PatIdent, Path, RangeLimits, Result, Type,
     ext::IdentExt,
@@ -142,6 +142,7 @@ impl Translator {
             Pat::Wild(_) | Pat::Rest(_) => statements = quote!(#subject;),
             Pat::Ident(binding) if is_path(binding, refutable) => {
                 let path = Path::from(binding.ident.clone());
+                self.patterns.push(binding.ident.clone());
                 return self.pattern(&syn::parse_quote!(#path::<>), subject, otherwise, refutable);
             }
             Pat::Ident(PatIdent { by_ref, mutability, ident, subpat, .. }) => {
@@ -167,7 +168,9 @@ impl Translator {
                     path.path.segments.first().filter(|_| path.path.segments.len() == 1)
                 {
                     let name = &name.ident;
-                    self.pending.extend((name != "Self").then(|| quote!({ use #name as _; })));
+                    self.pending.extend(
+                        (name != "Self").then(|| quote_spanned!(name.span()=> { use #name as _; })),
+                    );
                 }
                 statements = open_variant(&path.path);
             }
@@ -297,7 +300,7 @@ impl Translator {
 }
 
 /// Whether `path` ends in a name that is written as a constant's is, and not as a variant's.
-fn is_shouted(path: &Path) -> bool {
+pub fn is_shouted(path: &Path) -> bool {
     path.segments
         .last()
         .is_some_and(|last| !last.ident.unraw().to_string().contains(char::is_lowercase))

@@ -13,7 +13,11 @@ use warpweft_macros::library;
 use super::iterator::{DeviceIntoIterator, DeviceIterator};
 use crate::{
     device_only_items,
-    front::{Data, DeviceType, Kind, Operand, Ty},
+    front::{
+        Data, DeviceType, Kind, Operand, Ty,
+        probe::{Call, DeviceFn},
+    },
+    library::{mirror::DeviceClone, primitives::duplicate},
 };
 
 /// One of `core`'s iterators.
@@ -23,10 +27,17 @@ pub trait Adapter {
 }
 
 /// A closure, in a type that can be named where a device type is needed.
+#[derive(Clone, Copy)]
 pub struct Held<F>(pub F);
 
 impl<F> DeviceType for Held<F> {
     device_only_items!(Ty::record(Kind::Struct, [("0", Ty::unknown())]));
+}
+
+impl<F: Copy> DeviceClone for Held<F> {
+    fn clone_with_device_attribute(&self) -> Call<Self, impl DeviceFn> {
+        duplicate::twin(self)
+    }
 }
 
 /// The tuple `fields` with one more, which keeps a message from trying to show the iterator.
@@ -50,6 +61,15 @@ pub fn fields<'a, A: Adapter>(adapter: &A) -> &'a mut A::Fields {
     intrinsic!(|_, arguments, _| Ok(arguments[0].clone()))
 }
 
+/// A copy of an iterator.
+#[library(twins)]
+pub fn clone<A: Adapter>(adapter: &A) -> A
+where
+    A::Fields: Clone,
+{
+    assemble(Clone::clone(&*fields(adapter)))
+}
+
 /// Gives each iterator its fields.
 macro_rules! adapters {
     ($([$($generics:tt)*] $ty:ty => $fields:ty;)*) => {$(
@@ -61,6 +81,15 @@ macro_rules! adapters {
             $crate::device_only_items!($crate::library::std_methods::adapters::adapter_type(
                 &<$fields as $crate::front::DeviceType>::device_type()
             ));
+        }
+
+        impl<$($generics)*> $crate::library::mirror::DeviceClone for $ty
+        where
+            Self: Clone + $crate::library::std_methods::adapters::Adapter<Fields: $crate::library::mirror::DeviceClone>,
+        {
+            fn clone_with_device_attribute(&self) -> $crate::plumbing::Call<Self, impl $crate::plumbing::DeviceFn> {
+                $crate::library::std_methods::adapters::clone::twin(self)
+            }
         }
     )*};
 }
@@ -99,6 +128,10 @@ macro_rules! one_to_one {
             fn next(&mut self) -> Option<Self::Item> {
                 let ($item, $fields) = (fields(self).0.next()?, fields(self));
                 Some($map)
+            }
+
+            fn size_hint(&self) -> (usize, Option<usize>) {
+                fields(self).0.size_hint()
             }
         }
 
@@ -140,6 +173,10 @@ impl<I: Iterator> Iterator for Enumerate<I> {
         *count += n + 1;
         Some((*count - 1, item))
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        fields(self).0.size_hint()
+    }
 }
 
 #[library(twins)]
@@ -156,6 +193,12 @@ impl<A: Iterator, B: Iterator> Iterator for Zip<A, B> {
     fn next(&mut self) -> Option<Self::Item> {
         let (a, b) = fields(self);
         Some((a.next()?, b.next()?))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let (a, b) = fields(self);
+        let ((a, most_a), (b, most_b)) = (a.size_hint(), b.size_hint());
+        (a.min(b), most_a.map_or(most_b, |a| Some(a.min(most_b.unwrap_or(a)))))
     }
 }
 
@@ -180,6 +223,13 @@ impl<A: Iterator, B: Iterator<Item = A::Item>> Iterator for Chain<A, B> {
         }
         *a_is_done = true;
         if *b_is_done { None } else { b.next() }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let (a, b, a_is_done, b_is_done) = fields(self);
+        let (a, most_a) = if *a_is_done { (0, Some(0)) } else { a.size_hint() };
+        let (b, most_b) = if *b_is_done { (0, Some(0)) } else { b.size_hint() };
+        (a.saturating_add(b), most_a.zip(most_b).and_then(|(a, b)| a.checked_add(b)))
     }
 }
 
@@ -206,6 +256,10 @@ impl<I: DoubleEndedIterator> Iterator for Rev<I> {
     fn nth(&mut self, n: usize) -> Option<Self::Item> {
         fields(self).0.nth_back(n)
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        fields(self).0.size_hint()
+    }
 }
 
 #[library(twins)]
@@ -220,6 +274,13 @@ impl<I: Iterator> Iterator for StepBy<I> {
     fn next(&mut self) -> Option<Self::Item> {
         let (inner, gap, is_first) = fields(self);
         inner.next_of_step(*gap, core::mem::replace(is_first, false))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let (inner, gap, is_first) = fields(self);
+        let (lead, (least, most)) = (inner.lead_of_step(*gap, *is_first), inner.size_hint());
+        let steps = |len: usize| len.saturating_sub(lead).div_ceil(*gap + 1);
+        (steps(least), most.map(steps))
     }
 }
 
@@ -238,6 +299,12 @@ impl<I: Iterator> Iterator for Skip<I> {
         let (inner, n) = fields(self);
         inner.nth(core::mem::replace(n, 0))
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let (inner, n) = fields(self);
+        let (least, most) = inner.size_hint();
+        (least.saturating_sub(*n), most.map(|most| most.saturating_sub(*n)))
+    }
 }
 
 #[library(twins)]
@@ -253,6 +320,12 @@ impl<I: Iterator> Iterator for Take<I> {
         let (inner, n) = fields(self);
         *n = n.checked_sub(1)?;
         inner.next()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let (inner, n) = fields(self);
+        let (least, most) = inner.size_hint();
+        (least.min(*n), Some(most.unwrap_or(*n).min(*n)))
     }
 }
 
@@ -300,6 +373,10 @@ impl<I: Iterator, F: FnMut(&I::Item) -> bool> Iterator for Filter<I, F> {
         let (inner, Held(test)) = fields(self);
         inner.find(test)
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (0, fields(self).0.size_hint().1)
+    }
 }
 
 #[library(twins)]
@@ -315,6 +392,10 @@ impl<B, I: Iterator, F: FnMut(I::Item) -> Option<B>> Iterator for FilterMap<I, F
     fn next(&mut self) -> Option<B> {
         let (inner, Held(map)) = fields(self);
         inner.find_map(map)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (0, fields(self).0.size_hint().1)
     }
 }
 
@@ -334,6 +415,10 @@ impl<B, I: Iterator, F: FnMut(I::Item) -> Option<B>> Iterator for MapWhile<I, F>
         let (inner, Held(map)) = fields(self);
         map(inner.next()?)
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (0, fields(self).0.size_hint().1)
+    }
 }
 
 #[library(twins)]
@@ -349,6 +434,11 @@ impl<I: Iterator, F: FnMut(&I::Item) -> bool> Iterator for TakeWhile<I, F> {
         *is_done = true;
         None
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let (inner, _, is_done) = fields(self);
+        (0, if *is_done { Some(0) } else { inner.size_hint().1 })
+    }
 }
 
 #[library(twins)]
@@ -360,6 +450,10 @@ impl<I: Iterator, F: FnMut(&I::Item) -> bool> Iterator for SkipWhile<I, F> {
             *has_started
         })
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (0, fields(self).0.size_hint().1)
+    }
 }
 
 #[library(twins)]
@@ -367,6 +461,10 @@ impl<B, I: Iterator, S, F: FnMut(&mut S, I::Item) -> Option<B>> Iterator for Sca
     fn next(&mut self) -> Option<B> {
         let (inner, state, Held(step)) = fields(self);
         step(state, inner.next()?)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (0, fields(self).0.size_hint().1)
     }
 }
 
@@ -386,11 +484,19 @@ where
             *current = Some(outer.next()?.into_iter());
         }
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        intrinsic!(|_, _, _| Err("device code has no `size_hint` for a flattened iterator".into()))
+    }
 }
 
 #[library(twins)]
 impl<I: Iterator, U: IntoIterator, F: FnMut(I::Item) -> U> Iterator for FlatMap<I, U, F> {
     fn next(&mut self) -> Option<Self::Item> {
         fields(self).0.next()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        fields(self).0.size_hint()
     }
 }

@@ -9,17 +9,35 @@ use std::{
 use half::{bf16, f16};
 use warpweft_macros::library;
 
-use crate::library::primitives::{convert, duplicate};
+use crate::{
+    front::{
+        Function,
+        probe::{Call, DeviceFn, any},
+    },
+    function_of,
+    library::{
+        mirror,
+        primitives::{convert, duplicate},
+    },
+};
 
 /// This is for every type that the host can clone. If it were only for those that a device can,
 /// `reference.clone()` would pass over the others and copy the reference.
-#[library(methods)]
-impl<T: HostClone> CloneMethods for T {
-    fn clone(&self) -> T
-    where
-        T: Clone,
-    {
-        Clone::clone(self)
+pub trait CloneMethods: HostClone {
+    /// The twin of `clone`, if it turns out to have one.
+    fn clone_with_device_attribute(&self) -> Call<Self, Cloning<Self>> {
+        any()
+    }
+}
+
+impl<T: HostClone> CloneMethods for T {}
+
+/// Stands in for the closure in the twin of `T`'s `clone`.
+pub struct Cloning<T>(PhantomData<T>);
+
+impl<T: mirror::DeviceClone> DeviceFn for Cloning<T> {
+    fn function() -> Function {
+        function_of!(<T as mirror::DeviceClone>::clone_with_device_attribute(any()))()
     }
 }
 
@@ -64,7 +82,6 @@ cloned_by_copying! {
     [T: Copy] Range<T>;
     [T: Copy] RangeFrom<T>;
     [T: Copy] RangeInclusive<T>;
-    [T] std::slice::Iter<'_, T>;
 }
 
 #[library(twins)]

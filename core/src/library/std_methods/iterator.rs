@@ -5,8 +5,8 @@
 use std::{
     cmp::Ordering,
     iter::{
-        Chain, Cloned, Copied, Enumerate, Filter, FilterMap, FlatMap, Flatten, Inspect, Map,
-        MapWhile, Product, Rev, Scan, Skip, SkipWhile, StepBy, Sum, Take, TakeWhile, Zip,
+        Chain, Cloned, Copied, Cycle, Enumerate, Filter, FilterMap, FlatMap, Flatten, Inspect, Map,
+        MapWhile, Peekable, Product, Rev, Scan, Skip, SkipWhile, StepBy, Sum, Take, TakeWhile, Zip,
     },
 };
 
@@ -14,7 +14,10 @@ use half::{bf16, f16};
 use warpweft_macros::library;
 
 use super::adapters::{Held, assemble};
-use crate::{front::DeviceType, library::primitives::convert};
+use crate::{
+    front::{DeviceType, probe::Try},
+    library::primitives::convert,
+};
 
 #[library(twins)]
 #[diagnostic::on_unimplemented(
@@ -35,7 +38,7 @@ pub trait DeviceIterator: Iterator<Item: DeviceType> + Sized {
         self.next()
     }
 
-    /// How many items [`next_of_step`](Self::next_of_step_on_device) passes over before its own.
+    /// How many items [`next_of_step`](Self::next_of_step_with_device_attribute) passes over before its own.
     fn lead_of_step(&self, gap: usize, is_first: bool) -> usize {
         if is_first { 0 } else { gap }
     }
@@ -140,6 +143,46 @@ pub trait DeviceIterator: Iterator<Item: DeviceType> + Sized {
         Self::Item: IntoIterator,
     {
         assemble((self, None))
+    }
+
+    fn peekable(self) -> Peekable<Self> {
+        assemble((self, None))
+    }
+
+    fn cycle(self) -> Cycle<Self>
+    where
+        Self: Clone,
+    {
+        assemble((Clone::clone(&self), self))
+    }
+
+    fn try_fold<B, F: FnMut(B, Self::Item) -> R, R: Attempt<Output = B>>(
+        &mut self,
+        mut total: B,
+        mut step: F,
+    ) -> R {
+        while let Some(item) = self.next() {
+            match step(total, item).go_on() {
+                Ok(next) => total = next,
+                Err(failure) => return failure,
+            }
+        }
+        R::succeed(total)
+    }
+
+    fn try_for_each<F: FnMut(Self::Item) -> R, R: Attempt<Output = ()>>(
+        &mut self,
+        mut action: F,
+    ) -> R {
+        self.try_fold((), |(), item| action(item))
+    }
+
+    fn is_sorted(mut self) -> bool
+    where
+        Self::Item: PartialOrd,
+    {
+        let Some(mut last) = self.next() else { return true };
+        self.all(|item| core::mem::replace(&mut last, item) <= last)
     }
 
     fn fold<B, F: FnMut(B, Self::Item) -> B>(mut self, mut total: B, mut step: F) -> B {
@@ -263,6 +306,35 @@ pub trait DeviceIterator: Iterator<Item: DeviceType> + Sized {
     }
 }
 
+/// An `Option` or a `Result`, as what a step of `try_fold` gives.
+#[library(twins)]
+pub trait Attempt: Try<Output: DeviceType> + Sized {
+    fn go_on(self) -> Result<Self::Output, Self>;
+    fn succeed(output: Self::Output) -> Self;
+}
+
+#[library(twins)]
+impl<T> Attempt for Option<T> {
+    fn go_on(self) -> Result<T, Self> {
+        self.ok_or(None)
+    }
+
+    fn succeed(output: T) -> Self {
+        Some(output)
+    }
+}
+
+#[library(twins)]
+impl<T, E> Attempt for Result<T, E> {
+    fn go_on(self) -> Result<T, Self> {
+        self.map_err(|error| Err(error))
+    }
+
+    fn succeed(output: T) -> Self {
+        Ok(output)
+    }
+}
+
 // A bound by this name gets no mirror.
 use Iterator as HostIterator;
 
@@ -323,12 +395,24 @@ impl<I: Iterator> Iterator for &mut I {
     fn next(&mut self) -> Option<I::Item> {
         (**self).next()
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (**self).size_hint()
+    }
+
+    fn nth(&mut self, n: usize) -> Option<I::Item> {
+        (**self).nth(n)
+    }
 }
 
 #[library(twins)]
 impl<I: DoubleEndedIterator> DoubleEndedIterator for &mut I {
     fn next_back(&mut self) -> Option<I::Item> {
         (**self).next_back()
+    }
+
+    fn nth_back(&mut self, n: usize) -> Option<I::Item> {
+        (**self).nth_back(n)
     }
 }
 

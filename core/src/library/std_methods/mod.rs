@@ -3,40 +3,52 @@
 //! These have no host side: the host calls `core` itself. Their bodies are type-checked but never
 //! borrow-checked, and mean what they would in a release build, so that `a + b` wraps.
 
-mod adapters;
+pub(super) mod adapters;
 mod compare;
 mod convert;
+mod fallible;
 mod floats;
-mod heap;
 mod integers;
 pub(super) mod iterator;
 mod option;
 mod ranges;
+mod refused;
 mod slice_iterators;
 mod slices;
+mod sources;
 
 /// The traits that hold them, which every shadow imports.
 pub mod traits {
     pub use super::{
         compare::OrderingMethods as _,
         convert::{BoolMethods as _, CloneMethods as _},
-        floats::{FloatMethods, PreferredFloatMethods as _, WideFloatMethods as _},
-        heap::Collects as _,
+        floats::{
+            FloatMethods, IndirectFloatMethods as _, PreferredFloatMethods as _,
+            WideFloatMethods as _,
+        },
         integers::{
-            IntegerMethods, PreferredIntegerMethods as _, PreferredSignedMethods as _,
-            SignedMethods, UnsignedMethods as _,
+            IndirectIntegerMethods as _, IndirectSignedMethods as _, IntegerMethods,
+            PreferredIntegerMethods as _, PreferredSignedMethods as _, SignedMethods,
+            UnsignedMethods as _,
         },
         option::{
             NestedOptionMethods as _, OptionMethods as _, OptionOfMutMethods as _,
             OptionOfReferenceMethods as _, ResultMethods as _,
         },
         ranges::{InclusiveRangeMethods as _, RangeMethods as _},
+        refused::{
+            RefusedCharMethods as _, RefusedFloatMethods as _, RefusedIntegerMethods as _,
+            RefusedIteratorMethods as _, RefusedOptionMethods as _, RefusedResultMethods as _,
+            RefusedSliceMethods as _, RefusedTextMethods as _,
+        },
         slice_iterators::{ChunksExactMethods as _, ChunksExactMutMethods as _},
-        slices::{ArrayMethods as _, SliceMethods as _},
+        slices::{ArrayMethods as _, NestedSliceMethods as _, SliceMethods as _},
+        sources::PeekableMethods as _,
     };
     pub use crate::library::mirror::{
         DeviceDefault as _, DeviceDoubleEndedIterator as _, DeviceExactSizeIterator as _,
         DeviceFrom as _, DeviceInto as _, DeviceIntoIterator as _, DeviceIterator as _,
-        DeviceOrd as _, DevicePartialEq as _, DevicePartialOrd as _,
+        DeviceOrd as _, DevicePartialEq as _, DevicePartialOrd as _, DeviceTryFrom as _,
+        DeviceTryInto as _,
     };
 }

@@ -1,8 +1,10 @@
 //! The methods of `Option` and `Result`.
 
-use std::fmt::Debug;
+use std::{fmt::Debug, option};
 
 use warpweft_macros::library;
+
+use super::adapters::assemble;
 
 #[library(methods)]
 impl<T> OptionMethods for Option<T> {
@@ -116,6 +118,18 @@ impl<T> OptionMethods for Option<T> {
 
     fn take(&mut self) -> Option<T> {
         core::mem::replace(self, None)
+    }
+
+    fn take_if<F: FnOnce(&mut T) -> bool>(&mut self, test: F) -> Option<T> {
+        if test(self.as_mut()?) { self.take() } else { None }
+    }
+
+    fn iter(&self) -> option::Iter<'_, T> {
+        assemble((self.as_ref(), 0..self.is_some() as usize))
+    }
+
+    fn iter_mut(&mut self) -> option::IterMut<'_, T> {
+        assemble((self.as_mut(), 0..self.is_some() as usize))
     }
 
     fn replace(&mut self, value: T) -> Option<T> {

@@ -53,6 +53,11 @@ where
         self.start = item + convert((gap + 1).min(distance(item, self.end)));
         Some(item)
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let len = if self.start < self.end { distance(self.start, self.end) } else { 0 };
+        (len, Some(len))
+    }
 }
 
 #[library(twins)]
@@ -95,6 +100,10 @@ where
         self.start += T::ONE;
         Some(self.start - T::ONE)
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (usize::MAX, None)
+    }
 }
 
 impl<T: DeviceType> Adapter for RangeInclusive<T> {
@@ -122,6 +131,14 @@ where
             *start += convert(n.min(distance(*start, *last)));
         }
         self.next()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        if self.is_empty() {
+            return (0, Some(0));
+        }
+        let steps = distance(*self.start(), *self.end());
+        (steps.saturating_add(1), steps.checked_add(1))
     }
 }
 

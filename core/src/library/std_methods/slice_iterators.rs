@@ -26,6 +26,8 @@ adapters! {
     ['a, T: DeviceType] ChunksExactMut<'a, T> => (&'a mut [T], Positions, usize);
     ['a, T: DeviceType] Windows<'a, T> => (&'a [T], Positions, usize);
     [T: DeviceType, const N: usize] array::IntoIter<T, N> => ([T; N], Positions);
+    ['a, T: DeviceType] option::Iter<'a, T> => (Option<&'a T>, Positions);
+    ['a, T: DeviceType] option::IterMut<'a, T> => (Option<&'a mut T>, Positions);
     [T: DeviceType] option::IntoIter<T> => (Option<T>, Positions);
 }
 
@@ -41,6 +43,10 @@ macro_rules! by_position {
             fn nth(&mut self, n: usize) -> Option<Self::Item> {
                 let ($position, $fields) = (fields(self).1.nth(n)?, fields(self));
                 Some($item)
+            }
+
+            fn size_hint(&self) -> (usize, Option<usize>) {
+                fields(self).1.size_hint()
             }
         }
 
@@ -70,6 +76,8 @@ by_position! {
     ['a, T] ChunksExactMut<'a, T>, |(slice, _, size), i| run(slice, i * *size, *size);
     ['a, T] Windows<'a, T>, |(slice, _, size), i| &*run(slice, i, *size);
     [T, const N: usize] array::IntoIter<T, N>, |(array, _), i| pick(array, i);
+    ['a, T] option::Iter<'a, T>, |(option, _), i| option.take()?;
+    ['a, T] option::IterMut<'a, T>, |(option, _), i| option.take()?;
     [T] option::IntoIter<T>, |(option, _), i| option.take()?;
 }
 
@@ -119,6 +127,8 @@ iterables! {
     ['a, T, const N: usize] &'a [T; N], |array| array.iter();
     ['a, T, const N: usize] &'a mut [T; N], |array| array.iter_mut();
     [T, const N: usize] [T; N], |array| assemble((array, 0..N));
+    ['a, T] &'a Option<T>, |option| option.iter();
+    ['a, T] &'a mut Option<T>, |option| option.iter_mut();
     [T] Option<T>, |option| assemble((option, 0..option.is_some() as usize));
 }
 

@@ -11,29 +11,40 @@ use warpweft_macros::library;
 use super::adapters::assemble;
 use crate::{
     front::{DeviceType, Operand},
-    library::primitives::{duplicate, element, subslice},
+    library::primitives::{as_array, duplicate, element, regroup, subslice},
 };
 
 /// A number or a range, as the argument of `get`.
 #[library(twins)]
 pub trait DeviceSliceIndex<T>: std::slice::SliceIndex<[T], Output: DeviceType> + Sized {
+    /// Its first position.
+    fn first(&self) -> usize;
     fn locate<'a>(self, slice: &[T]) -> Option<&'a mut Self::Output>;
 }
 
 #[library(twins)]
 impl<T> DeviceSliceIndex<T> for usize {
+    fn first(&self) -> usize {
+        *self
+    }
+
     fn locate<'a>(self, slice: &[T]) -> Option<&'a mut T> {
         if self < slice.len() { Some(element(slice, self)) } else { None }
     }
 }
 
 macro_rules! range_indices {
-    ($($ty:ty, |$range:ident, $len:ident| $bounds:expr;)*) => {$(
+    ($($ty:ty, |$range:ident, $len:ident| ($start:expr, $end:expr);)*) => {$(
         #[library(twins)]
         impl<T> DeviceSliceIndex<T> for $ty {
+            fn first(&self) -> usize {
+                let $range = self;
+                $start
+            }
+
             fn locate<'a>(self, slice: &[T]) -> Option<&'a mut [T]> {
                 let ($range, $len) = (self, slice.len());
-                let (start, end) = $bounds;
+                let (start, end) = ($start, $end);
                 if start <= end && end <= $len { Some(subslice(slice, start, end)) } else { None }
             }
         }
@@ -114,6 +125,24 @@ impl<T> SliceMethods for [T] {
 
     fn split_at_checked(&self, mid: usize) -> Option<(&[T], &[T])> {
         if mid <= self.len() { Some(self.split_at(mid)) } else { None }
+    }
+
+    fn first_chunk<const N: usize>(&self) -> Option<&[T; N]> {
+        Some(&*as_array(self.get(..N)?))
+    }
+
+    fn last_chunk<const N: usize>(&self) -> Option<&[T; N]> {
+        Some(&*as_array(self.get(self.len() - N..)?))
+    }
+
+    fn as_chunks<const N: usize>(&self) -> (&[[T; N]], &[T]) {
+        let count = self.len() / chunk_size(N);
+        (regroup::<T, [T; N]>(self, count), subslice(self, count * N, self.len()))
+    }
+
+    fn as_chunks_mut<const N: usize>(&mut self) -> (&mut [[T; N]], &mut [T]) {
+        let count = self.len() / chunk_size(N);
+        (regroup(self, count), subslice(self, count * N, self.len()))
     }
 
     fn iter(&self) -> Iter<'_, T> {
@@ -205,6 +234,18 @@ impl<T> SliceMethods for [T] {
         (0..self.len()).for_each(|i| *element(self, i) = Clone::clone(element(source, i)));
     }
 
+    fn copy_within<I: DeviceSliceIndex<T, Output = [T]>>(&mut self, source: I, start: usize)
+    where
+        T: Copy,
+    {
+        let (from, len) = (source.first(), self[source].len());
+        assert!(start <= self.len() - len, "dest is out of bounds");
+        for step in 0..len {
+            let i = if start < from { step } else { len - 1 - step };
+            *element(self, start + i) = *element(self, from + i);
+        }
+    }
+
     fn swap_with_slice(&mut self, other: &mut [T]) {
         assert!(self.len() == other.len(), "destination and source slices have different lengths");
         (0..self.len()).for_each(|i| core::mem::swap(element(self, i), element(other, i)));
@@ -246,6 +287,14 @@ impl<T> SliceMethods for [T] {
         } else {
             Err(end)
         }
+    }
+
+    fn binary_search_by_key<K: Ord, F: FnMut(&T) -> K>(
+        &self,
+        wanted: &K,
+        mut key: F,
+    ) -> Result<usize, usize> {
+        self.binary_search_by(|item| Ord::cmp(&key(item), wanted))
     }
 
     fn binary_search(&self, wanted: &T) -> Result<usize, usize>
@@ -298,6 +347,17 @@ impl<T> SliceMethods for [T] {
         T: Ord,
     {
         self.sort();
+    }
+}
+
+#[library(methods)]
+impl<T, const N: usize> NestedSliceMethods for [[T; N]] {
+    fn as_flattened(&self) -> &[T] {
+        regroup::<[T; N], T>(self, self.len() * N)
+    }
+
+    fn as_flattened_mut(&mut self) -> &mut [T] {
+        regroup(self, self.len() * N)
     }
 }
 

@@ -1,0 +1,79 @@
+//! `TryFrom` and `TryInto` between integers, and from slices to arrays.
+
+use std::{
+    array::TryFromSliceError,
+    convert::{Infallible, TryFrom as HostTryFrom},
+    num::TryFromIntError,
+};
+
+use warpweft_macros::library;
+
+use crate::{
+    front::{DeviceType, Sink, Ty},
+    library::{
+        number::Integer,
+        primitives::{as_array, convert, uninitialized},
+    },
+    messages::Words,
+};
+
+/// Errors that have no fields, each with a way to make one on the host.
+macro_rules! errors {
+    ($($ty:ty = $value:expr;)*) => {$(
+        impl DeviceType for $ty {
+            const WORDS: usize = 0;
+
+            fn device_type() -> Ty {
+                Ty::structure::<Self>(Vec::new())
+            }
+
+            fn to_words(&self, _: &mut dyn Sink) {}
+
+            fn from_words(_: &mut Words) -> Box<Self> {
+                $value
+            }
+        }
+    )*};
+}
+
+errors! {
+    TryFromIntError = Box::new(u8::try_from(-1i8).unwrap_err());
+    TryFromSliceError = Box::new(<[u8; 1]>::try_from(&[0; 0][..]).unwrap_err());
+    Infallible = unreachable!("no value has this type");
+}
+
+#[library(twins)]
+#[diagnostic::do_not_recommend]
+impl<A: Integer, B: Integer + HostTryFrom<A, Error: DeviceType>> TryFrom<A> for B {
+    fn try_from(value: A) -> Result<B, B::Error> {
+        let result: B = convert(value);
+        let fits = (convert::<B, A>(result) == value) & ((result < B::ZERO) == (value < A::ZERO));
+        if fits { Ok(result) } else { Err(uninitialized()) }
+    }
+}
+
+macro_rules! arrays {
+    ($([$($bound:tt)*] $from:ty => $to:ty, |$array:ident| $result:expr;)*) => {$(
+        #[library(twins)]
+        impl<'a, T: $($bound)*, const N: usize> TryFrom<$from> for $to {
+            fn try_from(slice: $from) -> Result<Self, TryFromSliceError> {
+                let $array = as_array::<T, N>(slice);
+                if slice.len() == N { Ok($result) } else { Err(uninitialized()) }
+            }
+        }
+    )*};
+}
+
+arrays! {
+    [Copy] &'a [T] => [T; N], |array| *array;
+    [Copy] &'a mut [T] => [T; N], |array| *array;
+    [Sized] &'a [T] => &'a [T; N], |array| &*array;
+    [Sized] &'a mut [T] => &'a mut [T; N], |array| array;
+}
+
+#[library(twins)]
+impl<T, U: TryFrom<T>> TryInto<U> for T {
+    fn try_into(self) -> Result<U, U::Error> {
+        <U as TryFrom<T>>::try_from(self)
+    }
+}

@@ -1,0 +1,103 @@
+//! Twins of the methods of `core` that device code lacks, which exist only to say so.
+
+#![allow(missing_docs, reason = "each is documented by the method that it stands for")]
+
+use std::marker::PhantomData;
+
+use warpweft_macros::as_twins;
+
+use crate::{
+    front::{
+        Function,
+        probe::{Call, Callable, DeviceFn, any},
+    },
+    library::number::{Float, Integer},
+};
+
+#[diagnostic::on_unimplemented(
+    message = "kernels have no heap; use an array, shared memory or a buffer",
+    label = "this allocates"
+)]
+pub trait HasHeap {}
+
+#[diagnostic::on_unimplemented(
+    message = "device code does not have this method of `{Self}`",
+    label = "it has no device version",
+    note = "write it out in a `#[device]` function, or call it on the host"
+)]
+pub trait HasMethod {}
+
+/// The links of twins that cannot be called, since nothing implements those traits.
+pub struct Allocates<T: ?Sized>(PhantomData<T>);
+pub struct Lacking<T: ?Sized>(PhantomData<T>);
+
+impl<T: HasHeap + ?Sized> Callable for Allocates<T> {}
+impl<T: HasMethod + ?Sized> Callable for Lacking<T> {}
+
+/// Stands in for a twin's closure.
+pub struct NoBody;
+
+impl DeviceFn for NoBody {
+    fn function() -> Function {
+        any()
+    }
+}
+
+/// Declares each trait for a type, with its methods, their parameters and why they are refused.
+macro_rules! refuse {
+    ($($name:ident$(: $sized:ident)? [$($generics:tt)*] $ty:ty {
+        $($why:ident $receiver:tt: $($method:ident($($argument:tt)*))*;)*
+    })*) => {$(
+        refuse!(@trait $name [$(: $sized)?] $($($why $receiver $method($($argument)*))*)*);
+        impl<$($generics)*> $name for $ty {}
+    )*};
+    (@trait $name:ident [$($bound:tt)*] $($why:ident [$($receiver:tt)*] $method:ident($($argument:tt)*))*) => {
+        #[as_twins]
+        pub trait $name $($bound)* {
+            $(fn $method<R>($($receiver)* $(, $argument: impl Sized)*) -> Call<R, NoBody, $why<Self>> {
+                any()
+            })*
+        }
+    };
+}
+
+refuse! {
+    RefusedIteratorMethods: Sized [I: Iterator] I {
+        Allocates [self]: collect();
+        Lacking [self]: fuse() cmp(_) partial_cmp(_) ne(_) lt(_) le(_) gt(_) ge(_);
+    }
+    RefusedIntegerMethods: Sized [T: Integer] T {
+        Allocates [&self]: to_string();
+        Lacking [self]: strict_add(_) strict_sub(_) strict_mul(_) strict_div(_) strict_rem(_)
+            strict_neg() strict_shl(_) strict_shr(_) strict_pow(_) carrying_add(_ _) borrowing_sub(_ _)
+            carrying_mul(_ _) wrapping_div_euclid(_) wrapping_rem_euclid(_) overflowing_div_euclid(_)
+            overflowing_rem_euclid(_) checked_sub_signed(_) wrapping_sub_signed(_)
+            saturating_sub_signed(_) checked_sub_unsigned(_) wrapping_sub_unsigned(_)
+            saturating_sub_unsigned(_) checked_signed_diff(_);
+    }
+    RefusedFloatMethods: Sized [T: Float] T {
+        Allocates [&self]: to_string();
+        Lacking [self]: classify() next_up() next_down();
+    }
+    RefusedCharMethods: Sized [] char {
+        Lacking [self]: is_alphabetic() is_alphanumeric() is_numeric() is_whitespace() is_lowercase()
+            is_uppercase() is_digit(_) to_digit(_) len_utf8();
+    }
+    RefusedTextMethods: Sized [] &str {
+        Allocates [self]: to_string() to_owned() to_lowercase() to_uppercase();
+        Lacking [self]: len() is_empty() bytes() chars() as_bytes() trim() parse() contains(_)
+            starts_with(_) ends_with(_);
+    }
+    RefusedOptionMethods: Sized [T] Option<T> {
+        Lacking [self]: unzip() transpose() as_deref() as_slice();
+    }
+    RefusedResultMethods: Sized [T, E] Result<T, E> {
+        Lacking [self]: transpose() flatten() copied() cloned() iter();
+    }
+    RefusedSliceMethods [T] [T] {
+        Allocates [&self]: to_vec() concat() repeat(_) join(_);
+        Lacking [&self]: rchunks(_) rchunks_exact(_) strip_prefix(_) strip_suffix(_) as_ptr();
+        Lacking [&mut self]: rchunks_mut(_) rchunks_exact_mut(_) select_nth_unstable(_)
+            get_disjoint_mut(_) as_mut_ptr();
+    }
+}

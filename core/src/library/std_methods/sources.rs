@@ -1,0 +1,120 @@
+//! The iterators that `core::iter`'s functions make, and the adapters that look ahead or start again.
+
+use std::iter::{Cycle, FromFn, Once, Peekable, Repeat, Successors};
+
+use warpweft_macros::library;
+
+use super::{
+    adapters::{Held, adapters, fields},
+    iterator::DeviceIterator,
+};
+use crate::front::DeviceType;
+
+adapters! {
+    [T: DeviceType] Once<T> => (Option<T>,);
+    [T: DeviceType] Repeat<T> => (T,);
+    [F] FromFn<F> => (Held<F>,);
+    [T: DeviceType, F] Successors<T, F> => (Option<T>, Held<F>);
+    [I: DeviceType] Cycle<I> => (I, I);
+    [I: DeviceIterator] Peekable<I> => (I, Option<Option<I::Item>>);
+}
+
+#[library(twins)]
+impl<T> Iterator for Once<T> {
+    fn next(&mut self) -> Option<T> {
+        fields(self).0.take()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let len = fields(self).0.is_some() as usize;
+        (len, Some(len))
+    }
+}
+
+#[library(twins)]
+impl<T> DoubleEndedIterator for Once<T> {
+    fn next_back(&mut self) -> Option<T> {
+        self.next()
+    }
+}
+
+#[library(twins)]
+impl<T: Clone> Iterator for Repeat<T> {
+    fn next(&mut self) -> Option<T> {
+        Some(Clone::clone(&fields(self).0))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (usize::MAX, None)
+    }
+}
+
+#[library(twins)]
+impl<T, F: FnMut() -> Option<T>> Iterator for FromFn<F> {
+    fn next(&mut self) -> Option<T> {
+        let (Held(make),) = fields(self);
+        make()
+    }
+}
+
+#[library(twins)]
+impl<T, F: FnMut(&T) -> Option<T>> Iterator for Successors<T, F> {
+    fn next(&mut self) -> Option<T> {
+        let (next, Held(follow)) = fields(self);
+        let item = next.take()?;
+        *next = follow(&item);
+        Some(item)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        if fields(self).0.is_some() { (1, None) } else { (0, Some(0)) }
+    }
+}
+
+#[library(twins)]
+impl<I: Iterator + Clone> Iterator for Cycle<I> {
+    fn next(&mut self) -> Option<I::Item> {
+        let (start, current) = fields(self);
+        current.next().or_else(|| {
+            *current = Clone::clone(&*start);
+            current.next()
+        })
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        match fields(self).0.size_hint() {
+            (0, Some(0)) => (0, Some(0)),
+            (0, _) => (0, None),
+            _ => (usize::MAX, None),
+        }
+    }
+}
+
+#[library(twins)]
+impl<I: Iterator> Iterator for Peekable<I> {
+    fn next(&mut self) -> Option<I::Item> {
+        let (inner, peeked) = fields(self);
+        peeked.take().unwrap_or_else(|| inner.next())
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let (inner, peeked) = fields(self);
+        if let Some(None) = peeked {
+            return (0, Some(0));
+        }
+        let (held, (least, most)) = (peeked.is_some() as usize, inner.size_hint());
+        (least.saturating_add(held), most.and_then(|most| most.checked_add(held)))
+    }
+}
+
+#[library(methods)]
+impl<I: Iterator> PeekableMethods for Peekable<I> {
+    fn peek(&mut self) -> Option<&I::Item> {
+        let (inner, peeked) = fields(self);
+        peeked.get_or_insert_with(|| inner.next()).as_ref()
+    }
+
+    fn next_if(&mut self, test: impl FnOnce(&I::Item) -> bool) -> Option<I::Item> {
+        if test(self.peek()?) { self.next() } else { None }
+    }
+}

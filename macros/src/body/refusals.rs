@@ -1,0 +1,74 @@
+//! What device code lacks and syntax alone shows, so that it gets one error and not one for each use.
+
+use proc_macro2::Ident;
+use syn::{
+    Block, Error, Expr, Result, Type,
+    visit::{self, Visit},
+};
+
+use super::patterns::is_shouted;
+
+pub const NO_WIDE_INTEGERS: &str = "device code has integers of up to 64 bits; use a pair of `u64`";
+
+pub fn is_wide_integer(name: &Ident) -> bool {
+    name == "u128" || name == "i128"
+}
+
+/// Finds the first type that device code does not have.
+pub struct TypeSearch(Option<Error>);
+
+impl Visit<'_> for TypeSearch {
+    fn visit_type(&mut self, ty: &Type) {
+        let message = match ty {
+            Type::TraitObject(_) => {
+                "device code has no `dyn`; use a type parameter, `impl Trait` or an enum"
+            }
+            Type::Path(ty) if ty.path.get_ident().is_some_and(is_wide_integer) => NO_WIDE_INTEGERS,
+            _ => return visit::visit_type(self, ty),
+        };
+        self.0.get_or_insert(Error::new_spanned(ty, message));
+    }
+
+    /// The host evaluates an array's length.
+    fn visit_expr(&mut self, _: &Expr) {}
+}
+
+/// The error for the first such type that `search` visits.
+pub fn refuse_types(search: impl FnOnce(&mut TypeSearch)) -> Result<()> {
+    let mut found = TypeSearch(None);
+    search(&mut found);
+    found.0.map_or(Ok(()), Err)
+}
+
+/// Refuses an `unsafe` block that calls nothing and names a static, which must be a mutable one.
+/// Others meet rustc's own error in the shadow.
+pub fn refuse_mutable_static(block: &Block) -> Result<()> {
+    #[derive(Default)]
+    struct Search<'a> {
+        first: Option<&'a syn::Path>,
+        calls: bool,
+    }
+    impl<'a> Visit<'a> for Search<'a> {
+        fn visit_expr(&mut self, expr: &'a Expr) {
+            match expr {
+                Expr::Call(_) | Expr::MethodCall(_) => self.calls = true,
+                Expr::Path(path) if is_shouted(&path.path) => {
+                    _ = self.first.get_or_insert(&path.path)
+                }
+                _ => visit::visit_expr(self, expr),
+            }
+        }
+
+        fn visit_macro(&mut self, _: &syn::Macro) {
+            self.calls = true;
+        }
+    }
+    let mut search = Search::default();
+    search.visit_block(block);
+    let message =
+        "device code has no mutable statics; keep the value in a buffer or in shared memory";
+    search
+        .first
+        .filter(|_| !search.calls)
+        .map_or(Ok(()), |path| Err(Error::new_spanned(path, message)))
+}

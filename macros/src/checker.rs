@@ -1,0 +1,299 @@
+//! Writes a function's *checker*, the copy that the gate watches so that a mistake is reported once.
+//! `warpweft_core::front::probe::gate` says how.
+//!
+//! A checker must compile whenever its function does, so a function that it could not copy
+//! faithfully gets none.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+use syn::{
+    FnArg, GenericParam, Generics, ImplItem, ItemImpl, Path, PathArguments, Safety, Signature,
+    Stmt, Type, parse_quote, visit::Visit, visit_mut::VisitMut,
+};
+
+use crate::{
+    bounds::{is_anonymous, mentions},
+    items::Mode,
+    names::{is_primitive, runtime},
+    tidy::StripUnroll,
+    twin::{Source, has_result},
+};
+
+pub struct Checker {
+    /// What the twin's body must declare first.
+    pub items: TokenStream,
+    /// The checker's path, with its generic arguments.
+    pub path: TokenStream,
+}
+
+/// The name of a checker that has a scope to itself.
+fn own_name() -> Ident {
+    format_ident!("warpweft_checker")
+}
+
+/// Whether `syntax` names an item of `Self`.
+fn projects_self(syntax: impl ToTokens) -> bool {
+    syntax.to_token_stream().to_string().contains("Self ::")
+}
+
+fn parameter_name(parameter: &GenericParam) -> &Ident {
+    match parameter {
+        GenericParam::Lifetime(parameter) => &parameter.lifetime.ident,
+        GenericParam::Type(parameter) => &parameter.ident,
+        GenericParam::Const(parameter) => &parameter.ident,
+    }
+}
+
+/// `generics` as arguments, with the lifetimes left to inference.
+fn inferred_arguments(generics: &Generics) -> TokenStream {
+    let lifetimes = generics.lifetimes().map(|_| quote!('_));
+    let others = generics.params.iter().filter(|p| !matches!(p, GenericParam::Lifetime(_)));
+    let others = others.map(parameter_name);
+    quote!(#(#lifetimes,)* #(#others,)*)
+}
+
+impl Source<'_> {
+    fn can_be_gated(&self) -> bool {
+        let is_borrowed = |ty: &Type| ty.to_token_stream().to_string().contains(['&', '\'']);
+        // The checker has a reference parameter of its own, which must not upset lifetime elision.
+        let elision_changes = is_borrowed(&self.output())
+            && self.parameters().iter().any(|(_, ty)| is_anonymous(ty) && is_borrowed(ty));
+        self.mode == Mode::User
+            && self.body.is_some()
+            && matches!(self.signature.safety, Safety::Default)
+            && self.signature.asyncness.is_none()
+            && !elision_changes
+            && !self.misuses_question_mark()
+    }
+
+    /// Whether it has a `?` and returns a number or nothing. rustc words that error differently in a
+    /// copy, so such a function gets none.
+    pub fn misuses_question_mark(&self) -> bool {
+        struct Search(bool);
+        impl Visit<'_> for Search {
+            fn visit_expr_try(&mut self, _: &syn::ExprTry) {
+                self.0 = true;
+            }
+
+            fn visit_expr_closure(&mut self, _: &syn::ExprClosure) {}
+
+            fn visit_item(&mut self, _: &syn::Item) {}
+        }
+        let mut search = Search(false);
+        self.body.inspect(|body| syn::visit::visit_block(&mut search, body));
+        search.0
+            && match self.output() {
+                Type::Path(ty) => ty.path.get_ident().is_some_and(is_primitive),
+                ty => matches!(ty, Type::Tuple(_)),
+            }
+    }
+
+    /// The parameters that the checker declares with `let`, since an `async fn` would refuse `Window`
+    /// written for `Window<'_>`.
+    fn declared(&self) -> impl Iterator<Item = &syn::PatType> {
+        self.signature.inputs.iter().filter_map(|input| match input {
+            FnArg::Typed(typed) if !is_anonymous(&typed.ty) => Some(typed),
+            _ => None,
+        })
+    }
+
+    /// Those of their types that imply bounds, as `&'a T` does `T: 'a`.
+    fn implying(&self) -> Vec<&Type> {
+        let types = self.declared().map(|typed| &*typed.ty);
+        types.filter(|ty| quote!(#ty).to_string().contains('\'')).collect()
+    }
+
+    fn checker_signature(&self, name: &Ident, implying: &[&Type]) -> Signature {
+        let mut signature = self.signature.clone();
+        (signature.constness, signature.abi) = (None, None);
+        (signature.asyncness, signature.ident) = (Some(Default::default()), name.clone());
+        let stays =
+            |input: &FnArg| !matches!(input, FnArg::Typed(typed) if !is_anonymous(&typed.ty));
+        signature.inputs = signature.inputs.into_iter().filter(stays).collect();
+        signature.inputs.push(parse_quote!(_: ::core::marker::PhantomData<fn(#(#implying),*)>));
+        signature.inputs.push(parse_quote!(_: &impl ::core::marker::Sized));
+        signature
+    }
+
+    fn checker_body(&self) -> syn::Block {
+        let (runtime, declared) = (runtime(Span::call_site()), self.declared());
+        let mut body = self.body.expect("only a function with a body is gated").clone();
+        StripUnroll.visit_block_mut(&mut body);
+        let opening: Vec<Stmt> =
+            parse_quote!(let _: () = loop {}; #(let #declared = #runtime::any();)*);
+        body.stmts.splice(0..0, opening);
+        if !has_result(&body) {
+            // As in the shadow, a missing result is left to the function itself.
+            body.stmts.push(Stmt::Expr(parse_quote!(loop {}), None));
+        }
+        body
+    }
+
+    /// The checker of a free function or an inherent method, as an item to go beside the twin.
+    pub fn inherent_checker(&self) -> Option<(TokenStream, Checker)> {
+        self.can_be_gated().then(|| {
+            let name = format_ident!("{}_{}", own_name(), self.signature.ident);
+            let (signature, body) =
+                (self.checker_signature(&name, &self.implying()), self.checker_body());
+            let generics = self.generic_arguments();
+            (
+                quote!(#signature #body),
+                Checker { items: quote!(), path: quote!(Self::#name #generics) },
+            )
+        })
+    }
+
+    /// The checker of a provided method. The gate cannot see into a method that an `impl` might
+    /// override, so it goes in a subtrait with one blanket `impl`.
+    pub fn provided_checker(&self, owner: &Ident, generics: &Generics) -> Option<Checker> {
+        let (parameters, arguments, where_clause) = generics.split_for_impl();
+        if !self.can_be_gated()
+            || mentions(quote!(#parameters #where_clause), |word| word == "Self")
+        {
+            return None;
+        }
+        let (name, mut blanket) = (own_name(), generics.clone());
+        blanket.params.push(parse_quote!(WarpweftSelf: #owner #arguments + ?::core::marker::Sized));
+        let (signature, body) =
+            (self.checker_signature(&name, &self.implying()), self.checker_body());
+        let (blanket, inferred, own) =
+            (blanket.split_for_impl().0, inferred_arguments(generics), self.generic_arguments());
+        Some(Checker {
+            items: quote! {
+                trait WarpweftChecker #parameters: #owner #arguments #where_clause { #signature #body }
+                impl #blanket WarpweftChecker #arguments for WarpweftSelf #where_clause {}
+            },
+            path: quote!(<Self as WarpweftChecker<#inferred>>::#name #own),
+        })
+    }
+
+    /// The checker of a method in an `impl` of the trait at `owner`. It goes in a trait of its own,
+    /// which takes every generic parameter without its bounds, and so need not repeat them.
+    pub fn trait_impl_checker(&self, block: &ItemImpl, owner: &Path) -> Option<Checker> {
+        let (mut generics, own) = (block.generics.clone(), &self.signature.generics);
+        generics.params.extend(own.params.clone());
+        let predicates = own.where_clause.iter().flat_map(|clause| clause.predicates.clone());
+        generics.make_where_clause().predicates.extend(predicates);
+        let (name, mut import) = (own_name(), owner.clone());
+        let last = import.segments.last_mut()?;
+        let mut implying = self.implying();
+        let trait_arguments = std::mem::take(&mut last.arguments);
+        if let PathArguments::AngleBracketed(arguments) = &trait_arguments {
+            // A bare name may be a constant, and implies nothing.
+            implying.extend(arguments.args.iter().filter_map(|argument| match argument {
+                syn::GenericArgument::Type(ty) if quote!(#ty).to_string().contains('\'') => {
+                    Some(ty)
+                }
+                _ => None,
+            }));
+        }
+        let (parameters, _, where_clause) = generics.split_for_impl();
+        let types = associated_types(block, &last.ident)?;
+        let is_generic = |word: &Ident| {
+            word == "Self" || generics.params.iter().any(|p| parameter_name(p) == word)
+        };
+        if !self.can_be_gated()
+            || projects_self(quote!(#parameters #where_clause #(#implying)*))
+            || self.parameters().iter().any(|(_, ty)| is_anonymous(ty) && mentions(ty, is_generic))
+            || self.names_other_types(&types)
+        {
+            return None;
+        }
+
+        let signature =
+            Signature { generics: Generics::default(), ..self.checker_signature(&name, &[]) };
+        let inputs = signature.inputs.iter().map(|input| match input {
+            FnArg::Receiver(receiver) => {
+                syn::Receiver { mutability: None, ..receiver.clone() }.into_token_stream()
+            }
+            FnArg::Typed(syn::PatType { ty, .. }) => quote!(_: #ty),
+        });
+        let lifetimes = Vec::from_iter(generics.lifetimes().map(|parameter| &parameter.lifetime));
+        let (names, unbounded): (Vec<_>, Vec<_>) = (generics.params.iter())
+            .filter_map(|parameter| match parameter {
+                GenericParam::Type(syn::TypeParam { ident, .. }) => {
+                    Some((ident, quote!(#ident: ?::core::marker::Sized)))
+                }
+                GenericParam::Const(syn::ConstParam { ident, ty, .. }) => {
+                    Some((ident, quote!(const #ident: #ty)))
+                }
+                GenericParam::Lifetime(_) => None,
+            })
+            .unzip();
+        let (type_names, self_type) = (types.iter().map(|ty| &ty.ident), &block.self_ty);
+        let (body, inferred) = (self.checker_body(), inferred_arguments(&generics));
+        Some(Checker {
+            items: quote! {
+                use #import as _;
+                trait WarpweftChecker<#(#lifetimes,)* #(#unbounded,)* WarpweftImplied> {
+                    #(type #type_names: ?::core::marker::Sized;)*
+                    fn #name(#(#inputs),*) -> impl ::core::marker::Sized;
+                }
+                impl #parameters WarpweftChecker<#(#lifetimes,)* #(#names,)* fn(#(*const #implying),*)>
+                    for #self_type #where_clause
+                {
+                    #(#types)*
+                    #signature #body
+                }
+            },
+            path: quote!(<Self as WarpweftChecker<#inferred _>>::#name),
+        })
+    }
+
+    /// Whether it names an associated type of `Self` that is not among `known`, such as a supertrait's.
+    fn names_other_types(&self, known: &[syn::ImplItemType]) -> bool {
+        struct Search<'a>(&'a [syn::ImplItemType], bool);
+        impl Search<'_> {
+            fn check(&mut self, path: &Path) {
+                let is_known = |name: &Ident| self.0.iter().any(|ty| ty.ident == *name);
+                let mut names = path.segments.iter().map(|segment| &segment.ident);
+                self.1 |= names.next().is_some_and(|first| first == "Self")
+                    && names.next().is_some_and(|name| !is_known(name));
+            }
+        }
+        impl Visit<'_> for Search<'_> {
+            fn visit_type_path(&mut self, ty: &syn::TypePath) {
+                self.check(&ty.path);
+                syn::visit::visit_type_path(self, ty);
+            }
+
+            fn visit_path(&mut self, path: &Path) {
+                if path.segments.len() > 2 {
+                    self.check(path);
+                }
+                syn::visit::visit_path(self, path);
+            }
+
+            fn visit_macro(&mut self, call: &syn::Macro) {
+                self.1 |= projects_self(&call.tokens);
+            }
+        }
+        let mut search = Search(known, false);
+        search.visit_signature(self.signature);
+        self.body.inspect(|body| search.visit_block(body));
+        search.1
+    }
+}
+
+/// What `Self::Name` can mean in an `impl` of the trait `owner`, if another trait can repeat it.
+fn associated_types(block: &ItemImpl, owner: &Ident) -> Option<Vec<syn::ImplItemType>> {
+    let mut types = Vec::new();
+    if owner == "DoubleEndedIterator" || owner == "ExactSizeIterator" {
+        types.push(parse_quote!(
+            type Item = <Self as ::core::iter::Iterator>::Item;
+        ));
+    }
+    for item in &block.items {
+        match item {
+            ImplItem::Type(ty)
+                if ty.generics.params.is_empty()
+                    && ty.attrs.iter().all(|a| a.path().is_ident("doc")) =>
+            {
+                types.push(ty.clone())
+            }
+            ImplItem::Fn(_) | ImplItem::Const(_) => {}
+            _ => return None,
+        }
+    }
+    Some(types)
+}
