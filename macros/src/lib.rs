@@ -80,6 +80,19 @@ pub fn as_twins(_: TokenStream, item: TokenStream) -> TokenStream {
     definition.into_token_stream().into()
 }
 
+/// A call of an associated function, as the call of its twin.
+#[doc(hidden)]
+#[proc_macro]
+pub fn call_twin(call: TokenStream) -> TokenStream {
+    let mut call = parse_macro_input!(call as syn::ExprCall);
+    if let syn::Expr::Path(callee) = &mut *call.func
+        && let Some(last) = callee.path.segments.last_mut()
+    {
+        last.ident = names::sibling(&last.ident);
+    }
+    call.into_token_stream().into()
+}
+
 /// Makes device types of foreign structs and enums, from copies of their declarations.
 #[doc(hidden)]
 #[proc_macro]

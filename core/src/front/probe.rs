@@ -6,7 +6,7 @@
 pub mod hiding;
 pub mod values;
 
-use std::marker::PhantomData;
+use std::{collections, marker::PhantomData};
 
 use super::{DeviceType, Function, Row, Ty};
 use crate::messages::Words;
@@ -382,6 +382,19 @@ pub mod row {
         Row::Formatter(|words| conjure::<F>()(words))
     }
 }
+
+/// The standard types that the macro refuses by name, because they allocate.
+pub trait OnHeap {}
+impl OnHeap for String {}
+impl<T: ?Sized> OnHeap for Box<T> {}
+impl<T: ?Sized> OnHeap for std::rc::Rc<T> {}
+impl<T: ?Sized> OnHeap for std::sync::Arc<T> {}
+impl<T> OnHeap for Vec<T> {}
+impl<T> OnHeap for collections::VecDeque<T> {}
+impl<T> OnHeap for collections::BTreeSet<T> {}
+impl<T, S> OnHeap for collections::HashSet<T, S> {}
+impl<K, V> OnHeap for collections::BTreeMap<K, V> {}
+impl<K, V, S> OnHeap for collections::HashMap<K, V, S> {}
 
 /// The first of two blocks, for a standard heap type.
 #[doc(hidden)]

@@ -8,7 +8,7 @@
 use std::{cmp::Ordering, ops::*};
 
 use half::{bf16, f16};
-use warpweft_macros::library;
+use warpweft_macros::{call_twin, library};
 
 pub use super::std_methods::iterator::{
     DeviceDoubleEndedIterator, DeviceExactSizeIterator, DeviceIntoIterator, DeviceIterator,
@@ -230,51 +230,38 @@ pub mod row {
     };
 
     macro_rules! binary {
-        ($($name:ident $mirror:ident $twin:ident $(?$sized:ident)?;)*) => {$(
+        ($($name:ident $mirror:ident $(?$sized:ident)?;)*) => {$(
             pub fn $name<A: $mirror<B> $(+ ?$sized)?, B: DeviceType $(+ ?$sized)?>(
                 _: Slot<A>,
                 _: Slot<B>,
             ) -> Row {
-                Row::Callee(function_of!(<A as $mirror<B>>::$twin(any(), any())))
+                Row::Callee(function_of!(call_twin!(<A as $mirror<B>>::$name(any(), any()))))
             }
         )*};
     }
 
     binary! {
-        add DeviceAdd add_with_device_attribute;
-        add_assign DeviceAddAssign add_assign_with_device_attribute;
-        sub DeviceSub sub_with_device_attribute;
-        sub_assign DeviceSubAssign sub_assign_with_device_attribute;
-        mul DeviceMul mul_with_device_attribute;
-        mul_assign DeviceMulAssign mul_assign_with_device_attribute;
-        div DeviceDiv div_with_device_attribute;
-        div_assign DeviceDivAssign div_assign_with_device_attribute;
-        rem DeviceRem rem_with_device_attribute;
-        rem_assign DeviceRemAssign rem_assign_with_device_attribute;
-        bitand DeviceBitAnd bitand_with_device_attribute;
-        bitand_assign DeviceBitAndAssign bitand_assign_with_device_attribute;
-        bitor DeviceBitOr bitor_with_device_attribute;
-        bitor_assign DeviceBitOrAssign bitor_assign_with_device_attribute;
-        bitxor DeviceBitXor bitxor_with_device_attribute;
-        bitxor_assign DeviceBitXorAssign bitxor_assign_with_device_attribute;
-        shl DeviceShl shl_with_device_attribute;
-        shl_assign DeviceShlAssign shl_assign_with_device_attribute;
-        shr DeviceShr shr_with_device_attribute;
-        shr_assign DeviceShrAssign shr_assign_with_device_attribute;
-        eq DevicePartialEq eq_with_device_attribute ?Sized;
-        ne DevicePartialEq ne_with_device_attribute ?Sized;
-        lt DevicePartialOrd lt_with_device_attribute ?Sized;
-        le DevicePartialOrd le_with_device_attribute ?Sized;
-        gt DevicePartialOrd gt_with_device_attribute ?Sized;
-        ge DevicePartialOrd ge_with_device_attribute ?Sized;
+        add DeviceAdd; add_assign DeviceAddAssign;
+        sub DeviceSub; sub_assign DeviceSubAssign;
+        mul DeviceMul; mul_assign DeviceMulAssign;
+        div DeviceDiv; div_assign DeviceDivAssign;
+        rem DeviceRem; rem_assign DeviceRemAssign;
+        bitand DeviceBitAnd; bitand_assign DeviceBitAndAssign;
+        bitor DeviceBitOr; bitor_assign DeviceBitOrAssign;
+        bitxor DeviceBitXor; bitxor_assign DeviceBitXorAssign;
+        shl DeviceShl; shl_assign DeviceShlAssign;
+        shr DeviceShr; shr_assign DeviceShrAssign;
+        eq DevicePartialEq ?Sized; ne DevicePartialEq ?Sized;
+        lt DevicePartialOrd ?Sized; le DevicePartialOrd ?Sized;
+        gt DevicePartialOrd ?Sized; ge DevicePartialOrd ?Sized;
     }
 
     pub fn neg<A: DeviceNeg>(_: Slot<A>) -> Row {
-        Row::Callee(function_of!(A::neg_with_device_attribute(any())))
+        Row::Callee(function_of!(call_twin!(A::neg(any()))))
     }
 
     pub fn not<A: DeviceNot>(_: Slot<A>) -> Row {
-        Row::Callee(function_of!(A::not_with_device_attribute(any())))
+        Row::Callee(function_of!(call_twin!(A::not(any()))))
     }
 
     /// What `?` can return as, when its operand is a `T`.
@@ -291,7 +278,7 @@ pub mod row {
 
     impl<T, U, E: DeviceType, F: DeviceFrom<E>> Propagates<Result<T, E>> for Result<U, F> {
         fn conversion() -> Row {
-            Row::Callee(function_of!(F::from_with_device_attribute(any())))
+            Row::Callee(function_of!(call_twin!(F::from(any()))))
         }
     }
 
@@ -300,10 +287,10 @@ pub mod row {
     }
 
     pub fn into_iter<A: DeviceIntoIterator>(_: Slot<A>) -> Row {
-        Row::Callee(function_of!(A::into_iter_with_device_attribute(any())))
+        Row::Callee(function_of!(call_twin!(A::into_iter(any()))))
     }
 
     pub fn next<A: DeviceIntoIterator>(_: Slot<A>) -> Row {
-        Row::Callee(function_of!(<A::IntoIter>::next_with_device_attribute(any())))
+        Row::Callee(function_of!(call_twin!(<A::IntoIter>::next(any()))))
     }
 }

@@ -8,7 +8,7 @@ use syn::{
 
 use super::{
     Binding, Closure, Translation, Translator,
-    paths::{associated_twin, name_and_owner, std_function},
+    paths::{associated_twin, heap_twin, name_and_owner, std_function},
     patterns::split_type,
     refusals::{NO_WIDE_INTEGERS, is_wide_integer},
     unsupported,
@@ -44,9 +44,6 @@ impl Translator {
         if let Some(owner) = owner.filter(|owner| is_wide_integer(owner)) {
             return unsupported(owner, NO_WIDE_INTEGERS);
         }
-        if named.qself.is_none() && owner.is_some() {
-            self.refuse_heap(&named.path);
-        }
         if is_capitalized(name) {
             let members: Vec<_> = (0..calls.len()).map(syn::Index::from).collect();
             let fields = (0..).map(|position: u32| position.to_string()).zip(calls).collect();
@@ -62,7 +59,12 @@ impl Translator {
         let (slot, site) = (self.slot(span), self.site(span));
         let arguments = quote_spanned!(call.paren_token.span=> (#(#shadows),*));
         let (shadow, row) = if let Some(twin) = associated_twin(named) {
-            (self.probe_call(&slot, quote!(#twin #arguments)), self.row(span, "callee", &[&slot]))
+            let mut callee = quote!(#twin #arguments);
+            if named.qself.is_none() && self.refuse_heap(&named.path) {
+                let stand_in = heap_twin(name, call.args.len());
+                callee = quote!({ #stand_in #callee });
+            }
+            (self.probe_call(&slot, callee), self.row(span, "callee", &[&slot]))
         } else {
             if self.name == *name && owner.is_none() && self.is_free {
                 return unsupported(
@@ -82,16 +84,17 @@ impl Translator {
                 // An import could not choose between the body's glob and a name from outside.
                 None if self.has_glob && owner.is_none() => {
                     let generics = &named.path.segments[0].arguments;
-                    quote!(#p.tap(#twin, #name::twin #generics);)
+                    quote!(#p.tap(#real, #named); #p.tap(#twin, #name::twin #generics);)
                 }
                 _ => {
                     let missing = format_ident!("Missing{arity}").into_token_stream();
-                    self.find_twin(&named.path, standard.unwrap_or(missing), &twin)
+                    let real = self.find_function(&named.path, &real);
+                    let twin = self.find_twin(&named.path, standard.unwrap_or(missing), &twin);
+                    quote!(#real #twin)
                 }
             };
             let link = format_ident!("link{arity}");
             let callee = quote_spanned!(span=> {
-                #p.tap(#real, #named);
                 #lookup
                 #rt::#link(#p.id(#real.value()), #p.id(#twin.value()));
                 #p.id(#twin.value()) #arguments
@@ -103,8 +106,9 @@ impl Translator {
 
     /// The result of `call`, a call of a twin, which goes in `slot`.
     fn probe_call(&self, slot: &syn::Ident, call: TokenStream) -> TokenStream {
+        // With these parentheses the whole expression has the user's span, and so have its errors.
         let p = &self.p;
-        quote_spanned!(slot.span()=> #p.call(#slot, #call).get())
+        quote_spanned!(slot.span()=> (#p).call(#slot, #call).get())
     }
 
     pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> Result<Translation> {
@@ -118,9 +122,11 @@ impl Translator {
         let (slot, site) = (self.slot(span), self.site(span));
         let row = self.row(span, "callee", &[&slot]);
         let (twin, generics) = (sibling(&call.method), &call.turbofish);
-        let arguments = quote_spanned!(call.paren_token.span=> (#(#shadows),*));
         Ok((
-            self.probe_call(&slot, quote!(#receiver_shadow.#twin #generics #arguments)),
+            self.probe_call(
+                &slot,
+                quote_spanned!(span=> (#receiver_shadow).#twin #generics(#(#shadows),*)),
+            ),
             quote!(#b.call(#site, #row, &[#b.receiver(#site, #row, #receiver), #(#calls),*])),
         ))
     }

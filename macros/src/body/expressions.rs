@@ -88,11 +88,10 @@ impl Translator {
             }
             Expr::Index(index) => {
                 let span = index.expr.span();
-                let get = Ident::new("get", index.bracket_token.span.open());
                 let (base_shadow, base) = self.expression(&index.expr)?;
                 let ((shadow, calls), site) = (self.value(&index.index)?, self.site(span));
                 Ok((
-                    quote_spanned!(span=> (*#p.indexed(&#base_shadow).#get())[#shadow]),
+                    quote_spanned!(span=> (*(#p).indexed(&#base_shadow).get())[#shadow]),
                     quote!(#b.index(#site, #b.indexed(#site, #base), #calls)),
                 ))
             }

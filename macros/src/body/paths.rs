@@ -77,36 +77,74 @@ pub fn associated_twin(path: &ExprPath) -> Option<TokenStream> {
 impl Translator {
     /// Code that puts the twin of the free function at `path` in `slot`. That is in the enum of the
     /// same name, or else in the library's `fallback`.
-    ///
-    /// It compiles even if there is no such function, since rustc has reported that already.
     pub(super) fn find_twin(
         &self,
         path: &Path,
         fallback: TokenStream,
         slot: &Ident,
     ) -> TokenStream {
+        let (name, p) = (name_and_owner(path).0, &self.p);
+        let (rt, generics) =
+            (runtime(name.span()), &path.segments[path.segments.len() - 1].arguments);
+        // An import could not choose between the enum and a crate.
+        if path.segments.len() == 1 && is_crate(name) {
+            return quote!(#p.tap(#slot, #name::twin #generics););
+        }
+        self.with_fallback(
+            path,
+            |alias| quote!(type #alias = #rt::#fallback;),
+            quote!(fn #name() {}),
+            |alias| quote!(#p.tap(#slot, #alias::twin #generics);),
+        )
+    }
+
+    /// Code that puts the free function at `path` in `slot`.
+    pub(super) fn find_function(&self, path: &Path, slot: &Ident) -> TokenStream {
+        let (name, p) = (name_and_owner(path).0, &self.p);
+        let generics = &path.segments[path.segments.len() - 1].arguments;
+        if self.mode != Mode::User || std_function(path).is_some() {
+            return quote!(#p.tap(#slot, #path););
+        }
+        self.with_fallback(
+            path,
+            |alias| quote!(fn #alias() {}),
+            quote!(enum #name {}),
+            |alias| quote!(#p.tap(#slot, #alias #generics);),
+        )
+    }
+
+    /// A block with the `usage` of a name for what `path` means in one namespace, or else for the item
+    /// that `fallback` declares. `cover` declares the last name of `path` in the other namespace.
+    ///
+    /// It compiles even if the path means nothing, since rustc has reported that already.
+    fn with_fallback(
+        &self,
+        path: &Path,
+        fallback: impl FnOnce(&Ident) -> TokenStream,
+        cover: TokenStream,
+        usage: impl FnOnce(&Ident) -> TokenStream,
+    ) -> TokenStream {
         let mut import = path.clone();
         let last = import.segments.last_mut().expect("a path has a segment");
-        let generics = std::mem::replace(&mut last.arguments, PathArguments::None);
-        let (name, span) = (last.ident.clone(), last.ident.span());
-        let (p, rt) = (&self.p, runtime(span));
+        let (generics, name) = (std::mem::take(&mut last.arguments), last.ident.clone());
+        let span = name.span();
         match prefix(path) {
-            // A glob import brings the enum if there is one. It would hide the names in `generics`.
+            // A glob import cannot fail, but it would hide the names in `generics`.
             Some(module) if generics.is_none() && self.mode == Mode::User => {
-                let is_keyword =
-                    module.segments.last().is_some_and(|last| is_relative(&last.ident));
-                let alias = (!is_keyword).then(|| quote_spanned!(span=> use #module as __module;));
-                let module =
-                    if is_keyword { quote!(#module) } else { quote_spanned!(span=> __module) };
-                quote_spanned!(span=> { #alias { type #name = #rt::#fallback; { use #module::*; #p.tap(#slot, #name::twin); } } })
+                let (fallback, usage) = (fallback(&name), usage(&name));
+                match is_relative(name_and_owner(&module).0) {
+                    true => quote_spanned!(span=> { #fallback { use #module::*; #usage } }),
+                    false => {
+                        quote_spanned!(span=> { use #module as __module; { #fallback { use __module::*; #usage } } })
+                    }
+                }
             }
-            // An import could not choose between the enum and the crate.
-            None if is_crate(&name) => quote!(#p.tap(#slot, #name::twin #generics);),
-            // The import brings the enum if there is one, and at worst this empty function.
-            _ => quote_spanned!(span=> {
-                type __Callee = #rt::#fallback;
-                { fn #name() {} use #import as __Callee; #p.tap(#slot, __Callee::twin #generics); }
-            }),
+            module => {
+                let (alias, cover) =
+                    (Ident::new("__Callee", span), module.is_none().then_some(cover));
+                let (fallback, usage) = (fallback(&alias), usage(&alias));
+                quote_spanned!(span=> { #fallback { #cover use #import as #alias; #usage } })
+            }
         }
     }
 
@@ -163,28 +201,36 @@ impl Translator {
         (quote!(#p.constant(#slot, || const { #path })), quote!(#b.constant(#site, #row)))
     }
 
-    /// Refuses the type at `path` if it is a standard one that allocates, and silences what follows.
+    /// Refuses the type in `path` if it is a standard one that allocates, and silences what follows.
+    /// Tells whether it may be one.
     ///
     /// A device type with such a name has a macro beside it, which the import prefers to ours.
-    pub(super) fn refuse_heap(&mut self, path: &Path) {
+    pub(super) fn refuse_heap(&mut self, path: &Path) -> bool {
+        let end = path.segments.iter().position(|segment| is_heap_type(&segment.ident));
+        let Some(end) = end.filter(|_| !is_relative(&path.segments[0].ident)) else { return false };
         let mut import = path.clone();
-        let Some(end) = path.segments.iter().position(|segment| is_heap_type(&segment.ident))
-        else {
-            return;
-        };
-        if is_relative(&path.segments[0].ident) || std::mem::replace(&mut self.has_named_heap, true)
-        {
-            return;
-        }
         import.segments = import.segments.into_iter().take(end + 1).collect();
         import.segments[end].arguments = PathArguments::None;
         let error = syn::Error::new_spanned(&import, NO_HEAP).into_compile_error();
         let (p, rt) = (&self.p, runtime(path.span()));
         // An import could not choose between a device type and the prelude's, so this hides both.
         let cover = import.get_ident().map(|name| quote!(enum #name {}));
-        self.pending.push(quote!(let #p = {
-            use #rt::keep_first as __choose;
-            { #cover use #import as __choose; __choose!({ #error } { #p }) }
-        };));
+        if !std::mem::replace(&mut self.has_named_heap, true) {
+            self.pending.push(quote!(let #p = {
+                use #rt::keep_first as __choose;
+                { #cover use #import as __choose; __choose!({ #error } { #p }) }
+            };));
+        }
+        true
+    }
+}
+
+/// Gives the standard heap types a twin of the function `name`, so that its absence is no further error.
+pub fn heap_twin(name: &Ident, arity: usize) -> TokenStream {
+    let (rt, twin) = (runtime(name.span()), sibling(name));
+    let inputs = (0..arity).map(|_| quote!(_: impl ::core::marker::Sized));
+    quote! {
+        trait WarpweftHeap { fn #twin(#(#inputs),*) {} }
+        impl<T: #rt::OnHeap> WarpweftHeap for T {}
     }
 }

@@ -35,6 +35,7 @@ impl<T: HostClone> CloneMethods for T {}
 /// Stands in for the closure in the twin of `T`'s `clone`.
 pub struct Cloning<T>(PhantomData<T>);
 
+#[diagnostic::do_not_recommend]
 impl<T: mirror::DeviceClone> DeviceFn for Cloning<T> {
     fn function() -> Function {
         function_of!(<T as mirror::DeviceClone>::clone_with_device_attribute(any()))()

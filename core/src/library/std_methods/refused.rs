@@ -37,6 +37,7 @@ impl<T: HasMethod + ?Sized> Callable for Lacking<T> {}
 /// Stands in for a twin's closure.
 pub struct NoBody;
 
+#[diagnostic::do_not_recommend]
 impl DeviceFn for NoBody {
     fn function() -> Function {
         any()

@@ -1,6 +1,5 @@
 use warpweft::prelude::*;
 
-#[device]
 fn twice(x: u32) -> u32 {
     2 * x
 }
