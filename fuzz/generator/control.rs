@@ -18,7 +18,8 @@ impl Generator {
         }
         match (self.random.u8(..13), function) {
             (7 | 8, _) if matches!(self.output, Some(Ty::Result(_))) => {
-                format!("{}?", self.expression(&Ty::Result(ty.clone().into())))
+                let narrowed = self.pick(&["", ".map_err(|error| error as u8)"]);
+                format!("{}{narrowed}?", self.expression(&Ty::Result(ty.clone().into())))
             }
             (9, _) => {
                 let (test, early, late) =

@@ -176,6 +176,9 @@ impl Generator {
             (Ty::Option(inner), 0..4) if matches!(**inner, Ty::Integer(_)) => {
                 method(self, inner, &CHECKED, Some(inner))
             }
+            (Ty::Option(inner), 9..12) if matches!(**inner, Ty::Integer(_)) => {
+                format!("{inner}::try_from({}).ok()", self.expression(&integer))
+            }
             (Ty::Option(inner), 4..6) => {
                 format!("{}.{}", self.iterator(inner), self.pick(&["next()", "last()", "nth(1)"]))
             }

@@ -104,7 +104,7 @@ fn by_call(block: &ItemImpl, methods: &[&Signature]) -> Option<TokenStream> {
         let (name, rt) = (&method.ident, runtime(method.ident.span()));
         let arguments = method.inputs.iter().skip(1).map(|_| quote!(#rt::any()));
         quote_spanned!(name.span()=> #rt::hiding::not_hidden((
-            #candidates.sample().#mark().unless_present(#candidates.sample()).#name(#(#arguments),*).presence(),
+            (*(*#candidates.sample()).#mark().unless_present(#candidates.sample())).#name(#(#arguments),*).presence(),
             Absent,
         ));)
     });
@@ -118,8 +118,8 @@ fn by_call(block: &ItemImpl, methods: &[&Signature]) -> Option<TokenStream> {
             use #rt::hiding::{Absent, Presence as _};
 
             pub(super) trait Sample {
-                type Subject;
-                fn sample(&self) -> Self::Subject { loop {} }
+                type Subject: ?::core::marker::Sized;
+                fn sample(&self) -> &mut Self::Subject { loop {} }
             }
 
             trait Fallback {

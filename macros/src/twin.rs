@@ -179,6 +179,11 @@ impl Source<'_> {
         };
         let name = if is_free { quote!(::core::any::type_name::<Self>()) } else { quote!("") };
         let (slots, rows) = translator.table();
+        // rustc reports an unmet bound once for each span, so a slot is declared with that of its use.
+        let slots = slots.iter().map(|slot| {
+            let runtime = crate::names::runtime(slot.span());
+            quote_spanned!(slot.span()=> let #slot = #runtime::slot();)
+        });
         let items = checker.map(|checker| checker.items);
         Ok(quote!({ #items {
             use #runtime::methods::*;
@@ -186,7 +191,7 @@ impl Source<'_> {
             #tie_output
             #(#outer_slots)*
             #call.define(move || {
-                #(let #slots = #runtime::slot();)*
+                #(#slots)*
                 #shadow
                 #runtime::Function {
                     name: #name,

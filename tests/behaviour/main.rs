@@ -15,8 +15,11 @@ mod ir;
 mod language;
 mod math;
 mod matrices;
+mod names;
 mod numbers;
+mod numeric_code;
 mod passes;
+mod standard_library;
 mod tensor_addressing;
 
 use warpweft::{Device, Error, Fault, KernelCall, prelude::Grid};

@@ -61,6 +61,28 @@ fn acosh_or_nan(x: f64) -> f64 {
     if x < 1.0 { f64::NAN } else { libm::acosh(x) }
 }
 
+/// `tanh` in pairs of `f64`, from the series of `exp(2x) - 1`. `libm`'s is itself up to 2 ulps out.
+fn precise_tanh(x: f64) -> f64 {
+    type Pair = (f64, f64);
+    let add = |a: Pair, b: Pair| {
+        let (sum, (large, small)) = (a.0 + b.0, (a.0.max(b.0), a.0.min(b.0)));
+        (sum, small - (sum - large) + a.1 + b.1)
+    };
+    let divide = |a: Pair, b: Pair| {
+        let high = a.0 / b.0;
+        (high, ((-high).mul_add(b.0, a.0) + a.1 - high * b.1) / b.0)
+    };
+    let step = 2.0 * x.abs().clamp(0.0, 20.0);
+    let (mut term, mut grown) = ((1.0, 0.0), (0.0, 0.0));
+    for n in 1..150 {
+        let high = term.0 * step;
+        term = divide((high, step.mul_add(term.0, -high) + term.1 * step), (n.into(), 0.0));
+        grown = add(grown, term);
+    }
+    let (high, low) = divide(grown, add(grown, (2.0, 0.0)));
+    (high + low).copysign(x)
+}
+
 /// Each function has its bound in ulps for `f32` and for `f64`, as `docs/language.md` gives them.
 macro_rules! functions {
     ($($name:ident($($other:ident)?) = $reference:path, $single:literal, $double:literal;)*) => {$(
@@ -104,7 +126,7 @@ functions! {
     atan2(x) = libm::atan2, 1, 1;
     sinh() = libm::sinh, 1, 2;
     cosh() = libm::cosh, 1, 1;
-    tanh() = libm::tanh, 2, 2;
+    tanh() = precise_tanh, 2, 1;
     asinh() = libm::asinh, 1, 2;
     acosh() = acosh_or_nan, 1, 2;
     atanh() = libm::atanh, 1, 2;

@@ -42,6 +42,12 @@ mod items {
         },
     }
 
+    impl<T> Choice<T> {
+        pub fn one(self) -> Option<T> {
+            if let Self::One(value) = self { Some(value) } else { None }
+        }
+    }
+
     pub fn either<'a, T: ?Sized>(is_first: bool, first: &'a T, second: &'a T) -> &'a T {
         if is_first { first } else { second }
     }

@@ -24,8 +24,8 @@ impl Absent {
 
 impl Present {
     /// A value with no methods, since the type's own has a twin.
-    pub fn unless_present<T>(self, _: T) -> NoSample {
-        NoSample
+    pub fn unless_present<T>(self, _: T) -> &'static mut NoSample {
+        any()
     }
 }
 
@@ -45,8 +45,8 @@ pub struct NoSample;
 
 impl NoSample {
     /// A value with no methods.
-    pub fn sample(&self) -> Self {
-        Self
+    pub fn sample(&self) -> &'static mut Self {
+        any()
     }
 }
 
