@@ -4,7 +4,7 @@ use warpweft::{
     bf16,
     matrix::{A, B, Matrix},
     prelude::*,
-    tensor::{TensorMut, SharedTile},
+    tensor::{SharedTile, TensorMut},
 };
 
 use crate::{fault_of, gpu};

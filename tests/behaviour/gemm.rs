@@ -1,9 +1,6 @@
 //! The GEMM, against f64.
 
-use warpweft::{
-    bf16, f16,
-    Float, Half,
-};
+use warpweft::{Float, Half, bf16, f16};
 use warpweft_kernels::{GemmShape, gemm};
 
 use crate::gpu;

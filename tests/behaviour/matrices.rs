@@ -114,7 +114,8 @@ fn check_memory<T: Sample, const M: usize, const N: usize, R: Role>() {
         let mut back = gpu.zeros(source.len()).unwrap();
         let (from, mut to) = (buffer.view(start..).unwrap(), back.view_mut(start..).unwrap());
         gpu.launch(warp(), relay::<T, M, N, R>(stride, &from, &mut turned, &mut to)).unwrap();
-        let at = |i: usize, j: usize| if j < N { source[start + i * stride + j].value() } else { 0.0 };
+        let at =
+            |i: usize, j: usize| if j < N { source[start + i * stride + j].value() } else { 0.0 };
         assert_eq!(
             values(&turned.to_vec().unwrap()),
             table(N, M, |j, i| at(i, j)),

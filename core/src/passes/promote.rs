@@ -85,7 +85,8 @@ impl Variables {
 
         if stays {
             let is_load = |op| Operation::is_op::<LoadOp>(op, ctx);
-            let loaded = HSet::from_iter(accesses.iter().filter(|(op, _)| is_load(*op)).map(|a| a.1));
+            let loaded =
+                HSet::from_iter(accesses.iter().filter(|(op, _)| is_load(*op)).map(|a| a.1));
             fields.retain(|offset, _| loaded.contains(offset));
             accesses.retain(|(_, offset)| loaded.contains(offset));
             self.kept.extend(accesses.iter().map(|&(op, _)| op).filter(|&op| !is_load(op)));

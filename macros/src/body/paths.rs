@@ -1,0 +1,237 @@
+//! Paths: the twins of the functions that they name, and their values.
+//!
+//! The macro cannot resolve a path, so it goes by letter case. Each guess is emitted in a form that
+//! fails to compile if it was wrong.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::{Expr, ExprPath, Path, PathArguments, Result, parse_quote, spanned::Spanned};
+
+use super::{Translation, Translator, patterns::is_shouted};
+use crate::{
+    bounds,
+    items::Mode,
+    names::{is_capitalized, is_crate, is_heap_type, is_primitive, is_relative, runtime, sibling},
+    numbers,
+};
+
+/// The standard functions that the library has twins for, by module.
+const STD_FUNCTIONS: [(&str, &[&str]); 6] = [
+    ("mem", &["swap", "replace", "take", "drop", "size_of", "align_of"]),
+    ("cmp", &["min", "max"]),
+    ("array", &["from_fn"]),
+    ("convert", &["identity"]),
+    ("iter", &["from_fn", "once", "repeat", "successors", "zip"]),
+    ("sync", &["fence"]),
+];
+
+pub const NO_HEAP: &str = "kernels have no heap; use an array, shared memory or a buffer";
+
+/// The last name in `path`, and the one before it.
+pub fn name_and_owner(path: &Path) -> (&Ident, Option<&Ident>) {
+    let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
+    (names.next().expect("a path has a segment"), names.next())
+}
+
+/// All but the last segment of `path`, if there is more than one.
+fn prefix(path: &Path) -> Option<Path> {
+    let (colons, segments) =
+        (path.leading_colon, path.segments.iter().take(path.segments.len() - 1));
+    (path.segments.len() > 1).then(|| parse_quote!(#colons #(#segments)::*))
+}
+
+/// The library's stand-in for the standard function that `path` may name.
+pub fn std_function(path: &Path) -> Option<TokenStream> {
+    let (name, owner) = name_and_owner(path);
+    let modules = STD_FUNCTIONS.iter().filter(|(_, names)| names.iter().any(|known| name == known));
+    let (module, _) =
+        modules.min_by_key(|(module, _)| owner.is_none_or(|owner| owner != module))?;
+    let module = format_ident!("{module}");
+    Some(quote!(std_functions::#module::#name))
+}
+
+/// The path of the twin of the associated function at `path`, if that is what it names. A standard
+/// trait in it becomes its mirror.
+pub fn associated_twin(path: &ExprPath) -> Option<TokenStream> {
+    let (name, owner) = name_and_owner(&path.path);
+    if path.qself.is_none()
+        && !owner.is_some_and(|owner| is_capitalized(owner) || is_primitive(owner))
+    {
+        return None;
+    }
+    if let Some(own) = owner.and_then(|owner| numbers::own_function(owner, name)) {
+        return Some(own);
+    }
+    let mut twin = path.clone();
+    let last = twin.path.segments.last_mut()?;
+    last.ident = sibling(name);
+    let last = last.clone();
+    let owner =
+        prefix(&path.path).filter(|owner| path.qself.is_some() || bounds::is_trait_of(owner, name));
+    Some(match (owner.as_ref().and_then(bounds::mirror), &path.qself) {
+        (Some(mirror), Some(syn::QSelf { ty, .. })) => quote!(<#ty as #mirror>::#last),
+        (Some(mirror), None) => quote!(#mirror::#last),
+        (None, _) => quote!(#twin),
+    })
+}
+
+impl Translator {
+    /// Code that puts the twin of the free function at `path` in `slot`. That is in the enum of the
+    /// same name, or else in the library's `fallback`.
+    pub(super) fn find_twin(
+        &self,
+        path: &Path,
+        fallback: TokenStream,
+        slot: &Ident,
+    ) -> TokenStream {
+        let (name, p) = (name_and_owner(path).0, &self.p);
+        let (rt, generics) =
+            (runtime(name.span()), &path.segments[path.segments.len() - 1].arguments);
+        // An import could not choose between the enum and a crate.
+        if path.segments.len() == 1 && is_crate(name) {
+            return quote!(#p.tap(#slot, #name::twin #generics););
+        }
+        self.with_fallback(
+            path,
+            |alias| quote!(type #alias = #rt::#fallback;),
+            quote!(fn #name() {}),
+            |alias| quote!(#p.tap(#slot, #alias::twin #generics);),
+        )
+    }
+
+    /// Code that puts the free function at `path` in `slot`.
+    pub(super) fn find_function(&self, path: &Path, slot: &Ident) -> TokenStream {
+        let (name, p) = (name_and_owner(path).0, &self.p);
+        let generics = &path.segments[path.segments.len() - 1].arguments;
+        if self.mode != Mode::User || std_function(path).is_some() {
+            return quote!(#p.tap(#slot, #path););
+        }
+        self.with_fallback(
+            path,
+            |alias| quote!(fn #alias() {}),
+            quote!(enum #name {}),
+            |alias| quote!(#p.tap(#slot, #alias #generics);),
+        )
+    }
+
+    /// A block with the `usage` of a name for what `path` means in one namespace, or else for the item
+    /// that `fallback` declares. `cover` declares the last name of `path` in the other namespace.
+    ///
+    /// It compiles even if the path means nothing, since rustc has reported that already.
+    fn with_fallback(
+        &self,
+        path: &Path,
+        fallback: impl FnOnce(&Ident) -> TokenStream,
+        cover: TokenStream,
+        usage: impl FnOnce(&Ident) -> TokenStream,
+    ) -> TokenStream {
+        let mut import = path.clone();
+        let last = import.segments.last_mut().expect("a path has a segment");
+        let (generics, name) = (std::mem::take(&mut last.arguments), last.ident.clone());
+        let span = name.span();
+        match prefix(path) {
+            // A glob import cannot fail, but it would hide the names in `generics`.
+            Some(module) if generics.is_none() && self.mode == Mode::User => {
+                let (fallback, usage) = (fallback(&name), usage(&name));
+                match is_relative(name_and_owner(&module).0) {
+                    true => quote_spanned!(span=> { #fallback { use #module::*; #usage } }),
+                    false => {
+                        quote_spanned!(span=> { use #module as __module; { #fallback { use __module::*; #usage } } })
+                    }
+                }
+            }
+            module => {
+                let (alias, cover) =
+                    (Ident::new("__Callee", span), module.is_none().then_some(cover));
+                let (fallback, usage) = (fallback(&alias), usage(&alias));
+                quote_spanned!(span=> { #fallback { #cover use #import as #alias; #usage } })
+            }
+        }
+    }
+
+    /// A path that is no variable. In lower case it may be a function as well as a constant.
+    pub(super) fn path_value(&mut self, path: &ExprPath) -> Translation {
+        let ((name, owner), p) = (name_and_owner(&path.path), self.p.clone());
+        if owner.is_none() && self.patterns.contains(name) {
+            // Should it be a variable after all, the pattern has the error for that.
+            return self.constant(name.span(), quote!(#path));
+        }
+        if is_capitalized(name) {
+            return self.constant(path.span(), quote!(const { #path }));
+        }
+        let twin = self.slot(name.span());
+        let lookup = match associated_twin(path) {
+            Some(associated) => quote!(#p.tap(#twin, #associated);),
+            None => {
+                let fallback = std_function(&path.path).filter(|_| owner.is_some());
+                self.find_twin(&path.path, fallback.unwrap_or(quote!(values::NoFunction)), &twin)
+            }
+        };
+        let (shadow, calls) = self.ambiguous(path, "value", Some(&twin));
+        (quote!(#p.id({ #lookup #shadow })), calls)
+    }
+
+    /// A call's arguments. There a capitalized path may be a constructor as well as a constant.
+    pub(super) fn arguments<'a>(
+        &mut self,
+        arguments: impl IntoIterator<Item = &'a Expr>,
+    ) -> Result<(Vec<TokenStream>, Vec<TokenStream>)> {
+        let argument = |expr: &Expr| match expr {
+            Expr::Path(path)
+                if is_capitalized(name_and_owner(&path.path).0)
+                    && !is_shouted(&path.path)
+                    && !path.path.get_ident().is_some_and(|name| {
+                        name == "None"
+                            || self.variable(name).is_some()
+                            || self.patterns.contains(name)
+                    }) =>
+            {
+                Ok(self.ambiguous(path, "capitalized", None))
+            }
+            _ => self.value(expr),
+        };
+        arguments.into_iter().map(argument).collect()
+    }
+
+    /// The value of `path`, whose type decides what the library's `maker` makes of it.
+    fn ambiguous(&mut self, path: &ExprPath, maker: &str, twin: Option<&Ident>) -> Translation {
+        let span = name_and_owner(&path.path).0.span();
+        let slot = self.slot(span);
+        let row = self.row(span, maker, &Vec::from_iter([&slot].into_iter().chain(twin)));
+        let (p, b, site) = (&self.p, &self.b, self.site(span));
+        (quote!(#p.constant(#slot, || const { #path })), quote!(#b.constant(#site, #row)))
+    }
+
+    /// Refuses the type in `path` if it is a standard one that allocates, and silences what follows.
+    /// Tells whether it may be one.
+    ///
+    /// A device type with such a name has a macro beside it, which the import prefers to ours.
+    pub(super) fn refuse_heap(&mut self, path: &Path) -> bool {
+        let end = path.segments.iter().position(|segment| is_heap_type(&segment.ident));
+        let Some(end) = end.filter(|_| !is_relative(&path.segments[0].ident)) else { return false };
+        let mut import = path.clone();
+        import.segments = import.segments.into_iter().take(end + 1).collect();
+        import.segments[end].arguments = PathArguments::None;
+        let error = syn::Error::new_spanned(&import, NO_HEAP).into_compile_error();
+        let (p, rt) = (&self.p, runtime(path.span()));
+        // An import could not choose between a device type and the prelude's, so this hides both.
+        let cover = import.get_ident().map(|name| quote!(enum #name {}));
+        if !std::mem::replace(&mut self.has_named_heap, true) {
+            self.pending.push(quote!(let #p = {
+                use #rt::keep_first as __choose;
+                { #cover use #import as __choose; __choose!({ #error } { #p }) }
+            };));
+        }
+        true
+    }
+}
+
+/// Gives the standard heap types a twin of the function `name`, so that its absence is no further error.
+pub fn heap_twin(name: &Ident, arity: usize) -> TokenStream {
+    let (rt, twin) = (runtime(name.span()), sibling(name));
+    let inputs = (0..arity).map(|_| quote!(_: impl ::core::marker::Sized));
+    quote! {
+        trait WarpweftHeap { fn #twin(#(#inputs),*) {} }
+        impl<T: #rt::OnHeap> WarpweftHeap for T {}
+    }
+}
