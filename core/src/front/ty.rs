@@ -293,7 +293,7 @@ impl Ty {
     }
 
     /// The offset and type of each part of a value that is not held as one.
-    pub(super) fn parts(&self) -> Vec<(u64, Self)> {
+    pub fn parts(&self) -> Vec<(u64, Self)> {
         match self.kind() {
             Kind::Array(element, len) => {
                 (0..*len).map(|i| (i * element.extent().size, element.clone())).collect()

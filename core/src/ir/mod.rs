@@ -11,7 +11,9 @@ mod interfaces;
 mod interval;
 mod matrix;
 mod tensor;
+mod text;
 mod types;
+mod verify;
 
 pub use emit::Emitter;
 pub use gpu::*;
@@ -19,7 +21,9 @@ pub use interfaces::*;
 pub use interval::Interval;
 pub use matrix::*;
 pub use tensor::*;
+pub use text::{parse_kernel, print_kernel};
 pub use types::*;
+pub use verify::verify_kernel;
 
 /// What nearly every file that handles IR needs from pliron.
 pub mod base {

@@ -2,6 +2,8 @@
 
 use std::any::TypeId;
 
+use pliron::builtin::attributes::ATTR_KEY_GIVEN_NAMES;
+
 use super::graph::{Dominators, Order};
 use crate::ir::{base::*, *};
 
@@ -22,7 +24,7 @@ pub fn share_common_values(ctx: &mut Context, kernel: KernelOp) {
             let earlier = seen.entry((object.as_any().type_id(), operands(ctx, op))).or_default();
             let equal = earlier.iter().rev().take(CANDIDATES).find(|&&other| {
                 let (this, that) = (op.deref(ctx), other.deref(ctx));
-                this.attributes == that.attributes
+                same_attributes(&this, &that)
                     && this.result_types().eq(that.result_types())
                     && dominators.dominates(block_of(ctx, other), block)
             });
@@ -36,4 +38,13 @@ pub fn share_common_values(ctx: &mut Context, kernel: KernelOp) {
             }
         }
     }
+}
+
+/// pliron keeps the names of an op's results among its attributes, and they mean nothing.
+fn same_attributes(this: &Operation, that: &Operation) -> bool {
+    [(this, that), (that, this)].iter().all(|(one, other)| {
+        let mut meaningful =
+            one.attributes.0.iter().filter(|(key, _)| **key != ATTR_KEY_GIVEN_NAMES);
+        meaningful.all(|(key, value)| other.attributes.0.get(key) == Some(value))
+    })
 }

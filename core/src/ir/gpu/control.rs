@@ -170,7 +170,10 @@ impl JumpOp {
 
 impl Verify for JumpOp {
     fn verify(&self, ctx: &Context) -> Result<()> {
-        require(ctx, self, self.op.deref(ctx).get_num_successors() == 1, "needs one successor")
+        require(ctx, self, self.op.deref(ctx).get_num_successors() == 1, "needs one successor")?;
+        let taken = arguments(ctx, self.target(ctx)).into_iter().map(|value| value.get_type(ctx));
+        let fits = self.op.deref(ctx).operand_types(ctx).eq(taken);
+        require(ctx, self, fits, "needs a value of each type that its target takes")
     }
 }
 

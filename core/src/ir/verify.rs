@@ -1,0 +1,112 @@
+//! The rules that hold between a kernel's ops, which no one op's verifier can see.
+
+use pliron::{builtin::op_interfaces::IsTerminatorInterface, common_traits::Verify, op::op_impls};
+
+use super::{BranchOp, JumpOp, KernelOp, MaterializableOp, PointerType, base::*, size_in_memory};
+use crate::{
+    error::CompileError,
+    passes::graph::{self, Dominators, Order},
+};
+
+/// Checks everything that the passes rely on: each op's own rules, that each block ends in its one
+/// terminator, that each value is defined on every path to its uses, and that each loop has one
+/// entry.
+///
+/// It does not check that the kernel stays inside its memory.
+pub fn verify_kernel(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError> {
+    let verifier = Verifier { ctx, kernel };
+    for block in kernel.blocks(ctx) {
+        verifier.structure(block)?;
+    }
+    verifier.adopt(&kernel.loc(ctx), Verify::verify(&kernel, ctx))?;
+    verifier.dominance()?;
+    let mut ops = kernel.ops(ctx).into_iter();
+    ops.try_for_each(|op| verifier.adopt(op.deref(ctx).loc(), op.verify(ctx)))
+}
+
+struct Verifier<'c> {
+    ctx: &'c Context,
+    kernel: KernelOp,
+}
+
+impl Verifier<'_> {
+    fn error(&self, location: &Location, message: impl Into<String>) -> CompileError {
+        let kernel = self.kernel.loc(self.ctx);
+        CompileError::new(self.ctx, if location.is_unknown() { &kernel } else { location }, message)
+    }
+
+    /// Gives one of pliron's errors a place. Those of types and attributes have none.
+    fn adopt(
+        &self,
+        at: &Location,
+        outcome: pliron::result::Result<()>,
+    ) -> Result<(), CompileError> {
+        outcome.map_err(|error| self.error(at, error.err.to_string()))
+    }
+
+    fn require(&self, op: Ptr<Operation>, holds: bool, rule: &str) -> Result<(), CompileError> {
+        if holds {
+            return Ok(());
+        }
+        let name = Operation::get_opid(op, self.ctx);
+        Err(self.error(op.deref(self.ctx).loc(), format!("`{name}` {rule}")))
+    }
+
+    /// Checks a value's type and its pointees, before any op's verifier computes with them.
+    fn value_type(&self, value: Value) -> Result<(), CompileError> {
+        let pointee = |ty: &TypeHandle| type_as::<PointerType>(self.ctx, *ty)?.pointee;
+        std::iter::successors(Some(value.get_type(self.ctx)), pointee)
+            .try_for_each(|ty| ty.verify(self.ctx))
+            .map_err(|error| self.error(&value.loc(self.ctx), error.err.to_string()))
+    }
+
+    fn structure(&self, block: Block) -> Result<(), CompileError> {
+        let (ctx, body) = (self.ctx, self.kernel.body(self.ctx));
+        let refuse = |message| Err(self.error(block.deref(ctx).loc(), message));
+        for argument in arguments(ctx, block) {
+            self.value_type(argument)?;
+            if size_in_memory(ctx, argument).is_none() {
+                return refuse("a block's argument needs a type that a value can have");
+            }
+        }
+        let Some(last) = block.deref(ctx).get_tail() else {
+            return refuse("a block needs a terminator, such as `gpu.return`");
+        };
+        for op in block.iter(ctx) {
+            let (object, inner) = (Operation::get_op_dyn(op, ctx), op.deref(ctx));
+            let is_plain = inner.num_regions() == 0 && op_impls::<dyn MaterializableOp>(&*object);
+            self.require(op, is_plain, "cannot be in a kernel")?;
+            let ends = op_impls::<dyn IsTerminatorInterface>(&*object);
+            self.require(op, !ends || op == last, "must be the last op of its block")?;
+            self.require(op, ends || op != last, "ends its block, but is not a terminator")?;
+            let branches = object.is::<JumpOp>() || object.is::<BranchOp>();
+            let known = |next: Block| branches && next.deref(ctx).get_parent_region() == Some(body);
+            self.require(op, inner.successors().all(known), "cannot continue at that block")?;
+            inner.results().try_for_each(|result| self.value_type(result))?;
+        }
+        Ok(())
+    }
+
+    /// pliron's own check of dominance takes quadratic time.
+    fn dominance(&self) -> Result<(), CompileError> {
+        let (ctx, kernel) = (self.ctx, self.kernel);
+        let (order, dominators) = (Order::new(ctx, kernel), Dominators::new(ctx, kernel));
+        let mut homes: HMap<Value, Block> = HMap::new();
+        for &block in &order.blocks {
+            homes.extend(block.deref(ctx).arguments().map(|argument| (argument, block)));
+            for op in block.iter(ctx) {
+                let defined = op.deref(ctx).operands().all(|operand| {
+                    homes.get(&operand).is_some_and(|&home| dominators.dominates(home, block))
+                });
+                self.require(op, defined, "uses a value that is not defined on every path to it")?;
+                homes.extend(op.deref(ctx).results().map(|result| (result, block)));
+            }
+            // The passes visit a loop's header before the rest of it, whichever branches they fold.
+            let natural = (graph::successors(ctx, block).into_iter())
+                .all(|next| !order.is_back_edge(block, next) || dominators.dominates(next, block));
+            let rule = "closes a loop that has more than one entry";
+            self.require(terminator(ctx, block), natural, rule)?;
+        }
+        Ok(())
+    }
+}
