@@ -8,7 +8,6 @@ pub use warpweft_backend::host::{
 pub use warpweft_core::{
     error::{CompileError, SourceLocation},
     front::{Argument, DeviceType},
-    ir,
     library::{
         block,
         fp8::{F8E4M3, F8E5M2},
@@ -28,6 +27,19 @@ pub mod prelude {
         Buffer, Device, Float, Grid, block, block_dim, block_idx, device, global_idx, grid_dim,
         kernel, lane_id, shared, sync_block, thread_idx, warp, warp_id,
     };
+}
+
+/// The `gpu`, `matrix` and `tensor` dialects, for people who build or transform kernels themselves.
+///
+/// A kernel is one [`KernelOp`](ir::KernelOp) holding a control-flow graph in SSA form. Build one
+/// with an [`Emitter`](ir::Emitter) or [`parse_kernel`](ir::parse_kernel), and run it with
+/// [`Device::load_ir`]. [`Device::with_pass`] adds a pass to the pipeline.
+pub mod ir {
+    pub use warpweft_backend::{
+        host::{Arguments, LoadedKernel},
+        tools::{Card, NamedPass, compile_kernel},
+    };
+    pub use warpweft_core::ir::*;
 }
 
 /// Float functions beyond those that `f32` and `f64` have themselves.

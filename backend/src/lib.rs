@@ -5,6 +5,7 @@
 
 mod compile;
 mod cuda;
+mod dump;
 mod executor;
 pub mod host;
 mod lower;
@@ -12,5 +13,7 @@ mod mailbox;
 mod ptx;
 mod simulator;
 mod target;
+pub mod tools;
+mod user_passes;
 
 pub use target::{Target, UnknownTarget};

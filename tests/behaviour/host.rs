@@ -270,8 +270,7 @@ fn dumps_are_the_same_from_run_to_run_and_every_op_has_its_place() {
         assert!(built.contains(&format!("{op} ")), "the GEMM has no {op}");
     }
     for ir in files.values().take(5) {
-        let (ops, places) = ir.split_once("outlined_attributes:").unwrap();
-        assert_eq!(ops.lines().find(|line| line.starts_with("    ") && !line.contains(" !")), None);
-        assert_eq!(places.lines().skip(1).find(|line| !line.contains("gemm.rs\": line: ")), None);
+        let is_placed = |line: &str| line.contains(" @ ") && line.contains("gemm.rs\":");
+        assert_eq!(ir.lines().find(|line| line.starts_with("    ") && !is_placed(line)), None);
     }
 }

@@ -1,6 +1,6 @@
 //! The five reference ops: their accessors, interfaces and verifiers, and their text.
 
-use pliron::{common_traits::Verify, op::op_impls, parsable::parse_from_str, printable::Printable};
+use pliron::{common_traits::Verify, op::op_impls};
 use warpweft::ir::{base::*, *};
 
 /// Values of the types that the ops take.
@@ -137,57 +137,14 @@ fn the_reference_ops_say_what_they_do_and_survive_text() {
         assert_eq!(Operation::get_op::<SliceOp>(copy, ctx).unwrap().offsets(ctx), [v.index, zero]);
         Operation::erase(copy, ctx);
 
-        assert_survives_text(&kernel.get_operation().disp(ctx).to_string());
+        assert_survives_text(&print_kernel(ctx, kernel));
     });
-}
-
-pub fn parse(ctx: &mut Context, text: &str) -> KernelOp {
-    let op = parse_from_str(Operation::top_level_parser(), ctx, text)
-        .unwrap_or_else(|error| panic!("{error}\n{text}"));
-    pliron::operation::verify_operation(op, ctx).unwrap();
-    Operation::get_op(op, ctx).unwrap()
-}
-
-/// Each op's line without its location, and with values and blocks numbered in order of appearance.
-pub fn canonical(text: &str) -> String {
-    let (mut names, mut result) = (Vec::new(), String::new());
-    let ops = text.split("outlined_attributes:").next().unwrap();
-    for line in ops
-        .lines()
-        .map(|line| line.split(" !").next().unwrap().trim_end_matches([' ', ';', ':']))
-        .filter(|line| !line.is_empty())
-    {
-        let mut previous = "";
-        for piece in line.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_') {
-            let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric());
-            let is_value = word
-                .rsplit('_')
-                .next()
-                .unwrap()
-                .strip_prefix('v')
-                .is_some_and(|n| n.parse::<u32>().is_ok());
-            if is_value || previous.ends_with('^') {
-                names.extend((!names.contains(&word)).then_some(word));
-                let number = names.iter().position(|name| *name == word).unwrap();
-                result += &format!(
-                    "{}{number}{}",
-                    if is_value { "v" } else { "b" },
-                    &piece[word.len()..]
-                );
-            } else {
-                result += piece;
-            }
-            previous = piece;
-        }
-        result += "\n";
-    }
-    result
 }
 
 fn assert_survives_text(text: &str) {
     let ctx = &mut Context::new();
-    let reprinted = parse(ctx, text).get_operation().disp(ctx).to_string();
-    assert_eq!(canonical(&reprinted), canonical(text));
+    let kernel = parse_kernel(ctx, "printed", text).unwrap_or_else(|error| panic!("{error}"));
+    assert!(print_kernel(ctx, kernel) == text, "{text}");
 }
 
 #[test]
@@ -202,5 +159,14 @@ fn every_stage_of_a_kernel_survives_text() {
     let paths = std::fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path());
     let stages = Vec::from_iter(paths.filter(|path| path.extension().unwrap() == "ir"));
     assert_eq!(stages.len(), 10);
-    stages.iter().for_each(|path| assert_survives_text(&std::fs::read_to_string(path).unwrap()));
+    for path in stages {
+        let text = std::fs::read_to_string(&path).unwrap();
+        assert_survives_text(&text);
+        if path.to_str().unwrap().ends_with(".1-built.ir") {
+            let ctx = &mut Context::new();
+            let kernel = parse_kernel(ctx, "built", text).unwrap();
+            let ptx = compile_kernel(ctx, kernel, "sm_90".parse().unwrap()).unwrap();
+            assert!(ptx.contains(".entry"), "{ptx}");
+        }
+    }
 }

@@ -16,6 +16,7 @@ mod language;
 mod math;
 mod matrices;
 mod numbers;
+mod own_ir;
 mod passes;
 mod tensor_addressing;
 

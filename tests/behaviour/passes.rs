@@ -1,8 +1,7 @@
 //! What the passes make of ordinary kernels, and what they must leave alone.
 
-use pliron::printable::Printable;
 use warpweft::{
-    ir::base::*,
+    ir::{base::*, print_kernel, verify_kernel},
     plumbing::{self, any, build_kernel, function_of},
     prelude::*,
 };
@@ -13,8 +12,8 @@ macro_rules! optimized {
         let ctx = &mut Context::new();
         let kernel = build_kernel(ctx, function_of!($call)(), [128, 1, 1]).unwrap().kernel;
         plumbing::passes::optimize(ctx, kernel).unwrap();
-        pliron::op::verify_op(&kernel, ctx).unwrap();
-        crate::ir::canonical(&kernel.get_operation().disp(ctx).to_string())
+        verify_kernel(ctx, kernel).unwrap();
+        print_kernel(ctx, kernel)
     }};
 }
 

@@ -7,7 +7,8 @@ use std::{
 };
 
 use bytemuck::Pod;
-use warpweft_core::ir::{KernelOp, KernelShape, base::Context};
+use pliron::pass::Pass;
+use warpweft_core::ir::KernelShape;
 
 use super::{
     Buffer, Error, Grid, KernelCall, Parameters,
@@ -22,6 +23,7 @@ use crate::{
     mailbox,
     simulator::Simulator,
     target::{Target, UnknownTarget},
+    user_passes::UserPasses,
 };
 
 /// The card that the simulator stands for unless it is told otherwise.
@@ -31,7 +33,7 @@ const SIMULATED_CARD: &str = "sm_90";
 ///
 /// Work happens in the order that it was asked for. A clone is the same device, with the same queue.
 #[derive(Clone)]
-pub struct Device(Arc<Shared>);
+pub struct Device(Arc<Shared>, UserPasses);
 
 struct Shared {
     /// A launch holds this for reading, so that holding it for writing keeps the queue empty.
@@ -43,9 +45,9 @@ struct Shared {
 #[derive(Default)]
 struct Kernels {
     loaded: Vec<Loaded>,
-    /// By the address of the code that builds a kernel, and its shape. Two instances share an
-    /// address only if the linker found their code to be the same.
-    positions: HashMap<(usize, KernelShape), usize>,
+    /// By the address of the code that builds a kernel, its shape, and the passes that were added.
+    /// Two instances share an address only if the linker found their code to be the same.
+    positions: HashMap<(usize, KernelShape, u64), usize>,
     may_print: bool,
 }
 
@@ -91,11 +93,8 @@ impl Shared {
 impl Device {
     fn new(executor: impl Executor + 'static) -> Result<Self, Error> {
         let mailbox = Mailbox::new(&executor)?;
-        Ok(Self(Arc::new(Shared {
-            kernels: RwLock::default(),
-            executor: Box::new(executor),
-            mailbox,
-        })))
+        let shared = Shared { kernels: RwLock::default(), executor: Box::new(executor), mailbox };
+        Ok(Self(Arc::new(shared), UserPasses::default()))
     }
 
     /// The GPU with this number, counting from 0. It must be sm_80 or later.
@@ -148,7 +147,27 @@ impl Device {
         })
     }
 
-    fn target(&self) -> Target {
+    /// The same device, with the same queue and buffers, whose launches also run `pass`.
+    ///
+    /// The pass is given each [`KernelOp`](warpweft_core::ir::KernelOp) once it is in SSA form, with
+    /// its matrix and tensor ops still whole, and after any passes that were added before. If it
+    /// fails, leaves a kernel that is not valid, or changes the kernel's parameters or shape, the
+    /// launch returns [`Error::Pass`]. Keep the handle: each compiles its kernels for itself.
+    ///
+    /// # Safety
+    /// Launches through the handle are safe code, and the verifier cannot tell that a pass has
+    /// removed a check or moved an address. So the pass must leave every kernel as safe as it found
+    /// it, in the sense of [`LoadedKernel::launch`](super::LoadedKernel::launch).
+    #[must_use = "only the handle that this gives runs the pass"]
+    pub unsafe fn with_pass(&self, pass: impl Pass + Send + 'static) -> Self {
+        Self(self.0.clone(), self.1.followed_by(pass))
+    }
+
+    pub(super) fn passes(&self) -> &UserPasses {
+        &self.1
+    }
+
+    pub(super) fn target(&self) -> Target {
         self.executor().properties().target
     }
 
@@ -177,12 +196,13 @@ impl Device {
     pub fn launch(&self, grid: Grid, call: impl KernelCall) -> Result<(), Error> {
         let Some(grid) = grid.checked()? else { return Ok(()) };
         let (function, arguments) = launch::into_parts(call);
-        let key = (function as usize, grid.shape);
+        let key = (function as usize, grid.shape, self.1.id);
         let known = self.0.kernels().positions.get(&key).copied();
         let position = match known {
             Some(position) => position,
             None => {
-                let compiled = Compiled::from_function(function, grid.shape, self.target())?;
+                let compiled =
+                    Compiled::from_function(function, grid.shape, self.target(), &self.1)?;
                 let kernels = &mut *self.0.kernels_mut();
                 let position = self.0.load(kernels, compiled)?;
                 *kernels.positions.entry(key).or_insert(position)
@@ -191,29 +211,12 @@ impl Device {
         self.enqueue(position, grid, arguments)
     }
 
-    /// Compiles a kernel that was built by hand, and enqueues it with the arguments that
-    /// `arguments` passes.
-    ///
-    /// # Safety
-    /// The kernel must stay inside its memory, which nothing in the IR checks by itself.
-    #[doc(hidden)]
-    pub unsafe fn launch_ir(
-        &self,
-        blocks: impl super::Shape,
-        ctx: &mut Context,
-        kernel: KernelOp,
-        arguments: impl FnOnce(&mut Parameters),
-    ) -> Result<(), Error> {
-        let compiled = Compiled::from_ir(ctx, kernel, self.target())?;
-        let [threads, cluster] = [compiled.listing.block_shape, compiled.listing.cluster_shape]
-            .map(|shape| shape.map(|size| size as usize));
-        let grid = Grid::new(blocks, threads).in_clusters(cluster);
-        let Some(grid) = grid.checked()? else { return Ok(()) };
-        let position = self.0.load(&mut self.0.kernels_mut(), compiled)?;
-        self.enqueue(position, grid, arguments)
+    /// Loads a kernel that no cache knows, and gives its position.
+    pub(super) fn load(&self, compiled: Compiled) -> Result<usize, Error> {
+        self.0.load(&mut self.0.kernels_mut(), compiled)
     }
 
-    fn enqueue(
+    pub(super) fn enqueue(
         &self,
         position: usize,
         grid: CheckedGrid,

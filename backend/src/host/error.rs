@@ -19,6 +19,21 @@ pub enum Error {
     #[error(transparent)]
     Compile(#[from] CompileError),
 
+    /// A pass failed, or left a kernel that is not valid.
+    #[error("pass `{name}` failed: {source}")]
+    #[non_exhaustive]
+    Pass { name: String, source: CompileError },
+
+    /// A kernel that was built by hand was given other arguments than it takes.
+    #[error("kernel `{kernel}` takes ({takes}), but was given ({given})")]
+    #[non_exhaustive]
+    Arguments { kernel: String, takes: String, given: String },
+
+    /// There is no card of this name to compile for.
+    #[error("{name:?} is no card; use one of {cards}")]
+    #[non_exhaustive]
+    UnknownCard { name: String, cards: String },
+
     /// There is no NVIDIA driver.
     #[error(
         "the NVIDIA driver is not installed; install it, or set WARPWEFT_DEVICE=sim to use the simulator"

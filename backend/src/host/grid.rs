@@ -82,6 +82,11 @@ impl Grid {
         Self { shared_bytes: len.saturating_mul(size_of::<T>()), ..self }
     }
 
+    /// Fails if no card has blocks of this shape.
+    pub(crate) fn check_block(shape: [u32; 3]) -> Result<(), Error> {
+        Self::new(1, shape.map(|size| size as usize)).checked().map(drop)
+    }
+
     /// Gives `None` if the grid is empty.
     pub(super) fn checked(self) -> Result<Option<CheckedGrid>, Error> {
         if self.blocks.contains(&0) || self.threads.contains(&0) {

@@ -4,6 +4,7 @@ mod buffer;
 mod device;
 mod error;
 mod grid;
+mod ir;
 mod launch;
 mod reports;
 
@@ -11,4 +12,5 @@ pub use buffer::{Buffer, DeviceSlice, View, ViewMut};
 pub use device::Device;
 pub use error::{Error, Fault};
 pub use grid::{Grid, Shape};
+pub use ir::{Arguments, LoadedKernel};
 pub use launch::{KernelCall, Parameters, kernel_call};

@@ -20,6 +20,8 @@ pub use gpu::*;
 pub use interfaces::*;
 pub use interval::Interval;
 pub use matrix::*;
+/// The release of pliron that the dialects are built on.
+pub use pliron;
 pub use tensor::*;
 pub use text::{parse_kernel, print_kernel};
 pub use types::*;

@@ -32,8 +32,12 @@ pub fn print_kernel(ctx: &Context, kernel: KernelOp) -> String {
 
     let (name, shape) = (kernel.name(ctx), kernel.block_shape(ctx));
     let origin = printer.origin(kernel.get_operation());
-    let mut text =
-        format!("{MARKER} {VERSION}\n\ngpu.kernel {:?} {shape:?} {{{origin}\n", name.as_str());
+    let cluster = Some(kernel.cluster_shape(ctx)).filter(|cluster| *cluster != [1; 3]);
+    let cluster = cluster.map(|cluster| format!(" cluster {cluster:?}")).unwrap_or_default();
+    let mut text = format!(
+        "{MARKER} {VERSION}\n\ngpu.kernel {:?} {shape:?}{cluster} {{{origin}\n",
+        name.as_str()
+    );
     for block in kernel.blocks(ctx) {
         text += &printer.label(block);
         for op in block.iter(ctx) {

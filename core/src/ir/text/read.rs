@@ -122,17 +122,16 @@ impl<'t> Reader<'_, 't> {
         Ok((kernel, self.origins))
     }
 
-    /// `gpu.kernel "name" [x, y, z] {`. The kernel has no blocks yet.
+    /// `gpu.kernel "name" [x, y, z] {`, with an optional `cluster [x, y, z]`. It has no blocks yet.
     fn header(&mut self, mut line: Line<'t>) -> Result<KernelOp> {
         let start = line.place();
         line.expect("gpu.kernel")?;
-        let (name, place) = (line.string(self.ctx)?, line.place());
-        line.expect("[")?;
-        let shape = line.list("]", |line| line.number("a number of threads"))?;
-        let shape = (shape.try_into())
-            .map_err(|_| (place, "expected the threads along x, y and z".to_owned()))?;
+        let name = line.string(self.ctx)?;
+        let block = shape(&mut line, "threads")?;
+        let cluster = if line.skip("cluster") { shape(&mut line, "blocks")? } else { [1; 3] };
         line.expect("{")?;
-        let kernel = KernelOp::new(self.ctx, &name, shape, vec![]);
+        let kernel = KernelOp::new(self.ctx, &name, block, vec![]);
+        kernel.set_cluster_shape(self.ctx, cluster);
         BasicBlock::erase(kernel.entry(self.ctx), self.ctx);
         self.locate(kernel.get_operation(), start, line)?;
         Ok(kernel)
@@ -224,6 +223,13 @@ fn version(mut line: Line, first: &str) -> Result<()> {
         return Err((line.place_of(version), message));
     }
     line.finish()
+}
+
+fn shape(line: &mut Line, unit: &str) -> Result<[u32; 3]> {
+    let place = line.place();
+    line.expect("[")?;
+    let sizes = line.list("]", |line| line.number(&format!("a number of {unit}")))?;
+    sizes.try_into().map_err(|_| (place, format!("expected the {unit} along x, y and z")))
 }
 
 /// A name that starts with a digit is only a number, which the printer gives anew.
