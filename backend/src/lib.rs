@@ -14,6 +14,7 @@ mod ptx;
 mod simulator;
 mod target;
 pub mod tools;
+mod uniformity;
 mod user_passes;
 
 pub use target::{Target, UnknownTarget};

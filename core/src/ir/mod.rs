@@ -13,6 +13,7 @@ mod matrix;
 mod tensor;
 mod text;
 mod types;
+mod uniformity;
 mod verify;
 
 pub use emit::Emitter;
