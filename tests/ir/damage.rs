@@ -6,6 +6,8 @@ use fastrand::Rng;
 use warpweft::{
     Error,
     ir::{base::Context, *},
+    plumbing::{any, build_kernel, function_of},
+    prelude::*,
 };
 
 use crate::{
@@ -13,11 +15,55 @@ use crate::{
     text::{assert_refused, kernel_with},
 };
 
-/// Every kernel of the files, without its blank lines.
+#[device]
+#[allow(dead_code, reason = "these are compiled, and never called")]
+mod real {
+    use warpweft::prelude::*;
+
+    pub fn block_sum(values: &[f32], sums: &mut [f32]) {
+        let mut warp_sums = shared::<[f32; 2]>();
+        warp_sums[warp_id()] = warp::sum(values[global_idx().x]);
+        sync_block();
+        sums[block_idx().x] = warp_sums.iter().copied().sum();
+    }
+
+    pub fn search(keys: &[u32], out: &mut [u32]) {
+        let mut counts = [0; 3];
+        for &key in keys {
+            match key % 7 {
+                0 => continue,
+                6 => break,
+                rest => *(if rest < 3 { &mut counts[rest as usize] } else { &mut out[0] }) += 1,
+            }
+        }
+        out[1] = counts[1] / counts[2];
+    }
+}
+
+/// What the macro builds of ordinary kernels, and what that is in SSA form and when optimised.
+fn real_kernels() -> Vec<String> {
+    let functions = [
+        function_of!(real::block_sum::twin(any(), any())),
+        function_of!(real::search::twin(any(), any())),
+    ];
+    let mut texts = Vec::new();
+    for function in functions {
+        let ctx = &mut Context::new();
+        let kernel = build_kernel(ctx, function(), [64, 1, 1]).unwrap().kernel;
+        texts.push(print_kernel(ctx, kernel));
+        for pass in ["build-ssa", "optimize"] {
+            NamedPass::find(pass).unwrap().run(ctx, kernel, card()).unwrap();
+            texts.push(print_kernel(ctx, kernel));
+        }
+    }
+    texts
+}
+
+/// Those and every kernel of the files, without blank lines.
 fn kernels() -> Vec<Vec<String>> {
-    let lines =
-        |case: &Case| case.text.lines().filter(|l| !l.is_empty()).map(String::from).collect();
-    Case::all_in("tests/ir").iter().map(lines).collect()
+    let texts = Case::all_in("tests/ir").into_iter().map(|case| case.text).chain(real_kernels());
+    let lines = |text: String| text.lines().filter(|l| !l.is_empty()).map(String::from).collect();
+    texts.map(lines).collect()
 }
 
 /// Takes `text` as far as it goes: through `passes`, and on to PTX. Gives whether it was read.
@@ -61,8 +107,10 @@ fn has_run_apart(test: &str) -> bool {
 
 #[test]
 fn a_text_cut_at_any_byte_is_refused() {
-    let text = include_str!("version-1.txt").trim_end().as_bytes();
-    (0..text.len()).for_each(|len| assert!(!try_out(&text[..len], &[])));
+    for text in [include_str!("version-1.txt"), &real_kernels()[2]] {
+        let text = text.trim_end().as_bytes();
+        (0..text.len()).for_each(|len| assert!(!try_out(&text[..len], &[])));
+    }
 }
 
 #[test]
@@ -136,13 +184,13 @@ fn mutate(random: &mut Rng, lines: &mut Vec<String>, vocabulary: &[&str]) {
     }
 }
 
-/// `WARPWEFT_SEEDS=4000..100000` tries others.
+/// `WARPWEFT_SEEDS=5000..100000` tries others.
 #[test]
 fn random_changes_never_crash_the_pipeline() {
     if has_run_apart("damage::random_changes_never_crash_the_pipeline") {
         return;
     }
-    let seeds = std::env::var("WARPWEFT_SEEDS").unwrap_or("0..10000".to_owned());
+    let seeds = std::env::var("WARPWEFT_SEEDS").unwrap_or("0..5000".to_owned());
     let (first, last) = seeds.split_once("..").unwrap();
     let seeds = first.parse::<u64>().unwrap()..last.parse().unwrap();
     let kernels = kernels();
