@@ -27,6 +27,9 @@ const STACK_BYTES: usize = 512 << 20;
 pub const MAX_PARAMETER_BYTES: usize = 4096;
 const MAX_LOCAL_BYTES: u64 = 512 << 10;
 
+/// Beyond any use, and well below what `ptxas` refuses.
+const MAX_ALIGNMENT: u64 = 64 << 10;
+
 /// A kernel that is ready for either device.
 pub struct Compiled {
     pub listing: Listing,
@@ -81,6 +84,8 @@ impl Compiled {
         dump.stage(ctx, kernel, "lowered")?;
         let (local, parameters) = (resources.local.size, resources.parameter_layout().1);
         Error::limit("bytes of local memory in a thread", local.into(), MAX_LOCAL_BYTES)?;
+        let align = resources.local.align.max(resources.shared.align);
+        Error::limit("bytes of alignment", align.into(), MAX_ALIGNMENT)?;
         Error::limit("bytes of kernel parameters", parameters.into(), MAX_PARAMETER_BYTES as u64)?;
         let listing = Listing::new(ctx, kernel, resources);
         let ptx = ptx::print(&listing);

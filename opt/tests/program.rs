@@ -88,6 +88,7 @@ fn it_says_what_is_wrong() {
     let shared = "%big = gpu.allocate 200000 align 4 : gpu.ptr<Shared>\ngpu.store %big";
     let large = KERNEL.replace("gpu.store %out", shared);
     refusal(&["-t", "sm_80"], &large, 1, "bytes of shared memory");
+    refusal(&["-t", "sm_90"], &large.replace("align 4", "align 4294967296"), 1, "of alignment");
     assert!(output(&["-t", "sm_90"], &large).contains("st.shared"));
 }
 

@@ -227,6 +227,22 @@ fn deep_and_wide_lines_are_refused() {
 }
 
 #[test]
+fn loops_nest_only_so_deep() {
+    let nest = |depth: usize| {
+        let heads = (0..depth).map(|n| format!("gpu.jump ^head{n}\n^head{n}:\n"));
+        let ends = (0..depth).rev().map(|n| format!("gpu.branch %f, ^head{n}, ^{n}\n^{n}:\n"));
+        let start = "%f = gpu.undefined : i1\n".to_owned();
+        kernel_with(&String::from_iter([start].into_iter().chain(heads).chain(ends)))
+    };
+    let ctx = &mut Context::new();
+    let kernel = parse_kernel(ctx, "nest", nest(256)).unwrap();
+    NamedPass::find("pipeline").unwrap().run(ctx, kernel, card()).unwrap();
+    let error = parse_kernel(ctx, "nest", nest(3000)).err().unwrap();
+    assert_eq!(error.message(), "loops nest more than 256 deep");
+    assert!(error.locations()[0].line > 6000);
+}
+
+#[test]
 fn long_chains_compile() {
     if has_run_apart("damage::long_chains_compile") {
         return;

@@ -5,8 +5,11 @@ use pliron::{builtin::op_interfaces::IsTerminatorInterface, common_traits::Verif
 use super::{BranchOp, JumpOp, KernelOp, MaterializableOp, PointerType, base::*, size_in_memory};
 use crate::{
     error::CompileError,
-    passes::graph::{self, Dominators, Order},
+    passes::graph::{Dominators, Order},
 };
+
+/// pliron's tree of loops lists a block in each loop around it, which takes quadratic memory.
+const MAX_LOOP_DEPTH: usize = 256;
 
 /// Checks everything that the passes rely on: each op's own rules, that each block ends in its one
 /// terminator, that each value is defined on every path to its uses, and that each loop has one
@@ -19,7 +22,9 @@ pub fn verify_kernel(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError
         verifier.structure(block)?;
     }
     verifier.adopt(&kernel.loc(ctx), Verify::verify(&kernel, ctx))?;
-    verifier.dominance()?;
+    let order = Order::new(ctx, kernel);
+    verifier.loops(&order)?;
+    verifier.dominance(&order)?;
     let mut ops = kernel.ops(ctx).into_iter();
     ops.try_for_each(|op| verifier.adopt(op.deref(ctx).loc(), op.verify(ctx)))
 }
@@ -87,10 +92,37 @@ impl Verifier<'_> {
         Ok(())
     }
 
+    /// Walks each loop backwards from its latches to its header. The passes visit a header before the
+    /// rest of its loop, so the walk must find no other way in.
+    fn loops(&self, order: &Order) -> Result<(), CompileError> {
+        let ctx = self.ctx;
+        let mut depths: HMap<Block, usize> = HMap::new();
+        for &header in &order.blocks {
+            let mut inside = HSet::from_iter([header]);
+            for latch in header.preds(ctx).into_iter().filter(|&b| order.is_back_edge(b, header)) {
+                let (end, mut pending) = (terminator(ctx, latch), vec![latch]);
+                while let Some(block) = pending.pop() {
+                    if order.position(block).is_none() || !inside.insert(block) {
+                        continue;
+                    }
+                    let is_entry = block == order.blocks[0];
+                    self.require(end, !is_entry, "closes a loop that has more than one entry")?;
+                    let depth = depths.entry(block).or_default();
+                    *depth += 1;
+                    if *depth > MAX_LOOP_DEPTH {
+                        let message = format!("loops nest more than {MAX_LOOP_DEPTH} deep");
+                        return Err(self.error(end.deref(ctx).loc(), message));
+                    }
+                    pending.extend(block.preds(ctx));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// pliron's own check of dominance takes quadratic time.
-    fn dominance(&self) -> Result<(), CompileError> {
-        let (ctx, kernel) = (self.ctx, self.kernel);
-        let (order, dominators) = (Order::new(ctx, kernel), Dominators::new(ctx, kernel));
+    fn dominance(&self, order: &Order) -> Result<(), CompileError> {
+        let (ctx, dominators) = (self.ctx, Dominators::new(self.ctx, self.kernel));
         let mut homes: HMap<Value, Block> = HMap::new();
         for &block in &order.blocks {
             homes.extend(block.deref(ctx).arguments().map(|argument| (argument, block)));
@@ -101,11 +133,6 @@ impl Verifier<'_> {
                 self.require(op, defined, "uses a value that is not defined on every path to it")?;
                 homes.extend(op.deref(ctx).results().map(|result| (result, block)));
             }
-            // The passes visit a loop's header before the rest of it, whichever branches they fold.
-            let natural = (graph::successors(ctx, block).into_iter())
-                .all(|next| !order.is_back_edge(block, next) || dominators.dominates(next, block));
-            let rule = "closes a loop that has more than one entry";
-            self.require(terminator(ctx, block), natural, rule)?;
         }
         Ok(())
     }

@@ -228,14 +228,15 @@ impl<'t> Translation<'t> {
             }
         };
         let column = position.column.unsigned_abs() as usize;
-        let culprit = self.tokens.iter().map(|&(token, end)| (token, end >= column));
-        let culprit = culprit.filter(|(_, reached)| *reached).map(|(token, _)| token).next();
+        let culprit = self.tokens.iter().find(|(_, end)| *end >= column).map(|&(token, _)| token);
         let place = culprit.map_or(line.place(), |token| line.place_of(token));
         let found = culprit.or(line.peek()).map(|token| shown(token.text));
         let mut expected = ISet::default();
         for error in errors {
             match error {
-                easy::Error::Other(reason) => return Err(self.explain(line, place, &*reason)),
+                easy::Error::Other(reason) => {
+                    return Err(self.explain(line, culprit, &reason.to_string()));
+                }
                 easy::Error::Expected(what) => _ = expected.insert(what.to_string()),
                 easy::Error::Unexpected(_) | easy::Error::Message(_) => {}
             }
@@ -254,22 +255,27 @@ impl<'t> Translation<'t> {
         Err((place, message))
     }
 
-    fn explain(
-        &self,
-        line: &Line,
-        place: Place,
-        reason: &dyn std::error::Error,
-    ) -> (Place, String) {
-        let reason = reason.to_string();
+    /// Rewords those of pliron's errors that speak of its own text, or of its registers of names.
+    fn explain(&self, line: &Line, culprit: Option<Token>, reason: &str) -> (Place, String) {
         let unresolved = (reason.strip_prefix("Identifier "))
             .and_then(|rest| rest.split_once(" was not resolved"))
             .and_then(|(name, _)| self.tokens.iter().find(|(token, _)| token.text == name));
-        match unresolved {
-            Some(&(token, _)) => {
-                let message = format!("expected a value such as `%x`, found {}", shown(token.text));
-                (line.place_of(token), message)
-            }
-            None => (place, reason.chars().take(200).map(visible).collect()),
-        }
+        let culprit = unresolved.map(|&(token, _)| token).or(culprit);
+        let found = shown(culprit.map_or("", |token| token.text));
+        let message = if unresolved.is_some() {
+            format!("expected a value such as `%x`, found {found}")
+        } else if reason.starts_with("Identifier ") {
+            format!("unexpected {found}")
+        } else if reason.starts_with("Invalid variant name") {
+            format!("{found} is not one of the choices here")
+        } else if let Some(name) = reason.strip_prefix("Unregistered Op ") {
+            format!("there is no op {}", shown(name))
+        } else if reason.starts_with("Unregistered ") {
+            format!("there is no op or type {found}")
+        } else {
+            let reason = reason.replace(" as per spec", "").replace(" during parsing", "");
+            reason.chars().take(200).map(visible).collect()
+        };
+        (culprit.map_or(line.place(), |token| line.place_of(token)), message)
     }
 }
