@@ -54,6 +54,11 @@ pub fn unroll_loops(ctx: &mut Context, kernel: KernelOp) -> bool {
                 room -= trips * size;
                 chosen.push((candidate, trips));
             }
+            // The marked loops do not all fit. Filling the room that is left would take many rounds
+            // on a kernel of the greatest size, only to end in the same error.
+            None if is_demanded && candidate.trip_count(ctx, MAX_OPS / size).is_some() => {
+                return false;
+            }
             None => pending.extend(tree.subloops(id)),
         }
     }
