@@ -20,6 +20,7 @@ mod matrices;
 mod names;
 mod numbers;
 mod numeric_code;
+mod own_ir;
 mod passes;
 mod samples;
 mod standard_library;

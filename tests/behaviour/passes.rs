@@ -1,8 +1,7 @@
 //! What the passes make of ordinary kernels, and what they must leave alone.
 
-use pliron::printable::Printable;
 use warpweft::{
-    ir::base::*,
+    ir::{base::*, print_kernel, verify_kernel},
     plumbing::{self, any, build_kernel, function_of},
     prelude::*,
 };
@@ -13,8 +12,17 @@ macro_rules! optimized {
         let ctx = &mut Context::new();
         let kernel = build_kernel(ctx, function_of!($call)(), [128, 1, 1]).unwrap().kernel;
         plumbing::passes::optimize(ctx, kernel).unwrap();
-        pliron::op::verify_op(&kernel, ctx).unwrap();
-        crate::ir::canonical(&kernel.get_operation().disp(ctx).to_string())
+        verify_kernel(ctx, kernel).unwrap();
+        print_kernel(ctx, kernel)
+    }};
+}
+
+/// Its PTX for an H100, as a kernel for one warp.
+macro_rules! ptx {
+    ($call:expr) => {{
+        let ctx = &mut Context::new();
+        let kernel = build_kernel(ctx, function_of!($call)(), [32, 1, 1]).unwrap().kernel;
+        warpweft::ir::compile_kernel(ctx, kernel, "sm_90".parse().unwrap()).unwrap()
     }};
 }
 
@@ -27,7 +35,32 @@ fn assert_counts(ir: &str, expected: &[(&str, usize)]) {
 #[device]
 #[allow(dead_code, clippy::needless_range_loop, reason = "these are compiled, and never called")]
 mod samples {
-    use warpweft::prelude::*;
+    use warpweft::{
+        Pair, bf16,
+        matrix::Matrix,
+        memory::{self, Cache},
+        prelude::*,
+        tensor::{Edge, TensorMut},
+    };
+
+    pub fn store_tile<T: Float>(shape: [usize; 2], out: &mut [T]) {
+        let corner = [block_idx().y * 32, block_idx().x * 64];
+        let window = TensorMut::new(out, shape).clamp(Edge).slice(corner, [32, 64]);
+        Matrix::<T, 32, 64>::from_fn(|i, j| T::from_f32((i * j) as f32)).store_tensor(window);
+    }
+
+    pub fn stream(x: &[[Pair<bf16>; 4]], y: &mut [f32]) {
+        let pairs = memory::load(&x[global_idx().x], Cache::Streaming);
+        let squares = pairs.map(|pair| (pair * pair).to_array()[0].to_f32());
+        memory::store_wide(y, 4 * global_idx().x, squares, Cache::SkipL1);
+    }
+
+    pub fn array_by_value(x: &[[u32; 7]], y: &mut [u32]) {
+        #[unroll]
+        for word in x[0] {
+            y[0] ^= word;
+        }
+    }
 
     pub fn provable(x: &[f32], y: &mut [f32]) {
         let mut tile = shared::<[f32; 128]>();
@@ -112,5 +145,35 @@ fn constants_fold_and_divide_by_multiplying() {
     assert_counts(
         &ir,
         &[("Div", 1), ("Rem", 0), ("MulHigh", 2), ("SignedToFloat", 1), ("gpu.check", 1)],
+    );
+}
+
+#[test]
+fn an_array_that_a_loop_consumes_stays_in_registers() {
+    assert_counts(&optimized!(samples::array_by_value::twin(any(), any())), &[("gpu.allocate", 0)]);
+}
+
+#[test]
+fn an_interior_tile_is_stored_wide_with_no_test_or_division() {
+    let floats = ptx!(samples::store_tile::twin::<f32>(any(), any()));
+    let halves = ptx!(samples::store_tile::twin::<warpweft::bf16>(any(), any()));
+    for (ptx, store, count) in [(floats, "st.global.v2.b32", 32), (halves, "st.global.v4.b32", 8)] {
+        assert_counts(&ptx, &[(store, count), ("div.", 0), ("rem.", 0)]);
+        // All of a lane's 64 elements go in one straight run.
+        let run = &ptx[ptx.find(store).unwrap()..ptx.rfind(store).unwrap()];
+        assert_counts(run, &[("st.", count - 1), ("bra", 0), ("@", 0), (":", 0), (".local", 0)]);
+    }
+}
+
+#[test]
+fn wide_accesses_and_pairs_are_single_instructions() {
+    assert_counts(
+        &ptx!(samples::stream::twin(any(), any())),
+        &[
+            ("ld.global.cs.v4.b32", 1),
+            ("fma.rn.bf16x2", 4),
+            ("st.global.cg.v4.b32", 1),
+            (".local", 0),
+        ],
     );
 }

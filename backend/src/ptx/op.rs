@@ -40,3 +40,4 @@ impl Verify for InstructionOp {
 
 // Nothing rearranges this dialect, so each instruction claims the worst.
 effects!(InstructionOp, side_effects: true, memory: |_, _| vec![MemoryEffect::Order]);
+uniformity!(InstructionOp => |_, _, _| Uniformity::Thread);

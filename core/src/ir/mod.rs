@@ -12,15 +12,21 @@ mod interfaces;
 mod interval;
 mod matrix;
 mod tensor;
+mod text;
 mod types;
+mod verify;
 
 pub use emit::Emitter;
 pub use gpu::*;
 pub use interfaces::*;
 pub use interval::Interval;
 pub use matrix::*;
+/// The release of pliron that the dialects are built on.
+pub use pliron;
 pub use tensor::*;
+pub use text::{parse_kernel, print_kernel};
 pub use types::*;
+pub use verify::verify_kernel;
 
 /// What nearly every file that handles IR needs from pliron.
 pub mod base {
