@@ -1,6 +1,6 @@
-"""Prints the CPU time of `cargo check` for 1,000 lines, with and without `#[device]`.
+"""Prints the CPU time of `cargo check` for over 1,000 lines, with and without `#[device]`.
 
-The lines are the conformance tests' as rustfmt lays them out, without the blank ones.
+The lines are the language tests' samples as rustfmt lays them out, without the blank ones.
 """
 
 import os
@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CRATE = ROOT / "target" / "check-time"
+SOURCES = ["conformance.rs", "language.rs", "numeric_code.rs"]
 MANIFEST = """
 [package]
 name = "check-time"
@@ -23,8 +24,10 @@ warpweft = { path = "../.." }
 
 
 def sample() -> str:
-    tests = (ROOT / "tests/behaviour/conformance.rs").read_text()
-    modules = tests[tests.index("same_as_host! {") :].partition("{")[2].rpartition("}")[0]
+    modules = ""
+    for name in SOURCES:
+        tests = (ROOT / "tests/behaviour" / name).read_text()
+        modules += re.search(r"(?ms)^same_as_host! \{$(.*?)^\}$", tests)[1]
     command = ["rustfmt", "--edition=2024"]
     return subprocess.check_output(command, input=modules, text=True, cwd=ROOT)
 
@@ -46,10 +49,13 @@ def main() -> None:
     seconds_to_check("")
     overhead, plain = seconds_to_check(""), sample()
     lines = sum(1 for line in plain.splitlines() if line.strip())
+    if lines < 1000:
+        raise SystemExit(f"the sample has only {lines} lines")
     device = re.sub(r"(?m)^mod ", "#[warpweft::device]\nmod ", plain)
     for name, code in [("plain", plain), ("#[device]", device)]:
         seconds = statistics.median(seconds_to_check(code) for _ in range(3)) - overhead
-        print(f"{name:10} {seconds * 1000 / lines:.2f} CPU-seconds per 1,000 lines ({lines} lines)")
+        rate = seconds * 1000 / lines
+        print(f"{name:10} {seconds:.2f} CPU-seconds for {lines} lines, {rate:.2f} per 1,000")
 
 
 if __name__ == "__main__":
