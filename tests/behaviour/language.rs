@@ -115,8 +115,9 @@ same_as_host! {
             let mut pair = (a, b);
             let mut step = |by: u32| { if by != 0 { pair.0 += by; } pair.0 };
             let steps = [step(0), step(5), step(0)];
-            let readers: [_; 5] = core::array::from_fn(|i| reader(&values[i]));
-            let all = [cursor.taken, cursor.seen[0], cursor.rest[0], steps[0], steps[2], readers[b as usize % 5]()];
+            let mut kept = reader(&values[0]);
+            for i in 1..2 + a as usize % 4 { let next = reader(&values[i]); if i == b as usize % 5 { kept = next; } }
+            let all = [cursor.taken, cursor.seen[0], cursor.rest[0], steps[0], steps[2], kept()];
             all.iter().fold(0, |digest: u64, &part| digest.wrapping_mul(31) ^ part as u64)
         }
     }
