@@ -216,8 +216,8 @@ pub fn describe(item: &Item, closures: &[Ident]) -> TokenStream {
     let description = data.description(|ty| bounds::mentions(ty, |word| closures.contains(word)));
     let mut device_generics = bounds::for_device_but(data.generics, &closures);
     let (generics, arguments, where_clause) = device_generics.split_for_impl();
-    let header =
-        quote!(#attributes impl #generics #rt::DeviceType for #name #arguments #where_clause);
+    // These are sound because the layout comes from rustc, and each field has the same promise.
+    let header = quote!(#attributes unsafe impl #generics #rt::DeviceType for #name #arguments #where_clause);
     if !closures.is_empty() {
         return quote!(#header { #rt::device_only_items!(#description); });
     }
@@ -235,7 +235,7 @@ pub fn describe(item: &Item, closures: &[Ident]) -> TokenStream {
     let (generics, arguments, where_clause) = device_generics.split_for_impl();
     let is_borrowing = data.generics.lifetimes().next().is_some();
     let argument = (!is_borrowing).then(
-        || quote!(#attributes impl #generics #rt::Argument for #name #arguments #where_clause {}),
+        || quote!(#attributes unsafe impl #generics #rt::Argument for #name #arguments #where_clause {}),
     );
     quote! {
         #header {

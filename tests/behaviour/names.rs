@@ -1,5 +1,8 @@
 //! Paths and names, which the macro reads without being able to resolve them.
 
+// Generated code must compile under this.
+#![forbid(unsafe_code)]
+
 use warpweft::prelude::*;
 
 same_as_host! {

@@ -27,6 +27,11 @@ pub trait Sink {
 }
 
 /// A type that device code can hold. Put `#[device]` on a struct or enum to make it one.
+///
+/// # Safety
+///
+/// Do not implement it by hand. Kernels reach into buffers by the layout that it describes, so that
+/// must be the type's own.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be used in device code",
     label = "not a device type",
@@ -34,7 +39,7 @@ pub trait Sink {
     note = "kernels have no heap, no `dyn`, no raw or function pointers, and no 128-bit integers",
     note = "to pass a function, wrap it in a closure"
 )]
-pub trait DeviceType {
+pub unsafe trait DeviceType {
     /// The number of scalars in a value, with references followed.
     #[doc(hidden)]
     const WORDS: usize;
@@ -52,16 +57,21 @@ pub trait DeviceType {
 }
 
 /// Plain data, which a kernel can take by value: a [`DeviceType`] with no reference in it.
+///
+/// # Safety
+///
+/// Do not implement it by hand. A kernel would take a reference in it for an address on the device.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot take `{Self}` by value",
     note = "it takes numbers, and arrays, tuples and `#[device]` structs and enums of them",
     note = "a buffer is a parameter of its own, written `&[T]` or `&mut [T]`"
 )]
-pub trait Argument: DeviceType {}
+pub unsafe trait Argument: DeviceType {}
 
 macro_rules! primitives {
     ($($ty:ty: $scalar:ident, $signed:literal, $to_bits:expr, $from_bits:expr;)*) => {$(
-        impl DeviceType for $ty {
+        // SAFETY: Each is one scalar of its own size.
+        unsafe impl DeviceType for $ty {
             const WORDS: usize = 1;
 
             fn device_type() -> Ty {
@@ -79,7 +89,8 @@ macro_rules! primitives {
             }
         }
 
-        impl Argument for $ty {}
+        // SAFETY: A number has no reference in it.
+        unsafe impl Argument for $ty {}
     )*};
 }
 
@@ -105,7 +116,8 @@ primitives! {
 const _: () = assert!(usize::BITS == 64, "a kernel's `usize` has 64 bits, so the host's must too");
 
 /// Text can be passed around and shown, but not looked into: it stays on the host.
-impl DeviceType for &str {
+// SAFETY: It is one word, which stands for the text.
+unsafe impl DeviceType for &str {
     const WORDS: usize = 1;
 
     fn device_type() -> Ty {
@@ -123,7 +135,8 @@ impl DeviceType for &str {
 
 macro_rules! references {
     ($($ty:ty, $mutable:literal;)*) => {$(
-        impl<T: DeviceType + ?Sized> DeviceType for $ty {
+        // SAFETY: It is described, written and read as its target is.
+        unsafe impl<T: DeviceType + ?Sized> DeviceType for $ty {
             const WORDS: usize = T::WORDS;
 
             fn device_type() -> Ty {
@@ -151,7 +164,8 @@ fn elements_to_words<T: DeviceType>(elements: &[T], sink: &mut dyn Sink) {
     }
 }
 
-impl<T: DeviceType> DeviceType for [T] {
+// SAFETY: It is described, written and read element by element.
+unsafe impl<T: DeviceType> DeviceType for [T] {
     const WORDS: usize = 1;
 
     fn device_type() -> Ty {
@@ -168,7 +182,8 @@ impl<T: DeviceType> DeviceType for [T] {
     }
 }
 
-impl<T: DeviceType, const N: usize> DeviceType for [T; N] {
+// SAFETY: It is described, written and read element by element.
+unsafe impl<T: DeviceType, const N: usize> DeviceType for [T; N] {
     const WORDS: usize = N * T::WORDS;
 
     fn device_type() -> Ty {
@@ -184,12 +199,14 @@ impl<T: DeviceType, const N: usize> DeviceType for [T; N] {
     }
 }
 
-impl<T: Argument, const N: usize> Argument for [T; N] {}
+// SAFETY: Its elements are plain data.
+unsafe impl<T: Argument, const N: usize> Argument for [T; N] {}
 
 macro_rules! tuples {
     ($(($($field:tt $ty:ident)*))*) => {$(
         #[allow(unused_variables, reason = "the unit has no fields")]
-        impl<$($ty: DeviceType),*> DeviceType for ($($ty,)*) {
+        // SAFETY: It is described, written and read field by field.
+        unsafe impl<$($ty: DeviceType),*> DeviceType for ($($ty,)*) {
             const WORDS: usize = 0 $(+ $ty::WORDS)*;
 
             fn device_type() -> Ty {
@@ -205,7 +222,8 @@ macro_rules! tuples {
             }
         }
 
-        impl<$($ty: Argument),*> Argument for ($($ty,)*) {}
+        // SAFETY: Its fields are plain data.
+        unsafe impl<$($ty: Argument),*> Argument for ($($ty,)*) {}
     )*};
 }
 
@@ -217,7 +235,8 @@ tuples! {
     (0 A 1 B 2 C 3 D 4 E 5 F 6 G 7 H 8 I 9 J 10 K 11 L)
 }
 
-impl<T: ?Sized> DeviceType for PhantomData<T> {
+// SAFETY: It has no fields and no words.
+unsafe impl<T: ?Sized> DeviceType for PhantomData<T> {
     const WORDS: usize = 0;
 
     fn device_type() -> Ty {
@@ -231,9 +250,11 @@ impl<T: ?Sized> DeviceType for PhantomData<T> {
     }
 }
 
-impl<T: ?Sized> Argument for PhantomData<T> {}
+// SAFETY: It holds nothing.
+unsafe impl<T: ?Sized> Argument for PhantomData<T> {}
 
-impl<T: DeviceType> DeviceType for RangeInclusive<T> {
+// SAFETY: It is described, written and read as these three fields.
+unsafe impl<T: DeviceType> DeviceType for RangeInclusive<T> {
     const WORDS: usize = 2 * T::WORDS + 1;
 
     fn device_type() -> Ty {
@@ -253,7 +274,8 @@ impl<T: DeviceType> DeviceType for RangeInclusive<T> {
 }
 
 /// Indexing tells an inclusive range by its field `exhausted`, so this has one too.
-impl<T: DeviceType> DeviceType for RangeToInclusive<T> {
+// SAFETY: It is described, written and read as these two fields.
+unsafe impl<T: DeviceType> DeviceType for RangeToInclusive<T> {
     const WORDS: usize = T::WORDS + 1;
 
     fn device_type() -> Ty {

@@ -79,7 +79,8 @@ impl<T: Number> Clamp<T> for Constant<T> {
 #[derive(Clone, Copy)]
 pub(super) struct RawLayout<const RANK: usize, C>(PhantomData<C>);
 
-impl<const RANK: usize, C: Mode> DeviceType for RawLayout<RANK, C> {
+// SAFETY: It exists only on a device, so there is no layout of the host's to agree with.
+unsafe impl<const RANK: usize, C: Mode> DeviceType for RawLayout<RANK, C> {
     device_only_items!({
         const { assert!(RANK >= 1 && RANK <= MAX_RANK, "a layout has from 1 to 5 axes") };
         let components = LayoutType { rank: RANK, clamp: C::MODE }.components();

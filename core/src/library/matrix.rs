@@ -114,7 +114,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
     }
 }
 
-impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope> DeviceType
+// SAFETY: It exists only on a device, so there is no layout of the host's to agree with.
+unsafe impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope> DeviceType
     for Matrix<T, ROWS, COLUMNS, R, S>
 {
     device_only_items!({

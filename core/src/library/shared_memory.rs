@@ -22,7 +22,8 @@ pub struct Shared<T> {
     contents: PhantomData<T>,
 }
 
-impl<T: DeviceType> DeviceType for Shared<T> {
+// SAFETY: It exists only on a device, so there is no layout of the host's to agree with.
+unsafe impl<T: DeviceType> DeviceType for Shared<T> {
     device_only_items!(Ty::shared(T::device_type()));
 }
 

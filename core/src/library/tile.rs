@@ -268,7 +268,8 @@ fn advance<T>(element: &T, count: usize) -> &T {
 #[derive(Clone, Copy)]
 struct Address;
 
-impl DeviceType for Address {
+// SAFETY: It exists only on a device, so there is no layout of the host's to agree with.
+unsafe impl DeviceType for Address {
     device_only_items!(Ty::opaque(|ctx| AddressSpace::Shared.pointer(ctx), 1));
 }
 

@@ -30,7 +30,8 @@ pub trait Adapter {
 #[derive(Clone, Copy)]
 pub struct Held<F>(pub F);
 
-impl<F> DeviceType for Held<F> {
+// SAFETY: It exists only on a device, so there is no layout of the host's to agree with.
+unsafe impl<F> DeviceType for Held<F> {
     device_only_items!(Ty::record(Kind::Struct, [("0", Ty::unknown())]));
 }
 
@@ -77,7 +78,8 @@ macro_rules! adapters {
             type Fields = $fields;
         }
 
-        impl<$($generics)*> $crate::front::DeviceType for $ty {
+        // SAFETY: It exists only on a device, so there is no layout of the host's to agree with.
+        unsafe impl<$($generics)*> $crate::front::DeviceType for $ty {
             $crate::device_only_items!($crate::library::std_methods::adapters::adapter_type(
                 &<$fields as $crate::front::DeviceType>::device_type()
             ));

@@ -20,7 +20,8 @@ use crate::{
 /// Errors that have no fields, each with a way to make one on the host.
 macro_rules! errors {
     ($($ty:ty = $value:expr;)*) => {$(
-        impl DeviceType for $ty {
+        // SAFETY: It has no fields and no words.
+        unsafe impl DeviceType for $ty {
             const WORDS: usize = 0;
 
             fn device_type() -> Ty {
