@@ -59,6 +59,34 @@ pub mod atomic {
 pub use warpweft_core::library::{instructions as ptx, memory};
 
 /// Matrices that a warp holds in its registers, and multiplies on the tensor cores.
+///
+/// ```
+/// # use warpweft::{f16, matrix::{A, B, Matrix}, prelude::*};
+/// #[kernel]
+/// fn multiply(a: &[f16], b: &[f16], c: &mut [f32]) {
+///     let mut sum = Matrix::<f32, 16, 8>::fill(0.0);
+///     sum.mma(&Matrix::<f16, 16, 32, A>::load(a, 32), &Matrix::<f16, 32, 8, B>::load(b, 8));
+///     sum.store(c, 8);
+/// }
+///
+/// let gpu = Device::auto()?;
+/// let (ones, mut c) = (gpu.upload(&[f16::ONE; 512])?, gpu.zeros(128)?);
+/// gpu.launch(Grid::new(1, 32), multiply(&ones, &ones, &mut c))?;
+/// assert_eq!(c.to_vec()?, [32.0; 128]);
+/// # Ok::<(), warpweft::Error>(())
+/// ```
+///
+/// A shape that the hardware cannot hold fails in `cargo build`:
+///
+/// ```compile_fail,E0080
+/// # use warpweft::{f16, matrix::{A, Matrix}, prelude::*};
+/// #[kernel]
+/// fn narrow(c: &mut [f16]) {
+///     Matrix::<f16, 16, 8, A>::fill(f16::ONE).store(c, 8);
+/// }
+/// # let gpu = Device::simulator();
+/// # gpu.launch(Grid::new(1, 32), narrow(&mut gpu.zeros(128).unwrap())).unwrap();
+/// ```
 pub mod matrix {
     pub use warpweft_core::library::matrix::{
         A, Accumulates, Accumulator, B, Factor, Matrix, Role, Scope, Warp,

@@ -67,7 +67,7 @@ impl fmt::Display for Target {
     }
 }
 
-/// A name that is not one of the [`CARDS`].
+/// A name that is not one of a card that we know.
 #[derive(Debug, thiserror::Error)]
 #[error("the cards are {}", Self::cards())]
 pub struct UnknownTarget;

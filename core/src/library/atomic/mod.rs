@@ -73,7 +73,8 @@ values!(u32 i32 u64 i64 usize isize f32 f64);
 #[repr(transparent)]
 pub struct Atomic<T, S = Grid>(UnsafeCell<T>, PhantomData<S>);
 
-impl<T: AtomicValue, S: Scope> DeviceType for Atomic<T, S> {
+// SAFETY: It is laid out as its one number.
+unsafe impl<T: AtomicValue, S: Scope> DeviceType for Atomic<T, S> {
     device_only_items!(Ty::structure::<Self>(vec![("", T::device_type(), 0)]));
 }
 

@@ -19,7 +19,8 @@ const ORDERINGS: [(&str, Ordering, MemoryOrder); 5] = [
     ("SeqCst", SeqCst, MemoryOrder::SeqCst),
 ];
 
-impl DeviceType for Ordering {
+// SAFETY: It is described, written and read as its variant's position.
+unsafe impl DeviceType for Ordering {
     const WORDS: usize = 1;
 
     fn device_type() -> Ty {
@@ -36,7 +37,8 @@ impl DeviceType for Ordering {
     }
 }
 
-impl Argument for Ordering {}
+// SAFETY: It has no fields.
+unsafe impl Argument for Ordering {}
 
 #[library(twins)]
 impl Clone for Ordering {

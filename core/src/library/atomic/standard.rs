@@ -14,7 +14,8 @@ pub trait Standard: AtomicElement<Plain: Integer> + Sized {}
 
 macro_rules! standard {
     ($($atomic:ty: $plain:ty),*) => {$(
-        impl DeviceType for $atomic {
+        // SAFETY: It is laid out as its one number.
+        unsafe impl DeviceType for $atomic {
             device_only_items!(Atomic::<$plain>::device_type());
         }
 

@@ -14,7 +14,8 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(super) struct Address;
 
-impl DeviceType for Address {
+// SAFETY: It exists only on a device, so there is no layout of the host's to agree with.
+unsafe impl DeviceType for Address {
     device_only_items!(Ty::opaque(|ctx| AddressSpace::Shared.pointer(ctx), 1));
 }
 
