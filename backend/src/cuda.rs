@@ -7,7 +7,7 @@ use std::{
     ffi::{CStr, CString, c_void},
     ptr,
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -187,17 +187,11 @@ impl Executor for Gpu {
         let module = Module::load(&self.stream, &listing.name, &kernel.ptx)?;
         let name =
             CString::new(ptx::entry_name(&listing.name)).expect("an entry's name is an identifier");
-        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        let most = self.properties.shared_bytes_per_block;
-        // SAFETY: the module is loaded, and the function is its own.
-        let function = unsafe {
-            let function = result::module::get_function(module.handle, name)
-                .map_err(failed("find the kernel"))?;
-            result::function::set_function_attribute(function, limit, most as i32)
-                .map_err(failed("reserve shared memory"))?;
-            function
-        };
-        Ok(Box::new(Function { module, function, block_shape: listing.block_shape }))
+        // SAFETY: the module is loaded.
+        let function = unsafe { result::module::get_function(module.handle, name) }
+            .map_err(failed("find the kernel"))?;
+        let (block_shape, reserved_bytes) = (listing.block_shape, Mutex::new(0));
+        Ok(Box::new(Function { module, function, block_shape, reserved_bytes }))
     }
 
     fn synchronize(&self) -> Result<(), Error> {
@@ -274,6 +268,25 @@ struct Function {
     module: Module,
     function: sys::CUfunction,
     block_shape: [u32; 3],
+    /// The most shared memory that a launch has asked for. Reserving all of the card's would leave none
+    /// for `compute-sanitizer`.
+    reserved_bytes: Mutex<u32>,
+}
+
+impl Function {
+    fn reserve(&self, shared_bytes: u32) -> Result<(), Error> {
+        let mut reserved = self.reserved_bytes.lock().unwrap_or_else(PoisonError::into_inner);
+        if shared_bytes > *reserved {
+            let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the function's module is loaded.
+            unsafe {
+                result::function::set_function_attribute(self.function, limit, shared_bytes as i32)
+            }
+            .map_err(failed("reserve shared memory"))?;
+            *reserved = shared_bytes;
+        }
+        Ok(())
+    }
 }
 
 // SAFETY: the driver's handles may be used from any thread on which their context is current.
@@ -289,6 +302,7 @@ impl Launcher for Function {
         parameters: &mut [u8],
     ) -> Result<(), Error> {
         let (stream, [width, height, depth]) = (enter(&self.module.stream)?, self.block_shape);
+        self.reserve(shared_bytes)?;
         let (mut size, key) =
             (parameters.len(), |key: u32| ptr::without_provenance_mut::<c_void>(key as usize));
         let mut extra = [
