@@ -19,7 +19,8 @@ impl Generator {
             }
         };
         code += self.pick(&["", "", ".rev()"]);
-        match self.random.u8(..11) {
+        match self.random.u8(..12) {
+            7 => format!("{code}.flat_map(|item| (0..a % 3).map(move |_| item))"),
             6 => format!("{code}.map(Choice::One).filter_map(Choice::one)"),
             3 => {
                 format!("{code}.enumerate().filter(|(i, _)| a >> i & 1 == 0).map(|(_, item)| item)")

@@ -106,6 +106,45 @@ same_as_host! {
         }
     }
 
+    mod flattening_from_both_ends_and_fallible_totals {
+        pub fn run(a: u32, b: u32) -> u64 {
+            let rows = [[a, 1], [b, 2], [3, 4]];
+            let mut items = rows[a as usize % 3..].iter().flatten();
+            let ends = [items.next(), items.next_back(), items.next_back(), items.next()].map(|item| *item.unwrap_or(&9));
+            let nested = (0..a % 4).flat_map(|i| i..b % 5).rev().fold(0, |digest, item| digest * 5 + item);
+            let sum: Option<u32> = ends.iter().map(|end| end.checked_mul(3)).sum();
+            let product: Result<u32, u32> = ends.iter().map(|&end| if end % 7 == 0 { Err(end) } else { Ok(end) }).product();
+            let flags = (..5).contains(&a) as u32 + 2 * (3..).contains(&b) as u32 + unsafe { *ends.get_unchecked(b as usize % 4) };
+            (sum.unwrap_or(7) ^ nested ^ flags) as u64 | (product.unwrap_or_else(|end| !end) as u64) << 32
+        }
+    }
+
+    mod iterators_of_iterators_with_closures {
+        fn pairs(n: u32, m: u32) -> impl Iterator<Item = (u32, u32)> { (0..n).flat_map(move |i| (0..m).map(move |j| (i, j))) }
+        pub fn run(a: u32, b: u32) -> u64 {
+            let rows = [[a, 1, 2], [b, 4, 5]];
+            let mut total = pairs(a % 4, b % 3).fold(0, |digest, (i, j)| digest * 7 + i * 3 + j);
+            for row in rows.iter().map(|row| row.iter().map(|cell| cell ^ b)).skip(a as usize % 2) { total += row.sum::<u32>(); }
+            let mut steps = (a > b).then(|| (0..3).map(|i| i * a));
+            if b % 5 == 0 { steps = None; }
+            let cube = (0..2).flat_map(|i| pairs(2, a % 3).filter(move |pair| pair.0 != i).flat_map(|(j, k)| (j..=k).map(move |l| l + j)));
+            (total ^ steps.map_or(9, |steps| steps.sum()) ^ cube.sum::<u32>()) as u64
+        }
+    }
+
+    mod wrappers {
+        use core::{cmp::Reverse, num::Wrapping};
+        pub fn run(a: u32, b: u32) -> u64 {
+            let mut values = [a, b, 3];
+            values.sort_by_key(|&value| Reverse(value));
+            let (mut x, y) = (Wrapping(a as i32), Wrapping(b as i32));
+            x = (x / y + x % y * -x - !y) << b as usize;
+            x ^= y >> 35 | y & Wrapping(9);
+            x *= x.max(y);
+            (values[0] ^ x.0 as u32) as u64 * 2 + (Reverse(a) < Reverse(b)) as u64
+        }
+    }
+
     mod slices_as_arrays {
         pub fn run(a: u32, b: u32) -> u64 {
             let mut rows = [[a, 1, 2], [b, 3, 4], [5, 6, a ^ b]];
@@ -116,4 +155,34 @@ same_as_host! {
             pairs.iter().fold((rest.len() as u32 + ends) as u64, |digest, [x, y]| digest * 31 + (x * 3 + y) as u64)
         }
     }
+}
+
+#[test]
+fn a_chain_with_closures_runs() {
+    use warpweft::prelude::*;
+
+    #[kernel]
+    fn total(x: &[u32], n: u32, out: &mut [u32]) {
+        let mut state = (0, &x[1..], [n; 2]);
+        let pairs = (0..n).flat_map(|i| (0..i).map(move |j| i ^ j));
+        pairs.zip(x).for_each(|(i, x)| state.0 += i * x + state.1[0] * state.2[1]);
+        out[0] = state.0;
+    }
+
+    let gpu = crate::gpu();
+    let (x, mut out) = (gpu.upload(&[2, 3, 4]).unwrap(), gpu.zeros(1).unwrap());
+    gpu.launch(Grid::new(1, 1), total(&x, 3, &mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [2 + 2 * 3 + 3 * 4 + 3 * 9]);
+}
+
+#[test]
+fn that_chain_stays_in_registers() {
+    let folder = tempfile::tempdir().unwrap();
+    let variables = [("WARPWEFT_DUMP", folder.path().to_str().unwrap())];
+    let run = crate::in_new_process("standard_library::a_chain_with_closures_runs", &variables);
+    assert!(run.status.success());
+    let mut paths = std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+    let path = paths.find(|path| path.extension().is_some_and(|extension| extension == "ptx"));
+    let ptx = std::fs::read_to_string(path.unwrap()).unwrap();
+    assert!(!ptx.contains(".local"), "{ptx}");
 }

@@ -7,7 +7,7 @@ use pliron::{combine::stream::position::SourcePosition, location::Source};
 use super::{
     Body, Data, DeviceType, Function, Kind, Label, Lowering, Operand, Outcome, Row, Ty,
     closures::ClosureBody,
-    coerce::{array_of, common_type},
+    coerce::{array_of, common_type, completed},
     lowering::{Entry, Term},
     memory,
     table::Calls,
@@ -242,7 +242,7 @@ impl<'a, 'c> Builder<'a, 'c> {
     pub fn assign(&self, site: Site, value: Handle, place: Handle) -> Handle {
         self.step(site, |l| {
             let (value, term) = (l.value(value)?, l.term(place));
-            let value = l.coerce(value, term.ty())?;
+            let value = completed(l.coerce(value, term.ty())?, term.ty());
             if let Term::Declared(_) = term {
                 l.entries[place.0] = l.spill(&value).into();
             } else if value.ty.agrees_with(term.ty()) {

@@ -5,6 +5,10 @@
 
 use super::{Data, Kind, Lowering, Operand, Outcome, Ty, lowering::Term, memory};
 
+fn is_unknown(kind: &Kind) -> bool {
+    matches!(kind, Kind::Unknown)
+}
+
 fn is_pointer(kind: &Kind) -> bool {
     matches!(kind, Kind::Reference { .. })
 }
@@ -79,5 +83,35 @@ pub(super) fn common_type(a: &Ty, b: &Ty) -> Ty {
         }
         (Kind::Array(x, len), Kind::Array(y, _)) => Ty::array(common_type(x, y), *len),
         _ => a.clone(),
+    }
+}
+
+/// `value`, with the closure types that `other` has and it lacks. It lacks those of the variants that
+/// it is not, as `None` does.
+pub(super) fn completed(value: Operand, other: &Ty) -> Operand {
+    match (value.ty.kind(), &value.data) {
+        _ if value.ty.agrees_with(other) => value,
+        (Kind::Unknown, _) => Operand { ty: other.clone(), data: Data::Undefined },
+        (Kind::Tuple | Kind::Struct | Kind::Enum(_), Data::Parts(_) | Data::Undefined)
+            if value.ty.fields().len() == other.fields().len() =>
+        {
+            let fields = value.ty.fields().iter().zip(other.fields()).enumerate();
+            let (types, data): (_, Vec<_>) = (fields.map(|(position, (own, other))| {
+                let data = if let Data::Parts(parts) = &value.data {
+                    parts[position].clone()
+                } else {
+                    Data::Undefined
+                };
+                completed(Operand { ty: own.ty.clone(), data }, &other.ty)
+            }))
+            .map(|field| (field.ty, field.data))
+            .unzip();
+            Operand { ty: value.ty.with_field_types(types), data: Data::Parts(data.into()) }
+        }
+        // What a real reference points to keeps the layout that it has.
+        (Kind::Reference { target, .. }, Data::Undefined) if target.contains(&is_unknown) => {
+            Operand { ty: other.clone(), ..value }
+        }
+        _ => value,
     }
 }

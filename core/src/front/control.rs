@@ -4,7 +4,10 @@
 //! can see the types of all its values before it converts them.
 
 use super::{
-    Builder, Handle, Lowering, Operand, Outcome, Site, coerce::common_type, lowering::Term, memory,
+    Builder, Handle, Lowering, Operand, Outcome, Site,
+    coerce::{common_type, completed},
+    lowering::Term,
+    memory,
 };
 use crate::ir::{base::*, *};
 
@@ -153,12 +156,14 @@ impl Lowering<'_> {
             self.emit.at_end(source);
             return Ok(Term::Value(value));
         }
-        let first = edges[0].value.ty.clone();
-        let ty = edges.iter().fold(first, |ty, edge| common_type(&ty, &edge.value.ty));
+        let fullest = edges
+            .iter()
+            .fold(edges[0].value.clone(), |value, edge| completed(value, &edge.value.ty));
+        let ty = edges.iter().fold(fullest.ty, |ty, edge| common_type(&ty, &edge.value.ty));
         let mut target = None;
         for Edge { source, value } in edges {
             self.emit.at_end(source);
-            let (value, mut leaves) = (self.coerce(value, &ty)?, Vec::new());
+            let (value, mut leaves) = (completed(self.coerce(value, &ty)?, &ty), Vec::new());
             memory::flatten(&mut self.emit, &value, &mut leaves);
             let types: Vec<_> = leaves.iter().map(|leaf| leaf.get_type(self.emit.ctx)).collect();
             let (block, first_types, first) = target.get_or_insert_with(|| {

@@ -4,13 +4,12 @@
 //! of fields of our choosing, which [`assemble`] and [`fields`] convert to and from.
 
 use std::iter::{
-    Chain, Cloned, Copied, Enumerate, Filter, FilterMap, FlatMap, Flatten, Inspect, Map, MapWhile,
-    Rev, Scan, Skip, SkipWhile, StepBy, Take, TakeWhile, Zip,
+    Chain, Cloned, Copied, Enumerate, Filter, FilterMap, Inspect, Map, MapWhile, Rev, Scan, Skip,
+    SkipWhile, StepBy, Take, TakeWhile, Zip,
 };
 
 use warpweft_macros::library;
 
-use super::iterator::{DeviceIntoIterator, DeviceIterator};
 use crate::{
     device_only_items,
     front::{
@@ -116,10 +115,6 @@ adapters! {
     [I: DeviceType, F] TakeWhile<I, F> => (I, Held<F>, bool);
     [I: DeviceType, F] SkipWhile<I, F> => (I, Held<F>, bool);
     [I: DeviceType, S: DeviceType, F] Scan<I, S, F> => (I, S, Held<F>);
-    [I: DeviceIterator<Item: DeviceIntoIterator>]
-        Flatten<I> => (I, Option<<I::Item as IntoIterator>::IntoIter>);
-    [I: DeviceIterator, U: DeviceIntoIterator, F: FnMut(I::Item) -> U]
-        FlatMap<I, U, F> => (Flatten<Map<I, F>>,);
 }
 
 /// Implements the three iterator traits for an adapter that maps items one to one.
@@ -467,38 +462,5 @@ impl<B, I: Iterator, S, F: FnMut(&mut S, I::Item) -> Option<B>> Iterator for Sca
 
     fn size_hint(&self) -> (usize, Option<usize>) {
         (0, fields(self).0.size_hint().1)
-    }
-}
-
-#[library(twins)]
-impl<I: Iterator> Iterator for Flatten<I>
-where
-    I::Item: IntoIterator,
-{
-    fn next(&mut self) -> Option<Self::Item> {
-        let (outer, current) = fields(self);
-        loop {
-            if let Some(inner) = current
-                && let Some(item) = inner.next()
-            {
-                return Some(item);
-            }
-            *current = Some(outer.next()?.into_iter());
-        }
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        intrinsic!(|_, _, _| Err("device code has no `size_hint` for a flattened iterator".into()))
-    }
-}
-
-#[library(twins)]
-impl<I: Iterator, U: IntoIterator, F: FnMut(I::Item) -> U> Iterator for FlatMap<I, U, F> {
-    fn next(&mut self) -> Option<Self::Item> {
-        fields(self).0.next()
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        fields(self).0.size_hint()
     }
 }

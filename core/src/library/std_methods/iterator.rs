@@ -10,13 +10,12 @@ use std::{
     },
 };
 
-use half::{bf16, f16};
 use warpweft_macros::library;
 
 use super::adapters::{Held, assemble};
 use crate::{
     front::{DeviceType, probe::Try},
-    library::primitives::convert,
+    library::primitives::duplicate,
 };
 
 #[library(twins)]
@@ -138,11 +137,15 @@ pub trait DeviceIterator: Iterator<Item: DeviceType> + Sized {
         assemble((self.map(map).flatten(),))
     }
 
-    fn flatten(self) -> Flatten<Self>
+    fn flatten(mut self) -> Flatten<Self>
     where
         Self::Item: IntoIterator,
     {
-        assemble((self, None))
+        // Only a call of `next` shows what closures the items have, so there is one that never runs.
+        // Lowering does not look into a mutable variable, and the passes then remove the branch.
+        let mut runs = false;
+        let none = if runs { self.next().map(|items| items.into_iter()) } else { None };
+        assemble((self, duplicate(&none), none))
     }
 
     fn peekable(self) -> Peekable<Self> {
@@ -433,33 +436,4 @@ pub trait DeviceSum<A = Self>: Sum<A> {
 #[diagnostic::on_unimplemented(message = "device code cannot multiply `{A}` into `{Self}`")]
 pub trait DeviceProduct<A = Self>: Product<A> {
     fn product<I: Iterator<Item = A>>(items: I) -> Self;
-}
-
-/// Each type has the type that it accumulates in, and its empty sum, which for floats is -0.
-macro_rules! totals {
-    ($($ty:ty as $wide:ty, $zero:expr;)*) => {$(
-        totals!(@items $ty, $ty, $wide, $zero, item, item);
-        totals!(@items &'a $ty, $ty, $wide, $zero, item, *item, 'a);
-    )*};
-    (@items $item:ty, $ty:ty, $wide:ty, $zero:expr, $name:ident, $value:expr $(, $life:lifetime)?) => {
-        #[library(twins)]
-        impl<$($life)?> Sum<$item> for $ty {
-            fn sum<I: Iterator<Item = $item>>(items: I) -> Self {
-                convert(items.fold($zero, |total: $wide, $name| total + convert::<$ty, $wide>($value)))
-            }
-        }
-
-        #[library(twins)]
-        impl<$($life)?> Product<$item> for $ty {
-            fn product<I: Iterator<Item = $item>>(items: I) -> Self {
-                convert(items.fold(convert(1), |total: $wide, $name| total * convert::<$ty, $wide>($value)))
-            }
-        }
-    };
-}
-
-totals! {
-    u8 as u8, 0; u16 as u16, 0; u32 as u32, 0; u64 as u64, 0; usize as usize, 0;
-    i8 as i8, 0; i16 as i16, 0; i32 as i32, 0; i64 as i64, 0; isize as isize, 0;
-    f16 as f32, -0.0; bf16 as f32, -0.0; f32 as f32, -0.0; f64 as f64, -0.0;
 }

@@ -7,6 +7,7 @@ pub(super) mod adapters;
 mod compare;
 mod convert;
 mod fallible;
+mod flatten;
 mod floats;
 mod integers;
 pub(super) mod iterator;
@@ -16,6 +17,8 @@ mod refused;
 mod slice_iterators;
 mod slices;
 mod sources;
+mod totals;
+mod wrappers;
 
 /// The traits that hold them, which every shadow imports.
 pub mod traits {
@@ -35,7 +38,10 @@ pub mod traits {
             NestedOptionMethods as _, OptionMethods as _, OptionOfMutMethods as _,
             OptionOfReferenceMethods as _, ResultMethods as _,
         },
-        ranges::{InclusiveRangeMethods as _, RangeMethods as _},
+        ranges::{
+            InclusiveRangeMethods as _, RangeFromMethods as _, RangeMethods as _,
+            RangeToMethods as _,
+        },
         refused::{
             RefusedCharMethods as _, RefusedFloatMethods as _, RefusedIntegerMethods as _,
             RefusedIteratorMethods as _, RefusedOptionMethods as _, RefusedResultMethods as _,

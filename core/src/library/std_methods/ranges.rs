@@ -2,7 +2,7 @@
 
 use std::{
     iter::{ExactSizeIterator as HostExactSize, Iterator as HostIterator},
-    ops::{Range, RangeFrom, RangeInclusive},
+    ops::{Range, RangeFrom, RangeInclusive, RangeTo},
 };
 
 use DoubleEndedIterator as HostDoubleEnded;
@@ -198,5 +198,19 @@ impl<T: PartialOrd> InclusiveRangeMethods for RangeInclusive<T> {
     fn contains(&self, item: &T) -> bool {
         let (start, last, is_exhausted) = fields(self);
         *start <= *item && if *is_exhausted { *item < *last } else { *item <= *last }
+    }
+}
+
+#[library(methods)]
+impl<T: PartialOrd> RangeFromMethods for RangeFrom<T> {
+    fn contains(&self, item: &T) -> bool {
+        self.start <= *item
+    }
+}
+
+#[library(methods)]
+impl<T: PartialOrd> RangeToMethods for RangeTo<T> {
+    fn contains(&self, item: &T) -> bool {
+        *item < self.end
     }
 }

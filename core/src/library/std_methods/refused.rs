@@ -1,6 +1,7 @@
 //! Twins of the methods of `core` that device code lacks, which exist only to say so.
 
 #![allow(missing_docs, reason = "each is documented by the method that it stands for")]
+#![allow(clippy::wrong_self_convention, reason = "the names are the standard ones")]
 
 use std::marker::PhantomData;
 

@@ -81,6 +81,15 @@ impl<T> SliceMethods for [T] {
         index.locate(self)
     }
 
+    /// These check the index all the same, and fault where the host's behaviour is undefined.
+    fn get_unchecked<I: DeviceSliceIndex<T>>(&self, index: I) -> &I::Output {
+        index.locate(self).expect("index out of bounds")
+    }
+
+    fn get_unchecked_mut<I: DeviceSliceIndex<T>>(&mut self, index: I) -> &mut I::Output {
+        index.locate(self).expect("index out of bounds")
+    }
+
     fn first(&self) -> Option<&T> {
         self.get(0)
     }
