@@ -53,7 +53,7 @@ def main() -> None:
         raise SystemExit(f"the sample has only {lines} lines")
     device = re.sub(r"(?m)^mod ", "#[warpweft::device]\nmod ", plain)
     for name, code in [("plain", plain), ("#[device]", device)]:
-        seconds = statistics.median(seconds_to_check(code) for _ in range(3)) - overhead
+        seconds = statistics.median(seconds_to_check(code) for _ in range(5)) - overhead
         rate = seconds * 1000 / lines
         print(f"{name:10} {seconds:.2f} CPU-seconds for {lines} lines, {rate:.2f} per 1,000")
 

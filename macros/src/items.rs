@@ -137,12 +137,16 @@ fn expand_impl(mut block: ItemImpl, mode: Mode) -> TokenStream {
             return Error::new(name.span(), message).into_compile_error();
         }
     }
-    let (twins, checkers) = method_twins(&block, mode);
     let guard = (mode == Mode::User).then(|| hiding::guard_impl(&block));
     let device_generics = bounds::for_device(&block.generics);
     let (generics, arguments, where_clause) = device_generics.split_for_impl();
     let (attributes, self_type) = (companion_attributes(&block.attrs), block.self_ty.clone());
     let mirror = trait_path.as_ref().and_then(bounds::mirror);
+    if trait_path.is_some() && mirror.is_none() {
+        // The twins go in this very `impl`.
+        block.generics = device_generics.clone();
+    }
+    let (twins, checkers) = method_twins(&block, mode);
     let device_side = match (&trait_path, mirror) {
         (None, _) => quote!(#attributes impl #generics #self_type #where_clause { #(#twins)* }),
         (Some(name), _) if mode == Mode::Methods => {
@@ -159,7 +163,6 @@ fn expand_impl(mut block: ItemImpl, mode: Mode) -> TokenStream {
             quote!(#attributes impl #generics #name for #self_type #where_clause { #(#twins)* })
         }
         (Some(_), None) => {
-            block.generics = device_generics.clone();
             block.attrs.push(parse_quote!(#[allow(clippy::multiple_bound_locations)]));
             block.items.push(parse_quote!(
                 const THIS_IMPL_NEEDS_THE_DEVICE_ATTRIBUTE: () = ();

@@ -92,8 +92,8 @@ impl Translator {
         }
         self.with_fallback(
             path,
-            |alias| quote!(type #alias = #rt::#fallback;),
-            quote!(fn #name() {}),
+            |alias| quote!(use #rt::#fallback as #alias;),
+            quote!(use #rt::values::no_function as #name;),
             |alias| quote!(#p.tap(#slot, #alias::twin #generics);),
         )
     }
@@ -101,14 +101,15 @@ impl Translator {
     /// Code that puts the free function at `path` in `slot`.
     pub(super) fn find_function(&self, path: &Path, slot: &Ident) -> TokenStream {
         let (name, p) = (name_and_owner(path).0, &self.p);
-        let generics = &path.segments[path.segments.len() - 1].arguments;
+        let (rt, generics) =
+            (runtime(name.span()), &path.segments[path.segments.len() - 1].arguments);
         if self.mode != Mode::User || std_function(path).is_some() {
             return quote!(#p.tap(#slot, #path););
         }
         self.with_fallback(
             path,
-            |alias| quote!(fn #alias() {}),
-            quote!(enum #name {}),
+            |alias| quote!(use #rt::values::no_function as #alias;),
+            quote!(use #rt::values::NoFunction as #name;),
             |alias| quote!(#p.tap(#slot, #alias #generics);),
         )
     }

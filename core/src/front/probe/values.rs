@@ -7,13 +7,16 @@ use std::any::type_name;
 use super::{Call, DeviceFn, DeviceType, Links, Row, Slot, row, slot};
 
 /// Stands in for the enum that a function with a twin has beside it.
-pub struct NoFunction;
+pub struct NoFunction {}
 
 impl NoFunction {
     /// Stands in for the twin.
     #[allow(non_upper_case_globals, reason = "a twin is a function")]
-    pub const twin: Self = Self;
+    pub const twin: Self = Self {};
 }
+
+/// Stands in for the function itself.
+pub fn no_function() {}
 
 /// The twin of a path of type `T` that is in lower case.
 #[diagnostic::on_unimplemented(
