@@ -3,7 +3,7 @@
 pub use bytemuck;
 pub use half::{self, bf16, f16};
 pub use warpweft_backend::host::{
-    Buffer, Device, DeviceSlice, Error, Fault, Grid, KernelCall, Shape, View, ViewMut,
+    Buffer, Device, DeviceSlice, Error, Fault, Grid, KernelCall, Shape, Simulation, View, ViewMut,
 };
 pub use warpweft_core::{
     error::{CompileError, SourceLocation},

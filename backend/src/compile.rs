@@ -73,6 +73,7 @@ impl Compiled {
         Grid::check_block(kernel.block_shape(ctx))?;
         let mut dump = Dump::new(ctx, kernel, (target.capability, own.names()));
         dump.stage(ctx, kernel, "built")?;
+        passes::mark_collectives(ctx, kernel);
         passes::build_ssa(ctx, kernel);
         dump.stage(ctx, kernel, "ssa")?;
         own.run(ctx, kernel, &mut dump)?;

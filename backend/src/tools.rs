@@ -159,6 +159,7 @@ impl NamedPass {
 }
 
 fn expand(ctx: &mut Context, kernel: KernelOp, target: Target) -> Result<(), CompileError> {
+    passes::mark_collectives(ctx, kernel);
     passes::build_ssa(ctx, kernel);
     lower::expand(ctx, kernel, target);
     Ok(())

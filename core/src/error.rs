@@ -61,23 +61,54 @@ impl fmt::Display for Trace {
     }
 }
 
+/// Another place that an error involves.
+#[derive(Clone, Debug)]
+pub struct Note {
+    /// What it has to do with the error.
+    pub text: String,
+    /// Where it is.
+    pub trace: Trace,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\nnote: {}{}", self.text, self.trace)
+    }
+}
+
 /// Why a kernel that rustc accepted cannot be compiled for a device.
 #[derive(Clone, Debug)]
 pub struct CompileError {
     message: String,
     trace: Trace,
+    notes: Vec<Note>,
+    help: Option<Box<str>>,
 }
 
 impl CompileError {
     /// An error about the code at `location`.
     pub fn new(ctx: &Context, location: &Location, message: impl Into<String>) -> Self {
-        Self { message: message.into(), trace: Trace::of(ctx, location) }
+        Self::at(Trace::of(ctx, location), message)
     }
 
     /// An error about the code that `trace` leads to.
     #[doc(hidden)]
     pub fn at(trace: Trace, message: impl Into<String>) -> Self {
-        Self { message: message.into(), trace }
+        Self { message: message.into(), trace, notes: Vec::new(), help: None }
+    }
+
+    /// Adds a place, unless the last note is about the same line.
+    pub(crate) fn with_note(mut self, ctx: &Context, location: &Location, text: &str) -> Self {
+        let trace = Trace::of(ctx, location);
+        let line = |trace: &Trace| trace.0.first().map(|place| (place.file.clone(), place.line));
+        if self.notes.last().is_none_or(|last| line(&last.trace) != line(&trace)) {
+            self.notes.push(Note { text: text.into(), trace });
+        }
+        self
+    }
+
+    pub(crate) fn with_help(self, help: String) -> Self {
+        Self { help: Some(help.into()), ..self }
     }
 
     /// Resolves the location of one of pliron's errors, so that it outlives `ctx`.
@@ -98,7 +129,9 @@ impl CompileError {
 
 impl fmt::Display for CompileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.message, self.trace)
+        write!(f, "{}{}", self.message, self.trace)?;
+        self.notes.iter().try_for_each(|note| note.fmt(f))?;
+        self.help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))
     }
 }
 

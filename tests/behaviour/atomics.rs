@@ -175,6 +175,20 @@ fn blocks_can_wait_for_later_blocks() {
 }
 
 #[test]
+fn a_block_that_writes_while_it_waits_lets_others_start() {
+    #[kernel]
+    fn meet(counts: &[AtomicU32]) {
+        counts[0].fetch_add(1, Release);
+        wait_until(|| counts[1].fetch_add(1, Relaxed) < u32::MAX && counts[0].load(Acquire) == 3);
+    }
+
+    let gpu = gpu();
+    let mut counts = gpu.zeros(2).unwrap();
+    gpu.launch(Grid::new(3, 1), meet(&mut counts)).unwrap();
+    assert_eq!(counts.to_vec().unwrap()[0], 3);
+}
+
+#[test]
 fn a_fault_ends_the_blocks_that_wait_for_it() {
     let gpu = gpu();
     let (mut flags, mut values) = (gpu.zeros(5).unwrap(), gpu.zeros(5).unwrap());

@@ -314,23 +314,3 @@ fn a_shuffle_needs_whole_warps() {
         "{error}"
     );
 }
-
-#[test]
-fn the_simulator_reports_collectives_that_only_some_threads_reach() {
-    #[kernel]
-    fn lopsided(use_barriers: bool, out: &mut [u32]) {
-        match (use_barriers, thread_idx().x < 5) {
-            (true, true) => sync_block(),
-            (true, false) => out[0] = block::sum(1),
-            (false, true) => out[0] = warp::sum(1),
-            (false, false) => {}
-        }
-    }
-
-    let simulator = Device::simulator();
-    let mut out = simulator.zeros(1).unwrap();
-    for use_barriers in [false, true] {
-        let fault = crate::fault_of(&simulator, Grid::new(1, 64), lopsided(use_barriers, &mut out));
-        assert!(fault.message().contains("only some lanes of the warp reach this"), "{fault}");
-    }
-}

@@ -80,7 +80,26 @@ fn every_form_of_ldmatrix_and_stmatrix() {
 }
 
 #[test]
+fn a_lane_that_faults_keeps_its_warp_from_storing_rows() {
+    #[kernel]
+    fn store(starts: &[usize], out: &mut [u32]) {
+        let mut cells = shared::<[u32; 4]>();
+        if warp_id() == 0 {
+            ptx::stmatrix(&mut cells[starts[lane_id()]..], [1]);
+        }
+        out[thread_idx().x] = 1;
+    }
+
+    let gpu = gpu();
+    let mut out = gpu.zeros(64).unwrap();
+    let fault = fault_of(&gpu, Grid::new(1, 64), store(&gpu.zeros(31).unwrap(), &mut out));
+    assert_eq!(fault.thread(), [31, 0, 0]);
+    assert_eq!(out.to_vec().unwrap(), [[0; 32], [1; 32]].concat());
+}
+
+#[test]
 fn the_oldest_card_imitates_stmatrix() {
+    assert!(crate::on_sm_80("instructions::a_lane_that_faults_keeps_its_warp_from_storing_rows").status.success());
     assert!(crate::on_sm_80("instructions::every_form_of_ldmatrix_and_stmatrix").status.success());
 }
 

@@ -270,6 +270,36 @@ fn a_masked_softmax_feeds_the_next_product() {
 }
 
 #[test]
+fn all_lanes_break_a_tie_the_same_way() {
+    #[kernel]
+    fn furthest(out: &mut [i32]) {
+        let matrix = Matrix::<i32, 8, 8>::from_fn(|i, j| if (i + j) % 4 < 2 { 5 } else { -5 });
+        let further = |a: i32, b: i32| if b.abs() > a.abs() { b } else { a };
+        matrix.reduce_rows(further).reduce_columns(further).broadcast::<8, 8>().store(out, 8);
+    }
+
+    let gpu = gpu();
+    let mut out = gpu.zeros(64).unwrap();
+    gpu.launch(warp(), furthest(&mut out)).unwrap();
+    let out = out.to_vec().unwrap();
+    assert!(out == [5; 64] || out == [-5; 64], "{out:?}");
+}
+
+#[test]
+fn a_matrix_cannot_be_stored_in_a_variable() {
+    #[kernel]
+    fn lose(out: &mut [u32]) {
+        let mut own = [0; 64];
+        Matrix::<u32, 8, 8>::fill(1).store(&mut own, 8);
+        out[lane_id()] = own[63];
+    }
+
+    let gpu = gpu();
+    let fault = fault_of(&gpu, warp(), lose(&mut gpu.zeros(32).unwrap()));
+    assert!(fault.message().starts_with("a warp cannot store its matrix in a variable"), "{fault}");
+}
+
+#[test]
 fn columns_and_whole_matrices_reduce() {
     #[kernel]
     fn center(source: &[i32], columns: &mut [i32], centered: &mut [i32]) {

@@ -172,6 +172,25 @@ fn matrices_of_any_element_pass_through_any_arrangement() {
 }
 
 #[test]
+fn an_array_cannot_repeat_one_piece_of_shared_memory() {
+    #[kernel]
+    fn tiles<const APART: bool>(out: &mut [u32]) {
+        let ring = warpweft::tensor::TileRing::<u32, 1, 4, 2>::new();
+        let tiles = [0, 1].map(|stage| if APART { ring.stage(stage) } else { SharedTile::new() });
+        tiles[0].set(0, 0, 1);
+        tiles[1].set(0, 0, 2);
+        out[0] = tiles[0].get(0, 0);
+    }
+
+    let gpu = gpu();
+    let mut out = gpu.zeros(1).unwrap();
+    gpu.launch(Grid::new(1, 1), tiles::<true>(&mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [1]);
+    let error = gpu.launch(Grid::new(1, 1), tiles::<false>(&mut out)).unwrap_err().to_string();
+    assert!(error.contains("the same piece of shared memory") && error.contains("tiles.rs"), "{error}");
+}
+
+#[test]
 fn filled_matrices_go_through_strided_layouts_chosen_at_run_time() {
     #[kernel]
     fn stamp(pitch: usize, out: &mut [bf16]) {

@@ -21,7 +21,7 @@ use crate::{
     cuda::Gpu,
     executor::Executor,
     mailbox,
-    simulator::Simulator,
+    simulator::{Simulation, Simulator},
     target::{Target, UnknownTarget},
     user_passes::UserPasses,
 };
@@ -104,7 +104,12 @@ impl Device {
 
     /// A simulator on the CPU, which stands for an sm_90 card.
     pub fn simulator() -> Self {
-        let simulator = SIMULATED_CARD.parse().ok().and_then(Simulator::new);
+        Self::simulator_with(Simulation::default())
+    }
+
+    /// The same with other settings.
+    pub fn simulator_with(settings: Simulation) -> Self {
+        let simulator = SIMULATED_CARD.parse().ok().and_then(|card| Simulator::new(card, settings));
         Self::new(simulator.expect("the simulator knows its own card"))
             .expect("the host has room for a mailbox")
     }
@@ -142,7 +147,7 @@ impl Device {
                 Gpu::open(ordinal.parse().ok()?, Some(card.parse().ok()?)).and_then(Self::new)
             }
             ["sim"] => Ok(Self::simulator()),
-            ["sim", card] => Self::new(Simulator::new(card.parse().ok()?)?),
+            ["sim", card] => Self::new(Simulator::new(card.parse().ok()?, Simulation::default())?),
             _ => return None,
         })
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use warpweft_core::error::{CompileError, SourceLocation, Trace};
+use warpweft_core::error::{CompileError, Note, SourceLocation, Trace};
 
 /// Anything that can go wrong with a device.
 ///
@@ -142,6 +142,7 @@ pub struct Fault {
     trace: Trace,
     block: [usize; 3],
     thread: [usize; 3],
+    note: Option<Box<Note>>,
 }
 
 impl Fault {
@@ -151,7 +152,16 @@ impl Fault {
         trace: Trace,
         [block, thread]: [[usize; 3]; 2],
     ) -> Self {
-        Self { kernel: kernel.to_owned(), message, trace, block, thread }
+        Self { kernel: kernel.to_owned(), message, trace, block, thread, note: None }
+    }
+
+    pub(crate) fn with_note(self, note: Option<Note>) -> Self {
+        Self { note: note.map(Box::new), ..self }
+    }
+
+    /// For a data race or the like, where the other side of it is, followed by the calls that led there.
+    pub fn other_locations(&self) -> &[SourceLocation] {
+        self.note.as_ref().map_or(&[], |note| &note.trace.0)
     }
 
     /// The kernel's name.
@@ -182,11 +192,12 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kernel, message, trace, block, thread } = self;
+        let Self { kernel, message, trace, block, thread, note } = self;
         write!(
             f,
             "kernel `{kernel}` faulted: {message}{trace}\n  = in block {block:?}, thread {thread:?}"
-        )
+        )?;
+        note.iter().try_for_each(|note| write!(f, "{note}"))
     }
 }
 

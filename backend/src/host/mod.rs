@@ -16,3 +16,5 @@ pub use grid::{Grid, Shape};
 pub use ir::{Arguments, LoadedKernel};
 pub use launch::{KernelCall, Parameters, kernel_call};
 pub use tensor::{DeviceTensor, DeviceTensorMut, Host};
+
+pub use crate::simulator::Simulation;

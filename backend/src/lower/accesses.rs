@@ -61,6 +61,8 @@ impl Selector<'_> {
             let [(_, target, to), (_, source, from)] = [0, 1].map(|i| self.address(operands[i]));
             let instruction = Instruction::CopyAsync(copy.bytes(ctx) as u8, to, from);
             self.run(instruction, &[target, source, inputs[2]])
+        } else if op.is::<AssumeBelowOp>() {
+            self.run(Instruction::ExpectBelow, inputs)
         } else if op.is::<CommitCopiesOp>() {
             self.run(Instruction::CommitGroup, &[])
         } else if let Some(wait) = op.downcast_ref::<WaitCopiesOp>() {

@@ -19,6 +19,14 @@ impl Selector<'_> {
         };
         let instruction = if op.is::<BarrierOp>() {
             return Ok(Some(self.run(Instruction::Barrier, &[])));
+        } else if op.is::<ConvergeOp>() {
+            return Ok(Some(Vec::new()));
+        } else if let Some(promise) = op.downcast_ref::<AssumeUniformOp>() {
+            if promise.checked(ctx).clone().into() {
+                let ty = Type::untyped(Scalar::expect(ctx, inputs[0]).bits());
+                self.run(Instruction::ExpectUniform(promise.scope(ctx), ty), inputs);
+            }
+            return Ok(Some(operands));
         } else if op.is::<WarpBarrierOp>() {
             Instruction::WarpBarrier
         } else if op.is::<ElectOp>() {

@@ -44,6 +44,7 @@ fn expand_op(emit: &mut Emitter, op: &dyn Op, target: Target) -> Option<Vec<Valu
         return Some(fragment::coordinates(emit, type_of(emit, 0), operands[1]).to_vec());
     } else if op.is::<LoadMatrixOp>() || op.is::<StoreMatrixOp>() {
         let direction = if op.is::<LoadMatrixOp>() { Direction::Load } else { Direction::Store };
+        direction.begin(emit, operands[1]);
         let strides = [operands[2], operands[3]];
         Plane { matrix: operands[0], first: operands[1], strides }.transfer(emit, direction);
     } else if let Some(product) = op.downcast_ref::<MultiplyAccumulateOp>() {
@@ -187,6 +188,8 @@ fn reduce(emit: &mut Emitter, op: ReduceOp) {
 /// a part of.
 fn imitate_stmatrix(emit: &mut Emitter, op: StMatrixOp) {
     let (ptr, transpose) = (op.ptr(emit.ctx), bool::from(op.transpose(emit.ctx).clone()));
+    // This is guarded, so no address comes from a lane that has faulted.
+    emit.insert(WarpBarrierOp::new);
     let (lane, address) = (emit.builtin(Builtin::LaneId), emit.address(ptr));
     let (line, pair) = (emit.binary_with(UDiv, lane, 4), emit.binary_with(URem, lane, 4));
     let (pair, own) =

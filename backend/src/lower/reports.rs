@@ -44,6 +44,7 @@ impl Reports {
             for op in block.iter(ctx) {
                 let is_strict = Operation::is_op::<MmaOp>(op, ctx)
                     || Operation::is_op::<StMatrixOp>(op, ctx)
+                    || Operation::is_op::<WarpBarrierOp>(op, ctx)
                     || Operation::is_op::<LdMatrixRegistersOp>(op, ctx);
                 if is_strict && std::mem::take(&mut is_suspect) {
                     guarded.insert(op);

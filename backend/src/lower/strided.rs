@@ -10,6 +10,17 @@ pub enum Direction {
     Store,
 }
 
+impl Direction {
+    /// What comes before any move of a matrix from or to `ptr`. The barrier lets a warp load what it
+    /// has stored, or store over what it has loaded, with other lanes holding the elements.
+    pub fn begin(self, emit: &mut Emitter, ptr: Value) {
+        let is_local = AddressSpace::of(emit.ctx, ptr) == Some(AddressSpace::Local);
+        let is_whole = emit.bool(self == Self::Load || !is_local);
+        emit.check(is_whole, "a warp cannot store its matrix in a variable, which each lane has its own of", &[]);
+        emit.insert(WarpBarrierOp::new);
+    }
+}
+
 /// A matrix, and its place in memory. A *line* is a row, or a column where lanes hold runs of those.
 pub struct Plane {
     pub matrix: Value,
@@ -21,6 +32,7 @@ pub struct Plane {
 impl Plane {
     pub fn transfer(&self, emit: &mut Emitter, direction: Direction) {
         let is_wide = self.is_wide(emit);
+        let is_wide = self.by_all(emit, is_wide);
         emit.if_else(is_wide, vec![], |emit, is_wide| {
             if is_wide {
                 self.by_runs(emit, direction)
@@ -46,6 +58,7 @@ impl Plane {
             _ => emit.compare_with(Ne, self.strides[ty.run_axis()], 1),
         };
         let [is_wide, is_narrow] = [is_wide, is_narrow].map(|way| emit.all(&[way, condition]));
+        let is_wide = self.by_all(emit, is_wide);
         emit.if_else(is_wide, vec![], |emit, is_wide| match is_wide {
             true => {
                 self.by_runs(emit, direction);
@@ -70,6 +83,14 @@ impl Plane {
             && ty.elements_per_register() > 1
             && ty.rows > 1;
         if pays { 1 << (ty.spread(ty.run_axis()).runs() | 4).trailing_zeros() } else { 1 }
+    }
+
+    /// Lanes that trade must all go the same way, which they then do whatever they were given.
+    fn by_all(&self, emit: &mut Emitter, condition: Value) -> Value {
+        match self.trade(emit.ctx) {
+            1 => condition,
+            _ => emit.value(|ctx| VoteOp::new(ctx, VoteMode::All, condition)),
+        }
     }
 
     /// The bytes in each access of [`by_runs`](Self::by_runs).

@@ -245,10 +245,11 @@ struct Transfer {
 
 impl Transfer {
     fn emit(&self, emit: &mut Emitter) {
+        let direction = if self.constant.is_some() { Direction::Load } else { Direction::Store };
+        direction.begin(emit, self.buffer.ptr);
         if self.view.is_some() {
             return self.by_the_general_rule(emit);
         }
-        let direction = if self.constant.is_some() { Direction::Load } else { Direction::Store };
         let (plane, is_interior) = self.plane(emit);
         plane.transfer_if(emit, direction, is_interior, |emit| self.by_the_general_rule(emit));
     }

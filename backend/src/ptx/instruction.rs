@@ -5,7 +5,7 @@ use std::fmt;
 use pliron::derive::{format, pliron_attr};
 use warpweft_core::ir::{
     AddressSpace, Atomic, Axis, CacheHint, Encoding, MemoryOrder, Packed, Product, Scalar,
-    ShuffleMode, VoteMode,
+    ShuffleMode, SyncScope, VoteMode,
 };
 
 use crate::Target;
@@ -169,7 +169,7 @@ pub enum Special {
 
 /// The threads that an atomic access or a fence is ordered with.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scope {
     Cta,
     Cluster,
@@ -257,6 +257,10 @@ pub enum Instruction {
     /// A ballot that expects some lanes to have exited.
     Census,
     Elect,
+    /// Only the simulator runs these two. They are comments in the text.
+    ExpectBelow,
+    #[format("`(` $0 `, ` $1 `)`")]
+    ExpectUniform(SyncScope, Type),
     /// With the size, and the displacements of the target and the source.
     #[format("`(` $0 `, ` $1 `, ` $2 `)`")]
     CopyAsync(u8, i32, i32),
@@ -314,6 +318,8 @@ impl Instruction {
             Self::Vote(mode) => (vec![1], vec![mode.result().bits()]),
             Self::Census => (vec![1], vec![32]),
             Self::Elect => (vec![], vec![1]),
+            Self::ExpectBelow => (vec![64; 2], vec![]),
+            Self::ExpectUniform(_, ty) => (vec![width(ty)], vec![]),
             Self::CopyAsync(..) => (vec![32, 64, 32], vec![]),
             Self::LdMatrix(rows) => (vec![32], vec![32; rows.count.into()]),
             Self::StMatrix(rows) => (vec![32; 1 + usize::from(rows.count)], vec![]),

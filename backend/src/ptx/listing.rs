@@ -150,8 +150,17 @@ impl Writer<'_> {
     }
 
     /// Until all blocks are placed, a target is a block's position in the order.
-    fn branch(&mut self, condition: Option<(Register, bool)>, block: Block, next: usize) {
+    fn branch(
+        &mut self,
+        op: Ptr<Operation>,
+        condition: Option<(Register, bool)>,
+        block: Block,
+        next: usize,
+    ) {
         let target = self.order.position(block).expect("a successor is reachable");
+        if target < next {
+            self.trace(op);
+        }
         if target != next || condition.is_some() {
             self.listing.steps.push(Step::Branch { condition, target });
         }
@@ -207,12 +216,12 @@ impl Writer<'_> {
             {
                 self.copy(target, source);
             }
-            self.branch(None, jump.target(ctx), next);
+            self.branch(op, None, jump.target(ctx), next);
         } else if let Some(branch) = object.downcast_ref::<BranchOp>() {
             let condition = self.register(branch.condition(ctx));
             let taken_on = self.order.position(branch.target(ctx, true)) != Some(next);
-            self.branch(Some((condition, taken_on)), branch.target(ctx, taken_on), next);
-            self.branch(None, branch.target(ctx, !taken_on), next);
+            self.branch(op, Some((condition, taken_on)), branch.target(ctx, taken_on), next);
+            self.branch(op, None, branch.target(ctx, !taken_on), next);
         } else if let Some(inline) = object.downcast_ref::<InlineOp>() {
             let text = inline.text(ctx).as_str().to_owned();
             let registers = self.registers([results(ctx, op), operands(ctx, op)].concat());

@@ -265,6 +265,8 @@ impl Printer<'_> {
                 };
                 format!("vote.sync.{mode} {out}, {}, {ALL_LANES}", self.register(inputs[0]))
             }
+            ExpectBelow => "// assumed in bounds".into(),
+            ExpectUniform(..) => "// assumed uniform".into(),
             Elect => format!("elect.sync _|{out}, {ALL_LANES}"),
             CopyAsync(bytes, to, from) => {
                 let (to, from) = (self.address(inputs[0], to), self.address(inputs[1], from));

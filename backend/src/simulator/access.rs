@@ -4,45 +4,91 @@ use std::collections::VecDeque;
 
 use warpweft_core::ir::{AddressSpace, Atomic, WIDEST_ACCESS};
 
-use super::memory::{self, Memory, UNWRITTEN};
-use crate::ptx::{Access, Type};
+use super::{
+    checks::{Actor, Outcome},
+    memory::{Memory, UNWRITTEN, is_shared, to_generic},
+    races::Kind,
+};
+use crate::ptx::{Access, Strength, Type};
 
 pub fn from_bytes(bytes: &[u8]) -> u64 {
     bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
+/// Fills `bytes` with the low ones of `value`, and says whether that changed them.
+#[inline]
+pub fn write(bytes: &mut [u8], value: u64) -> bool {
+    let new = &value.to_le_bytes()[..bytes.len()];
+    let changed = from_bytes(bytes) != from_bytes(new);
+    bytes.copy_from_slice(new);
+    changed
+}
+
+/// The address and the size of `access`, from the address `base`.
+fn extent(access: Access, base: u64) -> (u64, usize) {
+    let size = usize::from(access.count) * access.ty.bits() as usize / 8;
+    (base.wrapping_add_signed(access.displacement.into()), size)
+}
+
 impl Memory<'_> {
-    /// All that `access` touches from the address `base`.
+    /// All that a load or a store touches from the address `base`.
     #[inline]
-    pub fn span(&mut self, access: Access, base: u64, thread: usize) -> Result<&mut [u8], String> {
-        let size = usize::from(access.count) * access.ty.bits() as usize / 8;
-        let address = base.wrapping_add_signed(access.displacement.into());
-        self.bytes(access.space, address, (size, size as u64), thread)
+    pub fn span(
+        &mut self,
+        actor: Actor,
+        access: Access,
+        base: u64,
+        writes: bool,
+    ) -> Outcome<&mut [u8]> {
+        let (address, size) = extent(access, base);
+        let kind = match access.strength {
+            Strength::Weak(_) => Some(if writes { Kind::Write } else { Kind::Read }),
+            Strength::Volatile => None,
+            Strength::Atomic(..) => {
+                self.note_atomic(actor, access, base, [!writes, writes])?;
+                None
+            }
+        };
+        self.bytes(actor, kind, (access.space, address), (size, size as u64))
+    }
+
+    fn note_atomic(
+        &mut self,
+        actor: Actor,
+        access: Access,
+        base: u64,
+        effects: [bool; 2],
+    ) -> Outcome {
+        let ((address, size), Strength::Atomic(order, scope)) =
+            (extent(access, base), access.strength)
+        else {
+            unreachable!("an atomic access has an ordering")
+        };
+        self.bytes(actor, None, (access.space, address), (size, size as u64))?;
+        self.polls += u64::from(effects[0]);
+        self.checks.atomic(actor, (order, scope), effects, to_generic(access.space, address), size)
     }
 
     /// Gives the old value.
     pub fn atomic(
         &mut self,
+        actor: Actor,
         kind: Atomic,
         access: Access,
         [base, operand, replacement]: [u64; 3],
-        thread: usize,
-    ) -> Result<u64, String> {
-        let is_global = !memory::is_shared(access.space, base);
-        let bytes = self.span(access, base, thread)?;
+    ) -> Outcome<u64> {
+        let (address, size) = extent(access, base);
+        let is_global = !is_shared(to_generic(access.space, address));
+        let bytes = self.bytes(actor, None, (access.space, address), (size, size as u64))?;
         let (old, spare_bits) = (from_bytes(bytes), 64 - access.ty.bits());
         let signed = |bits: &u64| (bits << spare_bits) as i64;
         let flush = |x: f32| if is_global && x.is_subnormal() { x * 0.0 } else { x };
+        let writes = kind != Atomic::CompareSwap || old == operand;
         let new = match kind {
+            _ if !writes => old,
             Atomic::Load => old,
             Atomic::Swap => operand,
-            Atomic::CompareSwap => {
-                if old == operand {
-                    replacement
-                } else {
-                    old
-                }
-            }
+            Atomic::CompareSwap => replacement,
             Atomic::Add => old.wrapping_add(operand),
             Atomic::And => old & operand,
             Atomic::Or => old | operand,
@@ -59,17 +105,8 @@ impl Memory<'_> {
         };
         let changed = write(bytes, new);
         self.changes += u64::from(changed);
-        Ok(old)
+        self.note_atomic(actor, access, base, [true, writes]).map(|()| old)
     }
-}
-
-/// Fills `bytes` with the low ones of `value`, and says whether that changed them.
-#[inline]
-pub fn write(bytes: &mut [u8], value: u64) -> bool {
-    let new = &value.to_le_bytes()[..bytes.len()];
-    let changed = from_bytes(bytes) != from_bytes(new);
-    bytes.copy_from_slice(new);
-    changed
 }
 
 struct Copy {
@@ -89,22 +126,26 @@ impl Copies {
     pub fn start(
         &mut self,
         memory: &mut Memory,
+        actor: Actor,
         size: usize,
         [target, source, valid]: [u64; 3],
-    ) -> Result<(), String> {
+    ) -> Outcome {
         let (mut data, align) = ([0; WIDEST_ACCESS as usize], size as u64);
         let filled = data[..size].get_mut(..valid as usize);
-        let filled = filled.ok_or("an asynchronous copy reads more bytes than it fills")?;
+        let filled = filled
+            .ok_or_else(|| actor.misstep("an asynchronous copy reads more bytes than it fills"))?;
         if valid > 0 {
             filled.copy_from_slice(memory.bytes(
-                AddressSpace::Global,
-                source,
+                actor,
+                Some(Kind::Read),
+                (AddressSpace::Global, source),
                 (filled.len(), align),
-                0,
             )?);
         }
         // Until the wait, the target holds neither its old contents nor its new ones.
-        memory.bytes(AddressSpace::Shared, target, (size, align), 0)?.fill(UNWRITTEN);
+        memory
+            .bytes(actor, Some(Kind::CopyStart), (AddressSpace::Shared, target), (size, align))?
+            .fill(UNWRITTEN);
         self.open.push(Copy { target, size, data });
         Ok(())
     }
@@ -113,12 +154,16 @@ impl Copies {
         self.committed.push_back(std::mem::take(&mut self.open));
     }
 
-    pub fn wait(&mut self, memory: &mut Memory, pending: usize) -> Result<(), String> {
+    pub fn wait(&mut self, memory: &mut Memory, actor: Actor, pending: usize) -> Outcome {
         let finished = self.committed.len().saturating_sub(pending);
         for Copy { target, size, data } in self.committed.drain(..finished).flatten() {
-            memory
-                .bytes(AddressSpace::Shared, target, (size, 1), 0)?
-                .copy_from_slice(&data[..size]);
+            let bytes = memory.bytes(
+                actor,
+                Some(Kind::CopyEnd),
+                (AddressSpace::Shared, target),
+                (size, 1),
+            )?;
+            bytes.copy_from_slice(&data[..size]);
         }
         Ok(())
     }

@@ -5,6 +5,11 @@
 
 use warpweft_core::ir::AddressSpace;
 
+use super::{
+    checks::{Actor, Checks, Outcome},
+    races::Kind,
+};
+
 const OFFSET_BITS: u32 = 40;
 const SHARED_REGION: u64 = 1;
 const LOCAL_REGION: u64 = 2;
@@ -24,14 +29,20 @@ fn split(address: u64) -> (u64, usize) {
 /// The generic form of an address in `space`.
 pub fn to_generic(space: AddressSpace, address: u64) -> u64 {
     match space {
-        AddressSpace::Shared => address.wrapping_add(SHARED_REGION << OFFSET_BITS),
+        // A shared address has 32 bits, and wraps there.
+        AddressSpace::Shared => u64::from(address as u32) + (SHARED_REGION << OFFSET_BITS),
         AddressSpace::Local => address.wrapping_add(LOCAL_REGION << OFFSET_BITS),
         AddressSpace::Global | AddressSpace::Generic => address,
     }
 }
 
-pub fn is_shared(space: AddressSpace, address: u64) -> bool {
-    space == AddressSpace::Shared || split(address).0 == SHARED_REGION
+/// How far a generic address is into its allocation.
+pub fn region_offset(generic: u64) -> usize {
+    split(generic).1
+}
+
+pub fn is_shared(generic: u64) -> bool {
+    split(generic).0 == SHARED_REGION
 }
 
 pub fn is_local(generic: u64) -> bool {
@@ -81,37 +92,48 @@ pub struct BlockMemory {
 
 /// All that a block's threads can reach.
 pub struct Memory<'a> {
-    pub global: &'a mut GlobalMemory,
-    pub tables: Vec<u8>,
+    global: &'a mut GlobalMemory,
+    tables: Vec<u8>,
     pub block: BlockMemory,
-    /// How many writes have changed something, which tells work from waiting.
+    pub checks: Checks,
+    /// How many writes have changed something, and how many atomics have read. They tell work from waiting.
     pub changes: u64,
+    pub polls: u64,
 }
 
-impl Memory<'_> {
-    /// The `len` bytes that `thread` finds at an address in `space`, which is a multiple of `align`.
+impl<'a> Memory<'a> {
+    pub fn new(global: &'a mut GlobalMemory, tables: &[u8], checks: Checks) -> Self {
+        Self {
+            global,
+            tables: tables.to_vec(),
+            block: BlockMemory::default(),
+            checks,
+            changes: 0,
+            polls: 0,
+        }
+    }
+
+    /// The `len` bytes at an address that is a multiple of `align`. With a `kind`, the checks see it.
     #[inline]
     pub fn bytes(
         &mut self,
-        space: AddressSpace,
-        address: u64,
+        actor: Actor,
+        kind: Option<Kind>,
+        (space, address): (AddressSpace, u64),
         (len, align): (usize, u64),
-        thread: usize,
-    ) -> Result<&mut [u8], String> {
-        // A shared address has 32 bits, and wraps there.
-        let address =
-            if space == AddressSpace::Shared { u64::from(address as u32) } else { address };
+    ) -> Outcome<&mut [u8]> {
         let generic = to_generic(space, address);
         let (region, offset) = split(generic);
         let bytes = match (space, region) {
             _ if address & (align - 1) != 0 => {
-                return Err(format!("the address {address:#x} is not aligned to {align} bytes"));
+                return Err(actor
+                    .misstep(format!("the address {address:#x} is not aligned to {align} bytes")));
             }
             (AddressSpace::Shared | AddressSpace::Generic, SHARED_REGION) => {
                 self.block.shared.get_mut(offset..offset + len)
             }
             (AddressSpace::Local | AddressSpace::Generic, LOCAL_REGION) => {
-                self.block.local[thread].get_mut(offset..offset + len)
+                self.block.local[actor.thread].get_mut(offset..offset + len)
             }
             (AddressSpace::Global | AddressSpace::Generic, TABLE_REGION) => {
                 self.tables.get_mut(offset..offset + len)
@@ -119,8 +141,14 @@ impl Memory<'_> {
             (AddressSpace::Global | AddressSpace::Generic, _) => self.global.bytes(generic, len),
             (AddressSpace::Shared | AddressSpace::Local, _) => None,
         };
-        bytes.ok_or_else(|| {
-            format!("{len} bytes at the {space:?} address {address:#x} are outside any allocation")
-        })
+        let bytes = bytes.ok_or_else(|| {
+            actor.misstep(format!(
+                "{len} bytes at the {space:?} address {address:#x} are outside any allocation"
+            ))
+        })?;
+        if let Some(kind) = kind.filter(|_| !matches!(region, LOCAL_REGION | TABLE_REGION)) {
+            self.checks.access(actor, kind, generic, len)?;
+        }
+        Ok(bytes)
     }
 }

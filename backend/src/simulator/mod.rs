@@ -6,8 +6,13 @@
 mod access;
 mod arithmetic;
 mod block;
+mod checks;
+mod execute;
 mod fragments;
 mod memory;
+mod ordering;
+mod races;
+mod settings;
 mod warp;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,6 +20,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use warpweft_core::error::CompileError;
 
 use self::memory::GlobalMemory;
+pub use self::settings::Simulation;
 use crate::{
     compile::Compiled,
     executor::{Executor, Launcher, Properties},
@@ -30,6 +36,7 @@ struct State {
     memory: GlobalMemory,
     /// The first thing that a kernel did which the hardware leaves undefined.
     misstep: Option<Fault>,
+    settings: Simulation,
 }
 
 pub struct Simulator {
@@ -44,7 +51,7 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
 
 impl Simulator {
     /// A simulator for a card of this target, if it is among the [`CARDS`].
-    pub fn new(target: Target) -> Option<Self> {
+    pub fn new(target: Target, settings: Simulation) -> Option<Self> {
         let (_, shared_kib) = CARDS.into_iter().find(|(card, _)| *card == target.capability)?;
         let name = "simulator".to_owned();
         let properties = Properties {
@@ -57,7 +64,7 @@ impl Simulator {
         let record = memory.allocate(8 * RECORD_WORDS)?;
         Some(Self {
             properties,
-            state: Arc::new(Mutex::new(State { memory, misstep: None })),
+            state: Arc::new(Mutex::new(State { memory, misstep: None, settings })),
             record,
         })
     }
@@ -164,10 +171,10 @@ impl Launcher for Loaded {
         let state = &mut *lock(&self.state);
         let outcome = block::run_grid(
             &self.kernel.listing,
-            blocks,
-            shared_bytes,
+            (blocks, shared_bytes),
             parameters,
             &mut state.memory,
+            state.settings,
         );
         // What the survivors of a fault do wrong only follows from it.
         if !is_recorded(&mut state.memory, self.record) && state.misstep.is_none() {

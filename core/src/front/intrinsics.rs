@@ -1,7 +1,7 @@
 //! What intrinsics use to take values apart, and to put them together.
 
-use super::{Data, Lowering, Operand, Outcome, Ty, memory};
-use crate::ir::{Scalar, base::Value};
+use super::{Data, Kind, Lowering, Operand, Outcome, Ty, memory};
+use crate::ir::{AddressSpace, AllocateOp, Scalar, base::*, declare::OpExt};
 
 impl Lowering<'_> {
     /// All the IR values in `operand`, in order.
@@ -33,6 +33,16 @@ impl Lowering<'_> {
     /// Writes `value` at `ptr`.
     pub fn store(&mut self, ptr: Value, value: &Operand) {
         memory::store(&mut self.emit, ptr, value);
+    }
+
+    /// How many pieces of shared memory the kernel has so far, or 0 if a `ty` cannot lead to one.
+    pub fn shared_pieces(&self, ty: &Ty) -> u64 {
+        if !ty.contains(&|kind| matches!(kind, Kind::Shared(_) | Kind::Opaque(_))) {
+            return 0;
+        }
+        let ctx = &*self.emit.ctx;
+        let allocations = self.emit.kernel().entry(ctx).iter(ctx).filter_map(|op| Operation::get_op::<AllocateOp>(op, ctx));
+        allocations.filter(|op| AddressSpace::of(ctx, op.result(ctx)) == Some(AddressSpace::Shared)).count() as u64
     }
 
     /// The position of the variant that the library passes as a constant.

@@ -18,8 +18,8 @@ pub mod prelude {
 
     pub use super::{OpExt, all_are, create, require};
     pub use crate::{
-        alignment, attribute, cache_hint, effects, ir::base::*, ir::interfaces::*, operands, pure,
-        synchronizes, uniformity,
+        attribute, cache_hint, effects, ir::Bits, ir::base::*, ir::interfaces::*, known_bits,
+        operands, pure, synchronizes, uniformity,
     };
 }
 
@@ -210,15 +210,15 @@ macro_rules! uniformity {
     )*};
 }
 
-/// Declares how many low bits are zero in the first result of these ops.
+/// Declares what is known of the bits of the first result of these ops, in any scope.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! alignment {
+macro_rules! known_bits {
     ($($op:ident),* => $rule:expr) => {$(
         #[op_interface_impl]
-        impl InferAlignment for $op {
-            fn zero_bits(&self, ctx: &Context, operands: &[u32]) -> u32 {
-                let rule: fn(&Self, &Context, &[u32]) -> u32 = $rule;
+        impl InferBits for $op {
+            fn bits(&self, ctx: &Context, _: SyncScope, operands: &[Bits]) -> Bits {
+                let rule: fn(&Self, &Context, &[Bits]) -> Bits = $rule;
                 rule(self, ctx, operands)
             }
         }

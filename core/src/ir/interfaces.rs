@@ -8,7 +8,7 @@ use pliron::{
     result::Result,
 };
 
-use super::{Emitter, Interval, base::*};
+use super::{Bits, Emitter, Interval, base::*};
 
 /// A group of threads. Each is part of the next.
 #[format]
@@ -196,11 +196,11 @@ pub trait InferInterval {
     }
 }
 
-/// An op whose first result is a pointer or an integer that may be a multiple of a power of two.
+/// An op whose first result is a pointer or an integer with bits that can be told apart.
 #[op_interface]
-pub trait InferAlignment {
-    /// How many of its low bits are sure to be zero, given that of each operand.
-    fn zero_bits(&self, ctx: &Context, operands: &[u32]) -> u32;
+pub trait InferBits {
+    /// What the threads of `scope` know of the result, given that of each operand.
+    fn bits(&self, ctx: &Context, scope: SyncScope, operands: &[Bits]) -> Bits;
 
     /// This interface has no rules of its own.
     fn verify(_: &dyn Op, _: &Context) -> Result<()>

@@ -4,6 +4,7 @@
 //! Passes learn about an op from the interfaces that it implements. [`Emitter`] is the short way
 //! to construct ops.
 
+pub(crate) mod bits;
 pub mod declare;
 mod emit;
 mod emit_words;
@@ -16,6 +17,7 @@ mod text;
 mod types;
 mod verify;
 
+pub use bits::Bits;
 pub use emit::Emitter;
 pub use gpu::*;
 pub use interfaces::*;

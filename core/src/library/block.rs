@@ -18,7 +18,7 @@ use super::{
 fn among_warps<T: Copy, R>(own: T, combine: impl FnOnce(&[T; 32]) -> R) -> R {
     let mut values = allocate::<[T; 32]>();
     if lane_id() == 31 {
-        values[warp_id()] = own;
+        values[warp_id()] = warp::plain(own);
     }
     sync_block();
     let result = combine(&values);
@@ -86,4 +86,13 @@ pub fn broadcast<T: Copy>(value: T, thread: usize) -> T {
     let received = *cell;
     sync_block();
     received
+}
+
+/// `value`, with the promise that all threads of the block have the same. A barrier may then depend on it.
+///
+/// # Safety
+/// They must, or the block may hang. The simulator checks it.
+#[library]
+pub unsafe fn assume_uniform<T: Copy>(value: T) -> T {
+    intrinsic!(|l, arguments, _| warp::uniform(l, &arguments[0], crate::ir::SyncScope::Block, true))
 }

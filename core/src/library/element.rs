@@ -55,6 +55,19 @@ elements! {
     u8: I8, i8: I8, u16: I16, i16: I16, u32: I32, i32: I32, u64: I64, i64: I64, usize: I64,
     isize: I64, f16: F16, bf16: BF16, f32: F32, f64: F64 => |x: Self| x, x
 }
+
+macro_rules! compared_as_f32 {
+    ($($ty:ty),*) => {$(
+        #[library]
+        impl PartialEq for $ty {
+            fn eq(&self, other: &Self) -> bool {
+                self.to_f32() == other.to_f32()
+            }
+        }
+    )*};
+}
+
+compared_as_f32!(F8E4M3, F8E5M2, Tf32);
 elements!(F8E4M3: I8, F8E5M2: I8, Tf32: F32 => |x: f32| x.to_f32(), Self::from_f32(x));
 
 /// `element as U`, where an 8-bit float or a `Tf32` goes by way of `f32`.

@@ -87,6 +87,13 @@ impl<T: Half> Pair<T> {
 }
 
 #[library]
+impl<T: Half> PartialEq for Pair<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_array() == other.to_array()
+    }
+}
+
+#[library]
 impl<T: Half> Neg for Pair<T> {
     type Output = Self;
 

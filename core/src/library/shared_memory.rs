@@ -79,6 +79,25 @@ pub(crate) fn allocate<T>() -> Shared<T> {
     })
 }
 
+/// The number of pieces of shared memory so far, if a `T` can lead to one. It is a constant.
+#[library]
+pub(super) fn pieces<T>() -> usize {
+    intrinsic!(|l, _, ty| {
+        let count = l.shared_pieces(&T::device_type());
+        Ok(Operand::leaf(ty, l.emit.index(count)))
+    })
+}
+
+/// Refuses an array of `T`s whose loop has added to the [`pieces`], since each round got the same ones.
+#[library]
+pub(super) fn expect_pieces<T>(before: usize) {
+    intrinsic!(|l, arguments, _| match l.known(&arguments[0])? == l.shared_pieces(&T::device_type()) {
+        true => Ok(Operand::unit()),
+        false => Err("every element of this array would be the same piece of shared memory; write each call \
+                      out, or use a `TileRing` or one `shared` array of arrays".into()),
+    })
+}
+
 /// Waits until every thread of the block is here, and makes their earlier writes visible.
 #[library]
 pub fn sync_block() {

@@ -55,13 +55,16 @@ pub mod cmp {
 pub mod array {
     use warpweft_macros::library;
 
-    use crate::library::primitives::{element, uninitialized};
+    use crate::library::{primitives::{element, uninitialized}, shared_memory::{expect_pieces, pieces}};
 
     #[library(twins)]
     pub fn from_fn<T, const N: usize, F: FnMut(usize) -> T>(mut make: F) -> [T; N] {
-        let mut array = uninitialized::<[T; N]>();
+        let (mut array, before) = (uninitialized::<[T; N]>(), pieces::<T>());
         for i in 0..N {
             *element(&mut array, i) = make(i);
+        }
+        if N > 1 {
+            expect_pieces::<T>(before);
         }
         array
     }

@@ -31,6 +31,16 @@ pub fn aligned<'a, T, U>(first: &T, bytes: usize) -> &'a mut U {
     })
 }
 
+/// See [`AssumeBelowOp`].
+#[library]
+pub fn assume_below(index: usize, bound: usize) {
+    intrinsic!(|l, arguments, _| {
+        let [index, bound] = [l.scalar(&arguments[0])?, l.scalar(&arguments[1])?];
+        l.emit.insert(|ctx| AssumeBelowOp::new(ctx, index, bound));
+        Ok(Operand::unit())
+    })
+}
+
 /// See [`CopyAsyncOp`]. `bytes` is a constant.
 #[library]
 pub fn start_copy<T>(target: &mut T, source: &T, valid: usize, bytes: usize) {

@@ -45,11 +45,15 @@ pub fn shuffle_down<T: Copy>(value: T, distance: usize) -> T {
 /// The sum of every lane's `value`, in every lane. The additions form a balanced tree.
 #[library]
 pub fn sum<T: Copy + Add<Output = T>>(mut value: T) -> T {
+    // Only numbers are sure to add up the same in either order.
+    if !is_number(value) {
+        return reduce(value, |a, b| a + b);
+    }
     #[unroll]
     for level in 0..5 {
         value = value + shuffle_xor(value, 1 << level);
     }
-    value
+    agreed(value)
 }
 
 /// The same as [`shuffle`], for a `lane` that all agree on.
@@ -63,10 +67,16 @@ pub fn broadcast<T: Copy>(value: T, lane: usize) -> T {
 pub fn reduce<T: Copy>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
     #[unroll]
     for level in 0..5 {
-        let (other, is_later) = (shuffle_xor(value, 1 << level), lane_id() >> level & 1 == 1);
-        value = combine(select(is_later, other, value), select(is_later, value, other));
+        value = with_partner(value, 1 << level, |a, b| combine(a, b));
     }
-    value
+    agreed(value)
+}
+
+/// `value` combined in order with that of the lane that differs in `bit`, so that both get the same.
+#[library]
+pub(super) fn with_partner<T: Copy>(value: T, bit: usize, combine: impl Fn(T, T) -> T) -> T {
+    let (other, is_later) = (shuffle_xor(value, bit), lane_id() & bit != 0);
+    combine(select(is_later, other, value), select(is_later, value, other))
 }
 
 /// The `value`s of the lanes up to this one, combined in order. `combine` must be associative.
@@ -130,6 +140,40 @@ pub fn sync() {
         l.emit.insert(WarpBarrierOp::new);
         Ok(Operand::unit())
     })
+}
+
+/// `value`, with the promise that all lanes have the same. A collective may then depend on it.
+///
+/// # Safety
+/// They must, or the warp may hang. The simulator checks it.
+#[library]
+pub unsafe fn assume_uniform<T: Copy>(value: T) -> T {
+    intrinsic!(|l, arguments, _| uniform(l, &arguments[0], SyncScope::Warp, true))
+}
+
+/// The same for a result that is so by construction, but for the payloads of its NaNs.
+#[library]
+fn agreed<T>(value: T) -> T {
+    intrinsic!(|l, arguments, _| uniform(l, &arguments[0], SyncScope::Warp, false))
+}
+
+pub(super) fn uniform(
+    l: &mut Lowering,
+    value: &Operand,
+    scope: SyncScope,
+    checked: bool,
+) -> Outcome<Operand> {
+    l.map_scalars(value, &mut |emit, number| {
+        emit.value(|ctx| AssumeUniformOp::new(ctx, scope, number, checked))
+    })
+}
+
+#[library]
+fn is_number<T>(value: T) -> bool {
+    intrinsic!(|l, arguments, ty| Ok(Operand::leaf(
+        ty,
+        l.emit.bool(arguments[0].ty.as_primitive().is_some())
+    )))
 }
 
 /// `value`, which does not compile unless it is plain data.

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::graph::Order;
+use super::agreement::{Agreement, Survivors};
 use crate::ir::{base::*, declare::OpExt, *};
 
 /// A scalar load or store.
@@ -21,12 +21,12 @@ type Batch = IMap<(Value, CacheHint), BTreeMap<i64, Access>>;
 
 /// Replaces each run of loads or of stores that fills an aligned 2, 4, 8 or 16 bytes with one access.
 pub fn merge_accesses(ctx: &mut Context, kernel: KernelOp) -> bool {
-    let blocks = Order::new(ctx, kernel).blocks;
-    let zero_bits = zero_bits(ctx, &blocks);
+    let survivors = Survivors::new(ctx, kernel);
+    let known = Agreement::new(ctx, &survivors, &HMap::new(), SyncScope::Thread).bits;
     let mut runs = Vec::new();
-    for batch in blocks.iter().flat_map(|&block| batches(ctx, block)) {
+    for batch in survivors.blocks().flat_map(|block| batches(ctx, block)) {
         for ((base, hint), accesses) in batch {
-            let align = 1 << zero_bits.get(&base).copied().unwrap_or(0);
+            let align = 1 << (known[&base].ones | WIDEST_ACCESS).trailing_zeros();
             runs.extend(aligned_runs(accesses, align).into_iter().map(|run| (hint, run)));
         }
     }
@@ -36,33 +36,6 @@ pub fn merge_accesses(ctx: &mut Context, kernel: KernelOp) -> bool {
         merge(emit, run);
     }
     !runs.is_empty()
-}
-
-/// How many low bits are sure to be zero in each value, up to what the widest access needs.
-fn zero_bits(ctx: &Context, blocks: &[Block]) -> HMap<Value, u32> {
-    let mut known: HMap<Value, u32> = HMap::new();
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for op in blocks.iter().flat_map(|block| block.iter(ctx)) {
-            let object = Operation::get_op_dyn(op, ctx);
-            let operands = op
-                .deref(ctx)
-                .operands()
-                .map(|v| known.get(&v).copied().unwrap_or(0))
-                .collect::<Vec<_>>();
-            if let Some(inference) = op_cast::<dyn InferAlignment>(&*object) {
-                let bits = inference.zero_bits(ctx, &operands).min(WIDEST_ACCESS.ilog2());
-                known.insert(object.result(ctx), bits);
-            } else if let Some(jump) = object.downcast_ref::<JumpOp>() {
-                for (argument, bits) in arguments(ctx, jump.target(ctx)).into_iter().zip(operands) {
-                    let least = known.entry(argument).or_insert(bits);
-                    changed |= bits < *least;
-                    *least = bits.min(*least);
-                }
-            }
-        }
-    }
-    known
 }
 
 fn batches(ctx: &Context, block: Block) -> Vec<Batch> {

@@ -3,9 +3,11 @@
 //! Each pass takes a verified kernel and leaves one. Most say whether they changed it.
 
 mod address_spaces;
+mod agreement;
 mod branches;
 mod common;
 mod dead_code;
+mod divergence;
 mod divide;
 mod fold;
 pub mod graph;
@@ -19,6 +21,7 @@ pub use address_spaces::infer_address_spaces;
 pub use branches::simplify_branches;
 pub use common::share_common_values;
 pub use dead_code::remove_dead_code;
+pub use divergence::mark_collectives;
 pub use divide::expand_constant_division;
 pub use fold::fold;
 pub use intervals::use_intervals;
@@ -52,7 +55,7 @@ pub fn build_ssa(ctx: &mut Context, kernel: KernelOp) {
     }
 }
 
-/// Runs every pass until there is nothing left to gain.
+/// Runs every pass until there is nothing left to gain, and refuses divergent collectives.
 pub fn optimize(ctx: &mut Context, kernel: KernelOp) -> Result<(), CompileError> {
     loop {
         build_ssa(ctx, kernel);
@@ -65,6 +68,7 @@ pub fn optimize(ctx: &mut Context, kernel: KernelOp) -> Result<(), CompileError>
         }
     }
     unroll::refuse_rolled_loops(ctx, kernel)?;
+    divergence::check_convergence(ctx, kernel)?;
     // Last, since a division says more about its result's range than its expansion does.
     if expand_constant_division(ctx, kernel) {
         share_common_values(ctx, kernel);

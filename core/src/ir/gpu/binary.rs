@@ -1,7 +1,7 @@
 //! Arithmetic on two scalars.
 
 use super::{constant_bits, narrow, widen};
-use crate::ir::{Emitter, Interval, Scalar, declare::prelude::*};
+use crate::ir::{Emitter, Interval, Scalar, bits::downwards, declare::prelude::*};
 
 /// What a [`BinaryOp`] computes. `U` reads integers as unsigned, `S` as signed; `F` is for floats.
 ///
@@ -253,15 +253,27 @@ impl InferInterval for BinaryOp {
     }
 }
 
-alignment!(BinaryOp => |op, ctx, operands| {
+known_bits!(BinaryOp => |op, ctx, operands| {
     use Binary::*;
     let (a, b) = (operands[0], operands[1]);
-    let width = Scalar::expect(ctx, op.lhs(ctx)).bits();
-    match op.kind(ctx) {
-        Add | Sub | Or | Xor | UMin | SMin | UMax | SMax => a.min(b),
-        Mul => a + b,
-        And => a.max(b),
-        Shl => a + constant_bits(ctx, op.rhs(ctx)).map_or(0, |amount| amount as u32 % width),
-        _ => 0,
+    let (either, width) = (a.union(b), Scalar::expect(ctx, op.lhs(ctx)).bits());
+    let product = |x: u64, y: u64| u64::MAX.unbounded_shl(x.trailing_zeros() + y.trailing_zeros());
+    match (op.kind(ctx), constant_bits(ctx, op.rhs(ctx))) {
+        (Add, _) => a.plus(b),
+        (Sub, _) => either.carried(b.ones),
+        (Or | Xor, _) => either,
+        (And, _) => either.map(|mask| mask & a.ones & b.ones),
+        (Shl, Some(amount)) => a.map(|mask| mask << (amount as u32 % width)),
+        (UShr, Some(amount)) => a.map(|mask| mask >> (amount as u32 % width)),
+        (Mul, Some(factor)) if factor.is_power_of_two() => a.map(|mask| mask << factor.ilog2()),
+        (Mul, _) => Bits {
+            ones: product(a.ones, b.ones),
+            varying: product(a.varying, b.ones) | product(a.ones, b.varying),
+        },
+        (UDiv, Some(divisor @ 1..)) => {
+            Bits::within(downwards(a.ones), a.varying >> divisor.trailing_zeros() != 0)
+        }
+        (UMin | SMin | UMax | SMax, _) => Bits::within(either.ones, true),
+        _ => Bits::within(u64::MAX, true),
     }
 });

@@ -146,6 +146,8 @@ impl InferInterval for CastOp {
     }
 }
 
-alignment!(CastOp => |op, ctx, operands| {
-    if matches!(op.kind(ctx), Cast::Unsigned | Cast::Signed) { operands[0] } else { 0 }
+known_bits!(CastOp => |op, ctx, operands| match (op.kind(ctx), op.types(ctx).0) {
+    (Cast::Unsigned | Cast::Bits, _) => operands[0],
+    (Cast::Signed, from) => operands[0].map(|mask| from.signed(mask) as u64),
+    _ => Bits::within(u64::MAX, true),
 });

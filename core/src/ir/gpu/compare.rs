@@ -1,7 +1,7 @@
 //! Comparing scalars, and choosing by the outcome.
 
 use super::{constant_bits, widen};
-use crate::ir::{Emitter, Interval, Scalar, declare::prelude::*, size_in_memory};
+use crate::ir::{Emitter, Interval, Scalar, bits::upwards, declare::prelude::*, size_in_memory};
 
 /// What a [`CompareOp`] asks. `U` reads integers as unsigned and `S` as signed. `F` is for floats,
 /// and only `FNe` holds of a NaN.
@@ -180,4 +180,23 @@ impl InferInterval for SelectOp {
 
 pure!(CompareOp, SelectOp);
 
-alignment!(SelectOp => |_, _, operands| operands[1].min(operands[2]));
+known_bits!(SelectOp => |_, _, operands| {
+    let either = operands[1].union(operands[2]);
+    if operands[0].varies() { Bits::within(either.ones, true) } else { either }
+});
+
+// Values that differ only below some bit are all on one side of a multiple of that bit.
+known_bits!(CompareOp => |op, ctx, operands| {
+    use Comparison::*;
+    let (a, b) = (operands[0], operands[1]);
+    let is_clear_of = |value: Bits, limit: Bits| !limit.varies() && value.varying & upwards(limit.ones) == 0;
+    let next = |value| constant_bits(ctx, value).map(|bits| Bits::uniform(bits.wrapping_add(1)));
+    let is_decided = match op.kind(ctx) {
+        ULt | SLt => is_clear_of(a, b) || next(op.lhs(ctx)).is_some_and(|limit| is_clear_of(b, limit)),
+        ULe | SLe => is_clear_of(b, a) || next(op.rhs(ctx)).is_some_and(|limit| is_clear_of(a, limit)),
+        Eq | Ne | FEq | FNe | FLt | FLe => false,
+    };
+    // A varying sign puts values on both sides of zero, which is a multiple of everything.
+    let keeps_its_sign = a.union(b).varying <= Scalar::expect(ctx, op.lhs(ctx)).mask() >> 1;
+    Bits::within(1, !(is_decided && keeps_its_sign))
+});

@@ -77,4 +77,4 @@ impl Verify for UndefinedOp {
 
 pure!(ConstantOp, UndefinedOp);
 
-alignment!(ConstantOp => |op, ctx, _| op.bits(ctx).trailing_zeros());
+known_bits!(ConstantOp => |op, ctx, _| Bits::uniform(ConstantOp::bits(op, ctx)));

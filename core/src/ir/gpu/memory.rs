@@ -220,11 +220,10 @@ impl Verify for AddressOp {
 
 pure!(TableOp, OffsetOp, PointerCastOp, AddressOp);
 
-alignment!(AllocateOp => |op, ctx, _| op.extent(ctx).align.ilog2());
-alignment!(TableOp => |_, _, _| Self::ALIGN.ilog2());
-alignment!(OffsetOp, PointerCastOp, AddressOp => |_, _, operands| {
-    operands.iter().copied().min().unwrap_or(0)
-});
+known_bits!(AllocateOp => |op, ctx, _| Bits::aligned(op.extent(ctx).align));
+known_bits!(TableOp => |_, _, _| Bits::aligned(Self::ALIGN));
+known_bits!(OffsetOp => |_, _, operands| operands[0].plus(operands[1]));
+known_bits!(PointerCastOp, AddressOp => |_, _, operands| operands[0]);
 
 fn verify_access(ctx: &Context, op: &dyn Op, value: Value) -> Result<()> {
     require(ctx, op, AddressSpace::of(ctx, op.operand(ctx, 0)).is_some(), "needs a pointer")?;

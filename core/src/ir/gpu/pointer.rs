@@ -41,7 +41,34 @@ impl Verify for AssumeAlignedOp {
 
 // It is not speculatable: the promise may rest on a branch before it.
 effects!(AssumeAlignedOp, side_effects: false, memory: |_, _| vec![]);
-alignment!(AssumeAlignedOp => |op, ctx, operands| operands[0].max(op.bytes(ctx).ilog2()));
+known_bits!(AssumeAlignedOp => |op, ctx, operands| {
+    operands[0].map(|mask| mask & Bits::aligned(op.bytes(ctx) as u64).ones)
+});
+
+/// Promises that one `i64` is below another, as an index is below a length. Only the simulator checks it.
+#[pliron_op(
+    name = "gpu.assume_below",
+    format = "$0 `, ` $1",
+    interfaces = [NOpdsInterface<2>, NResultsInterface<0>],
+)]
+pub struct AssumeBelowOp;
+
+impl AssumeBelowOp {
+    /// The promise that `index < bound`.
+    pub fn new(ctx: &mut Context, index: Value, bound: Value) -> Self {
+        create(ctx, vec![], vec![index, bound])
+    }
+
+    operands!(0 => index, 1 => bound);
+}
+
+impl Verify for AssumeBelowOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        require(ctx, self, all_are(ctx, &self.operands(ctx), Scalar::I64), "needs two i64")
+    }
+}
+
+effects!(AssumeBelowOp, side_effects: true, memory: |_, _| vec![]);
 
 /// The same pointer, in the address space of its result. The kernel does not compile unless the
 /// passes find that it points there.
@@ -107,4 +134,4 @@ impl Verify for LaunchSharedOp {
 }
 
 pure!(RequireSpaceOp, LaunchSharedOp);
-alignment!(LaunchSharedOp => |_, _, _| Self::ALIGN.ilog2());
+known_bits!(LaunchSharedOp => |_, _, _| Bits::aligned(Self::ALIGN));

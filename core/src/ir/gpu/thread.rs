@@ -3,7 +3,7 @@
 use pliron::derive::format;
 
 use super::KernelOp;
-use crate::ir::{Emitter, Interval, Scalar, declare::prelude::*};
+use crate::ir::{Emitter, Interval, Scalar, bits::downwards, declare::prelude::*};
 
 /// The number of threads in a warp.
 pub const WARP_SIZE: u32 = 32;
@@ -140,6 +140,26 @@ impl InferInterval for ReadBuiltinOp {
         };
         let fits = u64::from(high) <= Scalar::expect(ctx, self.result(ctx)).mask();
         fits.then(|| Interval::new(low.into(), high.into()))
+    }
+}
+
+#[op_interface_impl]
+impl InferBits for ReadBuiltinOp {
+    fn bits(&self, ctx: &Context, scope: SyncScope, _: &[Bits]) -> Bits {
+        let ones = self.interval(ctx, &[]).map_or(u64::MAX, |interval| downwards(interval.high));
+        let varying = KernelOp::of(ctx, self).and_then(|kernel| {
+            let Builtin::ThreadIdx(axis) = self.builtin(ctx).0 else { return None };
+            let shape = kernel.block_shape(ctx);
+            let [inner, size, outer] =
+                [0..axis as usize, axis as usize..axis as usize + 1, axis as usize + 1..3]
+                    .map(|axes| shape[axes].iter().product::<u32>());
+            // A warp covers so many places along this axis, and starts at a multiple of that.
+            let places = WARP_SIZE.div_ceil(inner);
+            let is_regular = inner.is_multiple_of(WARP_SIZE)
+                || (WARP_SIZE.is_multiple_of(inner) && (size.is_multiple_of(places) || outer == 1));
+            (scope == SyncScope::Warp && is_regular).then(|| u64::from(places - 1))
+        });
+        Bits { ones, varying: ones & varying.unwrap_or(ones) }
     }
 }
 

@@ -51,6 +51,13 @@ impl Verify for VoteOp {
     }
 }
 
+#[op_interface_impl]
+impl Evaluate for VoteOp {
+    fn evaluate(&self, ctx: &Context, operands: &[u64]) -> Option<u64> {
+        Some(operands[0] * self.mode(ctx).result().mask())
+    }
+}
+
 effects!(VoteOp, side_effects: false, memory: |_, _| vec![]);
 uniformity!(VoteOp => |_, _, operands| operands[0].max(Uniformity::Warp));
 

@@ -13,7 +13,7 @@ use crate::{
         number::Number,
         position::lane_id,
         primitives::element,
-        warp::shuffle_xor,
+        warp::with_partner,
     },
 };
 
@@ -189,7 +189,7 @@ fn reduce_line<T: Element>(
     }
     #[unroll]
     while mask < end {
-        total = combine(total, shuffle_xor(total, mask));
+        total = with_partner(total, mask, |a, b| combine(a, b));
         mask *= 2;
     }
     total

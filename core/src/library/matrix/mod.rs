@@ -25,7 +25,7 @@ use crate::{
 /// | [`Accumulator`] | 1, or a multiple of 8 | 1, or a multiple of 8 |
 ///
 /// It has at most 8,192 elements. One that is larger than the hardware's is several of those. The
-/// operators work element by element, on two matrices or on a matrix and a number.
+/// operators work element by element, on two matrices, or with a number on the right.
 ///
 /// All 32 lanes must make each call together, with the same arguments. [`fill`](Self::fill) and the
 /// operators need no other lane.

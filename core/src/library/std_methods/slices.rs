@@ -20,6 +20,7 @@ pub trait DeviceSliceIndex<T>: std::slice::SliceIndex<[T], Output: DeviceType> +
     /// Its first position.
     fn first(&self) -> usize;
     fn locate<'a>(self, slice: &[T]) -> Option<&'a mut Self::Output>;
+    fn locate_unchecked<'a>(self, slice: &[T]) -> &'a mut Self::Output;
 }
 
 #[library(twins)]
@@ -30,6 +31,11 @@ impl<T> DeviceSliceIndex<T> for usize {
 
     fn locate<'a>(self, slice: &[T]) -> Option<&'a mut T> {
         if self < slice.len() { Some(element(slice, self)) } else { None }
+    }
+
+    fn locate_unchecked<'a>(self, slice: &[T]) -> &'a mut T {
+        assume_below(self, slice.len());
+        element(slice, self)
     }
 }
 
@@ -46,6 +52,14 @@ macro_rules! range_indices {
                 let ($range, $len) = (self, slice.len());
                 let (start, end) = ($start, $end);
                 if start <= end && end <= $len { Some(subslice(slice, start, end)) } else { None }
+            }
+
+            fn locate_unchecked<'a>(self, slice: &[T]) -> &'a mut [T] {
+                let ($range, $len) = (self, slice.len());
+                let (start, end) = ($start, (|| Some($end))().unwrap_or(usize::MAX));
+                assume_below(end, $len.saturating_add(1));
+                assume_below(start, end.saturating_add(1));
+                subslice(slice, start, end)
             }
         }
     )*};
@@ -88,6 +102,14 @@ impl<T> SliceMethods for [T] {
 
     fn get_unchecked_mut<I: DeviceSliceIndex<T>>(&mut self, index: I) -> &mut I::Output {
         index.locate(self).expect("index out of bounds")
+    }
+
+    fn get_unchecked<I: DeviceSliceIndex<T>>(&self, index: I) -> &I::Output {
+        index.locate_unchecked(self)
+    }
+
+    fn get_unchecked_mut<I: DeviceSliceIndex<T>>(&mut self, index: I) -> &mut I::Output {
+        index.locate_unchecked(self)
     }
 
     fn first(&self) -> Option<&T> {

@@ -140,9 +140,14 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>, V: View>
         self.with(clamp, self.view)
     }
 
-    fn with<D: Clamp<T>, W: View>(self, clamp: D, view: W) -> TensorOf<'a, A, T, RANK, D, W> {
-        let Self { first, bounds, strides, offsets, window, access, .. } = self;
-        TensorOf { first, bounds, strides, offsets, window, clamp, view, access }
+    /// The same tensor, for code that takes a [`Tensor`].
+    pub fn read_only(self) -> Tensor<'a, T, RANK, C, V> {
+        self.with(self.clamp, self.view)
+    }
+
+    fn with<B: Access, D: Clamp<T>, W: View>(self, clamp: D, view: W) -> TensorOf<'a, B, T, RANK, D, W> {
+        let Self { first, bounds, strides, offsets, window, .. } = self;
+        TensorOf { first, bounds, strides, offsets, window, clamp, view, access: PhantomData }
     }
 
     /// Faults unless the window has as many elements as `rows` by `columns`.
@@ -175,6 +180,11 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>> TensorOf<'a, A, 
     /// The window's size along each axis.
     pub fn shape(self) -> [usize; RANK] {
         self.window
+    }
+
+    /// The distance between neighbours along each axis.
+    pub fn strides(self) -> [usize; RANK] {
+        self.strides
     }
 
     /// The window of `shape` at `offsets` in this one, which may be negative.

@@ -12,6 +12,7 @@ use crate::{
         position::lane_id,
         primitives::uninitialized,
         unchecked::{load_rows, store_rows},
+        warp,
     },
 };
 
@@ -49,7 +50,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
         self.load_as::<R, M, N, true>(row, column)
     }
 
-    /// The inverse of [`load`](Self::load). Other threads see it after a barrier.
+    /// The inverse of [`load`](Self::load). Other warps see it after a barrier.
     pub fn store<R: Role, const M: usize, const N: usize>(
         self,
         row: usize,
@@ -97,8 +98,10 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
         column: usize,
         matrix: Matrix<T, M, N, R>,
     ) {
+        warp::sync();
         if !Self::plan::<R, M, N, TRANSPOSED>(row, column) {
-            return matrix.for_each(|i, j, x| self.place::<TRANSPOSED>(row, column, i, j).store(x));
+            matrix.for_each(|i, j, x| self.place::<TRANSPOSED>(row, column, i, j).store(x));
+            return warp::sync();
         }
         self.blocks::<R, M, N, TRANSPOSED>(row, column, |target, first, is_pair, flips| {
             match is_pair {
@@ -106,6 +109,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
                 false => store_rows::<T, 4>(target.target(), registers(&matrix, first), flips),
             }
         });
+        warp::sync();
     }
 
     /// Checks that a matrix fits there, and says whether it moves in blocks.

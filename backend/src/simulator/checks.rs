@@ -1,0 +1,191 @@
+//! What the simulator watches for in a launch, beyond what would fault on a GPU.
+
+use warpweft_core::ir::{MemoryOrder, SyncScope, WARP_SIZE, base::HMap};
+
+use super::{
+    memory::{is_shared, region_offset},
+    ordering::{Clock, Exchange, Releases},
+    races::{Finding, Judge, Kind, Shadow, Stamp},
+};
+use crate::ptx::Scope;
+
+/// Something that the hardware leaves undefined, or that would end CUDA for the process.
+pub struct Misstep {
+    pub message: String,
+    pub step: usize,
+    pub thread: usize,
+    /// Another step that it involves, and what that is.
+    pub other: Option<(String, usize)>,
+}
+
+/// A thread of the running block, at a step.
+#[derive(Clone, Copy)]
+pub struct Actor {
+    pub thread: usize,
+    pub step: usize,
+}
+
+impl Actor {
+    pub fn misstep(self, message: impl Into<String>) -> Box<Misstep> {
+        Box::new(Misstep {
+            message: message.into(),
+            step: self.step,
+            thread: self.thread,
+            other: None,
+        })
+    }
+}
+
+pub type Outcome<T = ()> = Result<T, Box<Misstep>>;
+
+/// The sizes of a launch.
+#[derive(Clone, Copy)]
+pub struct Geometry {
+    pub blocks: [u32; 3],
+    pub cluster: [u32; 3],
+    pub threads: [u32; 3],
+}
+
+/// The position that is number `rank` among `size`, where x varies fastest.
+pub fn position(rank: u64, size: [u32; 3]) -> [u32; 3] {
+    let [width, height, _] = size.map(u64::from);
+    [rank % width, rank / width % height, rank / width / height].map(|at| at as u32)
+}
+
+impl Geometry {
+    /// The number of the first block in `block`'s cluster.
+    pub fn cluster_of(self, block: u32) -> u32 {
+        let at = position(block.into(), self.blocks);
+        let [x, y, z] = [0, 1, 2].map(|axis| at[axis] - at[axis] % self.cluster[axis]);
+        (z * self.blocks[1] + y) * self.blocks[0] + x
+    }
+}
+
+/// One block's part.
+#[derive(Default)]
+pub struct BlockChecks {
+    pub clock: Clock,
+    shared: Shadow,
+    /// For each step that expects a uniform value, and each warp or the block: the values so far.
+    agreed: HMap<(usize, usize), Vec<u64>>,
+    /// How often each thread has been at each of those steps.
+    visits: HMap<(usize, usize), usize>,
+}
+
+impl BlockChecks {
+    pub fn new(geometry: Geometry, block: u32) -> Self {
+        let threads = geometry.threads.iter().product::<u32>() as usize;
+        Self { clock: Clock::new(block, geometry.cluster_of(block), threads), ..Self::default() }
+    }
+}
+
+pub struct Checks {
+    pub geometry: Geometry,
+    pub block: BlockChecks,
+    watches_memory: bool,
+    global: Shadow,
+    releases: Releases,
+}
+
+impl Checks {
+    pub fn new(geometry: Geometry, watches_memory: bool) -> Self {
+        let (block, global, releases) = Default::default();
+        Self { geometry, block, watches_memory, global, releases }
+    }
+
+    /// Records an access to a generic address in a buffer or in shared memory.
+    #[inline]
+    pub fn access(&mut self, actor: Actor, kind: Kind, address: u64, len: usize) -> Outcome {
+        if !self.watches_memory {
+            return Ok(());
+        }
+        let (new, geometry) =
+            (Stamp::new(self.block.clock.moment(actor.thread), actor.step, kind), self.geometry);
+        let judge = &mut Judge {
+            clock: &mut self.block.clock,
+            releases: &self.releases,
+            cluster_of: &|block| geometry.cluster_of(block),
+            starts_unwritten: is_shared(address),
+        };
+        let shadow = if is_shared(address) { &mut self.block.shared } else { &mut self.global };
+        shadow
+            .access(judge, address, len as u64, new)
+            .map_err(|finding| self.describe(actor, kind, address, finding))
+    }
+
+    #[cold]
+    fn describe(&self, actor: Actor, kind: Kind, address: u64, finding: Finding) -> Box<Misstep> {
+        let memory = if is_shared(address) { "shared memory" } else { "a buffer" };
+        let this = format!("this {} at byte {} of {memory}", kind.name(), region_offset(address));
+        let (message, other) = match finding {
+            Finding::Unwritten => {
+                return actor.misstep(format!("{this} comes before any write to it"));
+            }
+            Finding::Race(other) => (
+                format!(
+                    "data race: nothing orders {this} with another thread's {}",
+                    other.kind.name()
+                ),
+                other,
+            ),
+            Finding::InFlight(other) => {
+                (format!("{this} comes before the wait for an asynchronous copy to it"), other)
+            }
+        };
+        let block = position(other.block.into(), self.geometry.blocks);
+        let thread = position(other.thread.into(), self.geometry.threads);
+        let note = format!("that {} is in block {block:?}, thread {thread:?}", other.kind.name());
+        let mut misstep = actor.misstep(message);
+        misstep.other = Some((note, other.step as usize));
+        misstep
+    }
+
+    pub fn atomic(
+        &mut self,
+        actor: Actor,
+        (order, scope): (MemoryOrder, Scope),
+        [reads, writes]: [bool; 2],
+        address: u64,
+        len: usize,
+    ) -> Outcome {
+        if !self.watches_memory {
+            return Ok(());
+        }
+        // Each block's shared memory has the same addresses.
+        let scope = if is_shared(address) { Scope::Cta } else { scope };
+        let exchange = Exchange { address, order, scope, reads, writes };
+        self.block.clock.observe(&self.releases, actor.thread, &exchange);
+        if reads {
+            self.access(actor, Kind::AtomicRead(scope), address, len)?;
+        }
+        if writes {
+            self.access(actor, Kind::AtomicWrite(scope), address, len)?;
+        }
+        self.block.clock.publish(&mut self.releases, actor.thread, &exchange);
+        Ok(())
+    }
+
+    pub fn fence(&mut self, thread: usize, scope: Scope) {
+        if self.watches_memory {
+            self.block.clock.fence(&mut self.releases, thread, scope);
+        }
+    }
+
+    /// The threads of `scope` must have the same `value` the first time that they get here, and the
+    /// second, and so on.
+    pub fn expect_uniform(&mut self, actor: Actor, scope: SyncScope, value: u64) -> Outcome {
+        let (group, name) = if scope == SyncScope::Warp {
+            (actor.thread / WARP_SIZE as usize, "warp")
+        } else {
+            (0, "block")
+        };
+        let visits = self.block.visits.entry((actor.step, actor.thread)).or_default();
+        let agreed = self.block.agreed.entry((actor.step, group)).or_default();
+        agreed.resize(agreed.len().max(*visits + 1), value);
+        let other = agreed[std::mem::replace(visits, *visits + 1)];
+        if other == value {
+            return Ok(());
+        }
+        Err(actor.misstep(format!("this is not uniform: its bits are {value:#x} here, and {other:#x} elsewhere in the {name}")))
+    }
+}

@@ -1,0 +1,264 @@
+//! Which accesses happen before which: by barriers within a block, and by atomics anywhere.
+//!
+//! Each block has a clock that ticks at every barrier and release. An access is before a thread if its
+//! time is less than what the thread knows of that access's block, warp or thread. Barriers make that a
+//! comparison. What atomics pass on is a graph, which is only searched when they cannot decide.
+
+use std::collections::BinaryHeap;
+
+use warpweft_core::ir::{
+    MemoryOrder, WARP_SIZE,
+    base::{HMap, HSet, IMap},
+};
+
+use crate::ptx::Scope;
+
+const LANES: usize = WARP_SIZE as usize;
+
+/// When an access was, and whose. A block is its position in the grid, as one number.
+#[derive(Clone, Copy, Default)]
+pub struct Moment {
+    pub block: u32,
+    pub thread: u16,
+    pub time: u32,
+}
+
+/// A block, a warp or a thread: the block, how many low bits of a thread's number do not matter, and the
+/// rest of them.
+type Group = (u32, u32, u16);
+
+impl Moment {
+    fn groups(self) -> [Group; 3] {
+        [15, WARP_SIZE.ilog2(), 0].map(|bits| (self.block, bits, self.thread >> bits))
+    }
+}
+
+type NodeId = u32;
+
+/// What a thread knew when it released, or what several nodes know together.
+struct Node {
+    times: Vec<(Group, u32)>,
+    parents: Vec<NodeId>,
+}
+
+/// What a launch's atomics hold besides their values.
+#[derive(Default)]
+pub struct Releases {
+    nodes: Vec<Node>,
+    /// By a scope, which one of those it is, and the address.
+    cells: HMap<(Scope, u32, u64), NodeId>,
+}
+
+impl Releases {
+    fn add(&mut self, times: Vec<(Group, u32)>, parents: Vec<NodeId>) -> NodeId {
+        self.nodes.push(Node { times, parents });
+        self.nodes.len() as NodeId - 1
+    }
+}
+
+/// What a block, a warp or a thread knows.
+#[derive(Default)]
+struct Knowledge {
+    /// Its own accesses before this time.
+    time: u32,
+    acquired: Vec<NodeId>,
+    /// The search through those so far, which goes from the newest nodes back.
+    frontier: BinaryHeap<NodeId>,
+    seen: HSet<NodeId>,
+    found: HMap<Group, u32>,
+}
+
+impl Knowledge {
+    fn acquire(&mut self, node: NodeId) {
+        if self.acquired.last() != Some(&node) {
+            self.acquired.push(node);
+            self.frontier.push(node);
+        }
+    }
+
+    fn absorb(&mut self, part: &mut Self) {
+        if !part.acquired.is_empty() {
+            let acquired =
+                std::mem::replace(part, Self { time: part.time, ..Self::default() }).acquired;
+            acquired.into_iter().for_each(|node| self.acquire(node));
+        }
+    }
+
+    /// One node for all that it has acquired.
+    fn summary(&mut self, releases: &mut Releases) -> Option<NodeId> {
+        if self.acquired.len() > 1 {
+            self.acquired = vec![releases.add(Vec::new(), std::mem::take(&mut self.acquired))];
+        }
+        self.acquired.first().copied()
+    }
+
+    fn includes(&mut self, releases: &Releases, moment: Moment) -> bool {
+        let is_later = |found: &HMap<Group, u32>, group: &Group| {
+            found.get(group).is_some_and(|&time| time > moment.time)
+        };
+        while !moment.groups().iter().any(|group| is_later(&self.found, group)) {
+            let Some(next) = self.frontier.pop() else { return false };
+            if self.seen.insert(next) {
+                let node = &releases.nodes[next as usize];
+                self.frontier.extend(&node.parents);
+                for &(group, time) in &node.times {
+                    self.found
+                        .entry(group)
+                        .and_modify(|known| *known = time.max(*known))
+                        .or_insert(time);
+                }
+            }
+        }
+        true
+    }
+}
+
+#[derive(Default)]
+struct Thread {
+    knowledge: Knowledge,
+    /// What its relaxed reads have seen, for its next fence to acquire.
+    observed: Vec<(Scope, NodeId)>,
+    /// What its last fence has released, for its relaxed writes to pass on.
+    fenced: Option<(Scope, NodeId)>,
+}
+
+/// An atomic access.
+pub struct Exchange {
+    pub address: u64,
+    pub order: MemoryOrder,
+    pub scope: Scope,
+    pub reads: bool,
+    pub writes: bool,
+}
+
+/// One block's part.
+#[derive(Default)]
+pub struct Clock {
+    pub block: u32,
+    cluster: u32,
+    now: u32,
+    whole: Knowledge,
+    warps: Vec<Knowledge>,
+    /// Only those that have met an atomic or a fence.
+    threads: IMap<usize, Thread>,
+}
+
+impl Clock {
+    pub fn new(block: u32, cluster: u32, threads: usize) -> Self {
+        let warps = Vec::from_iter((0..threads.div_ceil(LANES)).map(|_| Knowledge::default()));
+        Self { block, cluster, warps, ..Self::default() }
+    }
+
+    pub fn moment(&self, thread: usize) -> Moment {
+        Moment { block: self.block, thread: thread as u16, time: self.now }
+    }
+
+    pub fn block_barrier(&mut self) {
+        self.now += 1;
+        self.whole.time = self.now;
+        let threads = self.threads.values_mut().map(|thread| &mut thread.knowledge);
+        threads.chain(&mut self.warps).for_each(|part| self.whole.absorb(part));
+    }
+
+    pub fn warp_barrier(&mut self, first_thread: usize) {
+        self.now += 1;
+        let warp = &mut self.warps[first_thread / LANES];
+        warp.time = self.now;
+        for lane in first_thread..first_thread + LANES {
+            self.threads
+                .get_mut(&lane)
+                .into_iter()
+                .for_each(|thread| warp.absorb(&mut thread.knowledge));
+        }
+    }
+
+    /// Whether `moment` is `thread`'s own, or a barrier puts it before.
+    #[inline]
+    pub fn is_plainly_before(&self, moment: Moment, thread: usize) -> bool {
+        let (other, warp) = (usize::from(moment.thread), thread / LANES);
+        moment.block == self.block
+            && (other == thread
+                || moment.time < self.whole.time
+                || (other / LANES == warp && moment.time < self.warps[warp].time))
+    }
+
+    #[inline]
+    pub fn is_before(&mut self, releases: &Releases, moment: Moment, thread: usize) -> bool {
+        self.is_plainly_before(moment, thread) || {
+            let own = self.threads.get_mut(&thread).map(|thread| &mut thread.knowledge);
+            let mut holders =
+                own.into_iter().chain([&mut self.warps[thread / LANES], &mut self.whole]);
+            holders.any(|knowledge| knowledge.includes(releases, moment))
+        }
+    }
+
+    fn release(&mut self, releases: &mut Releases, thread: usize) -> NodeId {
+        self.now += 1;
+        let (groups, warp) = (self.moment(thread).groups(), &mut self.warps[thread / LANES]);
+        let times = groups.into_iter().zip([self.whole.time, warp.time, self.now]).collect();
+        let holders =
+            [&mut self.whole, warp, &mut self.threads.entry(thread).or_default().knowledge];
+        let parents =
+            holders.into_iter().filter_map(|knowledge| knowledge.summary(releases)).collect();
+        releases.add(times, parents)
+    }
+
+    pub fn fence(&mut self, releases: &mut Releases, thread: usize, scope: Scope) {
+        let own = self.threads.entry(thread).or_default();
+        for (_, node) in own.observed.extract_if(.., |(needed, _)| *needed <= scope) {
+            own.knowledge.acquire(node);
+        }
+        let node = self.release(releases, thread);
+        self.threads.entry(thread).or_default().fenced = Some((scope, node));
+    }
+
+    /// A cell passes on knowledge in each scope separately, so that one that is too narrow passes on none.
+    fn keys(&self, exchange: &Exchange) -> impl Iterator<Item = (Scope, u32, u64)> + use<> {
+        let (address, widest) = (exchange.address, exchange.scope);
+        let scopes = [(Scope::Cta, self.block), (Scope::Cluster, self.cluster), (Scope::Gpu, 0)];
+        scopes
+            .into_iter()
+            .filter(move |(scope, _)| *scope <= widest)
+            .map(move |(scope, id)| (scope, id, address))
+    }
+
+    /// The part of an atomic access that comes before the access itself.
+    pub fn observe(&mut self, releases: &Releases, thread: usize, exchange: &Exchange) {
+        if !exchange.reads || releases.cells.is_empty() {
+            return;
+        }
+        for (key, &node) in
+            self.keys(exchange).filter_map(|key| Some((key, releases.cells.get(&key)?)))
+        {
+            let own = self.threads.entry(thread).or_default();
+            if matches!(exchange.order, MemoryOrder::Acquire | MemoryOrder::AcqRel) {
+                own.knowledge.acquire(node);
+            } else if !own.observed.iter().rev().take(3).any(|&seen| seen == (key.0, node)) {
+                own.observed.push((key.0, node));
+            }
+        }
+    }
+
+    /// The part that comes after it.
+    pub fn publish(&mut self, releases: &mut Releases, thread: usize, exchange: &Exchange) {
+        let released = match exchange.order {
+            _ if !exchange.writes => return,
+            MemoryOrder::Release | MemoryOrder::AcqRel => {
+                Some((exchange.scope, self.release(releases, thread)))
+            }
+            _ => self.threads.get(&thread).and_then(|own| own.fenced),
+        };
+        // An update carries on what the cell had, and a store replaces it.
+        if released.is_none() && (exchange.reads || releases.cells.is_empty()) {
+            return;
+        }
+        for key in self.keys(exchange) {
+            let kept = releases.cells.remove(&key).filter(|_| exchange.reads);
+            let node = match (released.filter(|(scope, _)| key.0 <= *scope), kept) {
+                (Some((_, new)), Some(old)) => Some(releases.add(Vec::new(), vec![old, new])),
+                (new, old) => new.map(|(_, node)| node).or(old),
+            };
+            releases.cells.extend(node.map(|node| (key, node)));
+        }
+    }
+}

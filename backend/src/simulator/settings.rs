@@ -1,0 +1,34 @@
+//! How the simulator runs kernels.
+
+/// The settings for `Device::simulator_with`. The default is that of `Device::simulator`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Simulation {
+    pub(super) seed: Option<u64>,
+    pub(super) max_instructions: u64,
+    pub(super) checks_memory: bool,
+}
+
+impl Default for Simulation {
+    fn default() -> Self {
+        Self { seed: None, max_instructions: u64::MAX, checks_memory: true }
+    }
+}
+
+impl Simulation {
+    /// Runs blocks and warps in another order, which is the same for the same seed.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Makes it a fault for a launch's threads to go on looping after so many instructions in all.
+    pub fn max_instructions(self, max_instructions: u64) -> Self {
+        Self { max_instructions, ..self }
+    }
+
+    /// Whether to look for data races, reads of unwritten shared memory, and copies that are read too
+    /// early. That takes 64 bytes for each element that a launch touches.
+    pub fn check_memory(self, checks_memory: bool) -> Self {
+        Self { checks_memory, ..self }
+    }
+}

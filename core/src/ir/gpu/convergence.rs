@@ -1,0 +1,99 @@
+//! What a kernel says about which threads are together.
+
+use pliron::builtin::attributes::StringAttr;
+
+use crate::ir::{BoolAttr, Scalar, declare::prelude::*};
+
+/// The attribute that names a [`SyncScope`].
+#[pliron_attr(name = "gpu.scope", format = "$0", verifier = "succ")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ScopeAttr(pub SyncScope);
+
+impl From<ScopeAttr> for SyncScope {
+    fn from(scope: ScopeAttr) -> Self {
+        scope.0
+    }
+}
+
+fn verify_scope(ctx: &Context, op: &dyn Op, scope: Option<SyncScope>) -> Result<()> {
+    let is_known = matches!(scope, Some(SyncScope::Warp | SyncScope::Block));
+    require(ctx, op, is_known, "needs the scope of a warp or a block")
+}
+
+/// Does nothing, but all threads of its scope must reach it together. It stands for a collective in the
+/// check of that, since passes may expand or remove the collective itself.
+#[pliron_op(
+    name = "gpu.converge",
+    format = "attr($gpu_converge_scope, $ScopeAttr) ` ` attr($gpu_converge_what, $StringAttr)",
+    interfaces = [NOpdsInterface<0>, NResultsInterface<0>],
+    attributes = (gpu_converge_scope: ScopeAttr, gpu_converge_what: StringAttr),
+)]
+pub struct ConvergeOp;
+
+impl ConvergeOp {
+    /// An error calls it `what`.
+    pub fn new(ctx: &mut Context, scope: SyncScope, what: &str) -> Self {
+        let op: Self = create(ctx, vec![], vec![]);
+        op.set_attr_gpu_converge_scope(ctx, ScopeAttr(scope));
+        op.set_attr_gpu_converge_what(ctx, what.into());
+        op
+    }
+
+    attribute!(scope: SyncScope = get_attr_gpu_converge_scope);
+    attribute!(what: &StringAttr = get_attr_gpu_converge_what);
+}
+
+impl Verify for ConvergeOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        verify_scope(ctx, self, self.get_attr_gpu_converge_scope(ctx).map(|scope| scope.0))?;
+        require(ctx, self, self.get_attr_gpu_converge_what(ctx).is_some(), "needs a description")
+    }
+}
+
+effects!(ConvergeOp, side_effects: true, memory: |_, _| vec![]);
+
+/// The same scalar, with the promise that all threads of its scope have the same bits in it. If it is
+/// `checked`, the simulator faults when they do not.
+#[pliron_op(
+    name = "gpu.assume_uniform",
+    format = "attr($gpu_assume_uniform_scope, $ScopeAttr) ` ` $0 `, checked ` attr($gpu_assume_uniform_checked, $BoolAttr) ` : ` type($0)",
+    interfaces = [NOpdsInterface<1>, OneResultInterface],
+    attributes = (gpu_assume_uniform_scope: ScopeAttr, gpu_assume_uniform_checked: BoolAttr),
+)]
+pub struct AssumeUniformOp;
+
+impl AssumeUniformOp {
+    /// `value`, which the threads of `scope` agree on.
+    pub fn new(ctx: &mut Context, scope: SyncScope, value: Value, checked: bool) -> Self {
+        let op: Self = create(ctx, vec![value.get_type(ctx)], vec![value]);
+        op.set_attr_gpu_assume_uniform_scope(ctx, ScopeAttr(scope));
+        op.set_attr_gpu_assume_uniform_checked(ctx, checked.into());
+        op
+    }
+
+    operands!(0 => value);
+    attribute!(scope: SyncScope = get_attr_gpu_assume_uniform_scope);
+    attribute!(checked: &BoolAttr = get_attr_gpu_assume_uniform_checked);
+}
+
+impl Verify for AssumeUniformOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        verify_scope(ctx, self, self.get_attr_gpu_assume_uniform_scope(ctx).map(|scope| scope.0))?;
+        let ty = Scalar::of(ctx, self.value(ctx));
+        let typed = ty.is_some() && ty == Scalar::of(ctx, self.result(ctx));
+        require(ctx, self, typed, "needs a scalar, and gives one of its type")?;
+        let is_told = self.get_attr_gpu_assume_uniform_checked(ctx).is_some();
+        require(ctx, self, is_told, "needs to be told whether it is checked")
+    }
+}
+
+#[op_interface_impl]
+impl Simplify for AssumeUniformOp {
+    fn simplify(&self, emit: &mut crate::ir::Emitter) -> Option<Value> {
+        Some(self.value(emit.ctx)).filter(|&value| super::constant_bits(emit.ctx, value).is_some())
+    }
+}
+
+effects!(AssumeUniformOp, side_effects: false, memory: |_, _| vec![]);
+uniformity!(AssumeUniformOp => |op, ctx, operands| operands[0].max(op.scope(ctx)));
+synchronizes!(ConvergeOp, AssumeUniformOp => |op, ctx| op.scope(ctx));

@@ -1,0 +1,80 @@
+//! Refuses a barrier or a collective that only some of its threads may reach.
+
+use super::agreement::{Agreement, Survivors};
+use crate::{
+    error::CompileError,
+    ir::{base::*, *},
+};
+
+/// Who must reach `op` together, unless each thread is on its own, and what to call it.
+fn collective(ctx: &Context, op: Ptr<Operation>) -> Option<(SyncScope, String)> {
+    let object = Operation::get_op_dyn(op, ctx);
+    let scope = op_cast::<dyn Synchronizes>(&*object)?.minimum_scope(ctx);
+    let what = match object.downcast_ref::<ConvergeOp>() {
+        Some(marker) => marker.what(ctx).as_str().to_owned(),
+        None if object.is::<AssumeUniformOp>() => "assumption".into(),
+        None if object.is::<BarrierOp>() || object.is::<WarpBarrierOp>() => "barrier".into(),
+        None if object.get_opid().to_string().starts_with("gpu.") => "warp collective".into(),
+        None => "matrix operation".into(),
+    };
+    (scope > SyncScope::Thread).then_some((scope, what))
+}
+
+/// Puts a [`ConvergeOp`] before each collective that passes could expand or remove.
+pub fn mark_collectives(ctx: &mut Context, kernel: KernelOp) {
+    let emit = &mut Emitter::new(ctx, kernel);
+    for op in kernel.ops(emit.ctx) {
+        let stays = Operation::is_op::<ConvergeOp>(op, emit.ctx)
+            || Operation::is_op::<BarrierOp>(op, emit.ctx)
+            || Operation::is_op::<WarpBarrierOp>(op, emit.ctx);
+        if let Some((scope, what)) = collective(emit.ctx, op).filter(|_| !stays) {
+            emit.before(op);
+            emit.insert(|ctx| ConvergeOp::new(ctx, scope, &what));
+        }
+    }
+}
+
+/// Fails at the first collective that is in a split block. It is the more exact, the more has been
+/// folded, unrolled and promoted before.
+pub(super) fn check_convergence(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError> {
+    let survivors = Survivors::new(ctx, kernel);
+    let ops = survivors.blocks().flat_map(|block| block.iter(ctx));
+    let collectives = Vec::from_iter(ops.filter_map(|op| Some((op, collective(ctx, op)?))));
+    if collectives.is_empty() || kernel.threads(ctx) == 1 {
+        return Ok(());
+    }
+    let (controllers, mut agreements) = (survivors.controllers(ctx), HMap::new());
+    for (op, (scope, what)) in collectives {
+        let among = if scope == SyncScope::Block && kernel.threads(ctx) <= WARP_SIZE {
+            SyncScope::Warp
+        } else {
+            scope
+        };
+        let agreement = agreements
+            .entry(among)
+            .or_insert_with(|| Agreement::new(ctx, &survivors, &controllers, among));
+        let Some(&branch) = agreement.splits.get(&block_of(ctx, op)) else { continue };
+        let (who, module) = if scope == SyncScope::Warp {
+            ("lanes of a warp", "warp")
+        } else {
+            ("threads of a block", "block")
+        };
+        let origin = agreement.origins[&branch.condition(ctx)];
+        let because = match Operation::is_op::<BranchOp>(origin, ctx) {
+            true => "since it depends on what happened under this one",
+            false => "since it depends on this",
+        };
+        let error = CompileError::new(
+            ctx,
+            op.deref(ctx).loc(),
+            format!("only some {who} may reach this {what}, which needs them all"),
+        )
+        .with_note(ctx, &branch.loc(ctx), "this condition may differ between them")
+        .with_note(ctx, origin.deref(ctx).loc(), because);
+        return Err(error.with_help(format!(
+            "move the {what} out from under the condition, or before the early exit, and let idle threads \
+             take part; if they do all agree, say so with `{module}::assume_uniform`"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,249 @@
+//! What the simulator finds that a GPU would let pass, and what it must not complain of.
+
+use std::sync::atomic::Ordering::*;
+
+use warpweft::{
+    Error, Fault, Simulation,
+    atomic::{self, Atomic, Block},
+    global_rank,
+    prelude::*,
+    ptx,
+    tensor::{commit_copies, wait_copies},
+};
+
+use crate::fault_of;
+
+fn line(marker: &str) -> u32 {
+    crate::marked_line(include_str!("sanitizer.rs"), marker)
+}
+
+/// Each way has one mistake, unless it is `mended`. The two lines of way 3 end in `3a` and `3b`.
+#[kernel]
+#[rustfmt::skip]
+fn planted(way: u32, mended: bool, flags: &[Atomic<u32>], source: &[u32], out: &mut [u32]) {
+    let (t, block, i, mut s) = (thread_idx().x, block_idx().x, global_rank(), shared::<[u32; 64]>());
+    let barrier = || if mended { sync_block() };
+    match way {
+        0 => {
+            s[t] = 1; // 0a
+            barrier();
+            out[i] = s[t ^ 32]; // 0b
+        }
+        1 => {
+            s[t] = 1; // 1a
+            if mended { warp::sync() }
+            out[i] = s[t ^ 1]; // 1b
+        }
+        2 => {
+            s[t] = 1;
+            sync_block();
+            out[i] = s[t ^ 32]; // 2a
+            barrier();
+            s[t] = 2; // 2b
+        }
+        3 => {
+            if t == 0 { s[0] = 1 } // 3a
+            barrier();
+            if t == 63 { s[0] = 2 } // 3b
+        }
+        4 => {
+            s[t] = 1;
+            sync_block();
+            for step in [32, 16, 8] {
+                let other = if t < step { s[t + step] } else { 0 }; // 4a
+                if t < step { s[t] += other } // 4b
+                if mended { warp::sync() }
+            }
+        }
+        5 => {
+            if t == 0 { s[0] = 0 }
+            sync_block();
+            Atomic::from_mut(&mut s[0]).fetch_add(1, Relaxed); // 5a
+            barrier();
+            out[i] = s[0]; // 5b
+        }
+        6 => {
+            out[i] = 1; // 6a
+            barrier();
+            out[i ^ 32] += 1; // 6b
+        }
+        7 => {
+            if i == 0 { out[0] = 1 } // 7a
+            sync_block();
+            if t == 0 && (block == 0 || !mended) { out[1 + block] = out[0] } // 7b
+        }
+        8 | 9 => {
+            let (release, acquire) = if mended && way == 8 { (Release, Acquire) } else { (Relaxed, Relaxed) };
+            if block == 0 { out[t] = 1 } // 8a
+            sync_block();
+            if t == 0 {
+                if mended && way == 9 { atomic::fence(SeqCst) }
+                if block == 0 { flags[0].store(1, release) }
+                assert!((0..20_000_000).any(|_| flags[0].load(acquire) == 1));
+                if mended && way == 9 { atomic::fence(SeqCst) }
+            }
+            sync_block();
+            if block == 1 { out[i] = out[63 - t] } // 8b
+        }
+        10 => {
+            if i == 0 { flags[0].fetch_add(1, Relaxed); } // 10a
+            if i == 64 && !mended { flags[0].scoped::<Block>().fetch_add(1, Relaxed); } // 10b
+        }
+        11 => {
+            ptx::cp_async::<4, _>(&mut s[t..], &source[t..]); // 11a
+            commit_copies();
+            if mended { wait_copies::<0>() }
+            out[i] = s[t]; // 11b
+        }
+        12 => {
+            ptx::cp_async::<4, _>(&mut s[t..], &source[t..]); // 12a
+            commit_copies();
+            wait_copies::<0>();
+            barrier();
+            out[i] = s[t ^ 1]; // 12b
+        }
+        13 => {
+            if t < 63 || mended { s[t] = 1 }
+            sync_block();
+            out[i] = s[63 - t]; // 13b
+        }
+        // SAFETY: not so on purpose, but only the simulator is given the mistake.
+        _ => out[i] = unsafe { *source.get_unchecked(..60).get_unchecked(if mended { 0 } else { t }) }, // 14b
+    }
+}
+
+fn run(device: &Device, way: u32, mended: bool) -> Result<(), Error> {
+    let (mut flags, source, mut out) = (device.zeros(1)?, device.zeros(64)?, device.zeros(128)?);
+    device.launch(Grid::new(2, 64), planted(way, mended, &mut flags, &source, &mut out))?;
+    device.sync()
+}
+
+fn finding(device: &Device, way: u32) -> Fault {
+    match run(device, way, false) {
+        Err(Error::Fault(fault)) => *fault,
+        other => panic!("way {way} gave {other:?}"),
+    }
+}
+
+#[test]
+fn mended_kernels_are_clean() {
+    for device in [crate::gpu(), Device::simulator_with(Simulation::default().seed(1))] {
+        (0..=14).for_each(|way| run(&device, way, true).unwrap_or_else(|error| panic!("way {way}: {error}")));
+    }
+}
+
+#[test]
+fn races_are_reported_with_both_lines_in_any_schedule() {
+    let seeded = (0..4).map(|seed| Simulation::default().seed(seed));
+    for simulator in seeded.chain([Simulation::default()]).map(Device::simulator_with) {
+        for way in (1..=10).chain([12]) {
+            let fault = finding(&simulator, way);
+            assert!(fault.message().starts_with("data race"), "way {way}: {fault}");
+            let mut lines = [fault.locations(), fault.other_locations()].map(|calls| calls[0].line);
+            lines.sort_unstable();
+            assert_eq!(lines, ["a", "b"].map(|side| line(&format!("{}{side}", if way == 9 { 8 } else { way }))), "{fault}");
+        }
+    }
+}
+
+#[test]
+fn a_race_names_both_threads() {
+    let fault = finding(&Device::simulator(), 7);
+    let (read, write) = (&fault.locations()[0], &fault.other_locations()[0]);
+    let expected = format!(
+        "kernel `planted` faulted: data race: nothing orders this read at byte 0 of a buffer with another thread's write\n \
+         --> {read}\n  = in block [1, 0, 0], thread [0, 0, 0]\nnote: that write is in block [0, 0, 0], thread [0, 0, 0]\n --> {write}"
+    );
+    assert_eq!(fault.to_string(), expected);
+}
+
+#[test]
+fn early_reads_and_unchecked_accesses_are_reported() {
+    let simulator = Device::simulator();
+    for (way, message) in [
+        (0, "this read at byte 128 of shared memory comes before any write to it"),
+        (11, "this read at byte 0 of shared memory comes before the wait for an asynchronous copy to it"),
+        (13, "this read at byte 252 of shared memory comes before any write to it"),
+        (14, "an unchecked access is out of bounds: 60 is not below 60"),
+    ] {
+        let fault = finding(&simulator, way);
+        assert_eq!((fault.message(), fault.locations()[0].line), (message, line(&format!("{way}b"))));
+    }
+    run(&Device::simulator_with(Simulation::default().check_memory(false)), 7, false).unwrap();
+}
+
+#[test]
+fn neighbouring_bytes_do_not_race() {
+    #[kernel]
+    fn mixed(overlap: usize, out: &mut [[u8; 4]]) {
+        let t = thread_idx().x;
+        if t == 0 {
+            out[0] = [1; 4];
+        }
+        sync_block();
+        out[0][(t + overlap * t) % 4] += 1;
+    }
+
+    let simulator = Device::simulator();
+    let mut out = simulator.zeros(1).unwrap();
+    simulator.launch(Grid::new(1, 4), mixed(0, &mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [[2; 4]]);
+    assert!(fault_of(&simulator, Grid::new(1, 4), mixed(1, &mut out)).message().starts_with("data race"));
+}
+
+#[test]
+fn the_last_block_may_read_what_all_others_wrote() {
+    #[kernel]
+    fn total(arrivals: &[Atomic<usize>], partial: &mut [usize]) {
+        let (t, blocks) = (thread_idx().x, grid_dim().x);
+        partial[global_rank()] = block_idx().x;
+        sync_block();
+        let place = if t == 0 { arrivals[0].fetch_add(1, AcqRel) } else { 0 };
+        if block::broadcast(place, 0) == blocks - 1 {
+            partial[t] = (0..blocks).map(|block| partial[block * 32 + t]).sum();
+        }
+    }
+
+    for device in [crate::gpu(), Device::simulator_with(Simulation::default().seed(2))] {
+        let (mut arrivals, mut partial) = (device.zeros(1).unwrap(), device.zeros(32 * 500).unwrap());
+        device.launch(Grid::new(500, 32), total(&mut arrivals, &mut partial)).unwrap();
+        assert_eq!(partial.to_vec().unwrap()[..32], [499 * 250; 32]);
+    }
+}
+
+#[test]
+fn a_seed_decides_the_schedule() {
+    #[kernel]
+    fn queue(next: &[Atomic<u32>], places: &mut [u32]) {
+        places[global_rank()] = next[0].fetch_add(1, Relaxed);
+    }
+
+    let order = |seed| {
+        let simulator = Device::simulator_with(Simulation::default().seed(seed));
+        let (mut next, mut places) = (simulator.zeros(1).unwrap(), simulator.zeros(512).unwrap());
+        simulator.launch(Grid::new(4, 128), queue(&mut next, &mut places)).unwrap();
+        places.to_vec().unwrap()
+    };
+    assert_eq!(order(1), order(1));
+    assert_ne!(order(1), order(2));
+}
+
+#[test]
+fn kernels_that_never_end_are_stopped() {
+    #[kernel]
+    #[rustfmt::skip]
+    fn forever(step: u64, flags: &[Atomic<u32>], out: &mut [u64]) {
+        while flags[block_idx().x].load(Acquire) == 1 {} // waits
+        while out[0] != 1 { out[0] += step } // runs
+    }
+
+    let simulator = Device::simulator_with(Simulation::default().max_instructions(5_000_000));
+    let (mut flags, mut out) = (simulator.upload(&[0, 1]).unwrap(), simulator.upload(&[1]).unwrap());
+    let fault = fault_of(&simulator, Grid::new(2, 40), forever(0, &mut flags, &mut out));
+    assert!(fault.message().starts_with("deadlock"), "{fault}");
+    assert_eq!((fault.locations()[0].line, fault.block()), (line("waits"), [1, 0, 0]));
+    for (step, message) in [(0, "deadlock"), (2, "this loop is still running after the launch's limit of 5000000 instructions")] {
+        let fault = fault_of(&simulator, Grid::new(1, 1), forever(step, &mut flags, &mut simulator.zeros(1).unwrap()));
+        assert!(fault.message().starts_with(message) && fault.locations()[0].line == line("runs"), "{fault}");
+    }
+}
