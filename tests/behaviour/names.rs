@@ -192,7 +192,7 @@ macro_rules! two_locals {
             let $x = 1u32;
             let x = Box::new(20u32);
             let add = |y: u32| $x + x.0 + y;
-            out[0] = add(half($x * 600));
+            out[0] = add(0) + add(half($x * 600));
         }
     };
 }
@@ -204,7 +204,7 @@ fn hygiene_is_kept_and_names_may_be_a_crates_or_the_preludes() {
     let gpu = crate::gpu();
     let mut out = gpu.zeros(1).unwrap();
     gpu.launch(Grid::new(1, 1), two_locals(&mut out)).unwrap();
-    assert_eq!(out.to_vec().unwrap(), [321]);
+    assert_eq!(out.to_vec().unwrap(), [342]);
 }
 
 /// Makes a test of each body, which must be refused on launch with this message.
