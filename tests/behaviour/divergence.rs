@@ -60,7 +60,10 @@ fn wrong<const WAY: u32>(n: usize, counts: &[Atomic<u32>], out: &mut [f16]) {
 
 fn refusal<const WAY: u32>() -> String {
     let gpu = gpu();
-    match gpu.launch(Grid::new(2, 64), wrong::<WAY>(3, &mut gpu.zeros(1).unwrap(), &mut gpu.zeros(99).unwrap())) {
+    match gpu.launch(
+        Grid::new(2, 64),
+        wrong::<WAY>(3, &mut gpu.zeros(1).unwrap(), &mut gpu.zeros(99).unwrap()),
+    ) {
         Err(Error::Compile(error)) => error.to_string(),
         other => panic!("way {WAY} gave {other:?}"),
     }
@@ -79,7 +82,10 @@ fn divergent_collectives_are_refused_with_both_lines() {
             12 => ("lanes of a warp may reach this matrix operation", line("12")),
             _ => ("lanes of a warp may reach this warp collective", line(&way.to_string())),
         };
-        assert!(first.contains(what) && first.contains(&format!("{}:{place}:", file!())), "{error}");
+        assert!(
+            first.contains(what) && first.contains(&format!("{}:{place}:", file!())),
+            "{error}"
+        );
         assert!(notes.contains(&format!("{}:{}:", file!(), line(&way.to_string()))), "{error}");
     }
 }
@@ -87,7 +93,12 @@ fn divergent_collectives_are_refused_with_both_lines() {
 #[test]
 fn the_error_says_what_to_do() {
     let without_columns = |text: String| {
-        let shorten = |line: &str| line.rsplit_once(':').filter(|_| line.contains(".rs:")).map_or(line, |cut| cut.0).to_owned();
+        let shorten = |line: &str| {
+            line.rsplit_once(':')
+                .filter(|_| line.contains(".rs:"))
+                .map_or(line, |cut| cut.0)
+                .to_owned()
+        };
         Vec::from_iter(text.lines().map(shorten))
     };
     let place = |marker, below| format!("{}:{}", file!(), line(marker) + below);
@@ -134,9 +145,24 @@ macro_rules! accepts {
 
 #[test]
 fn conditions_that_the_block_shape_makes_uniform_are_accepted() {
-    accepts!([192, 1], |t, n| t.x < 32, t.x / 32 == 1, t.x >= 64, t.x > 31, t.x <= 95, (32..96).contains(&t.x),
-        t.x >> 5 < n, t.x / 96 == 1, t.x < n * 32, (n * 64 + t.x) / 32 % 2 == 0, t.x & !31 == 32, t.x % 64 < 32,
-        t.x as i32 / 32 == 2, (t.x as u32) < 64, t.x / 32 * 3 + n < 9);
+    accepts!(
+        [192, 1],
+        |t, n| t.x < 32,
+        t.x / 32 == 1,
+        t.x >= 64,
+        t.x > 31,
+        t.x <= 95,
+        (32..96).contains(&t.x),
+        t.x >> 5 < n,
+        t.x / 96 == 1,
+        t.x < n * 32,
+        (n * 64 + t.x) / 32 % 2 == 0,
+        t.x & !31 == 32,
+        t.x % 64 < 32,
+        t.x as i32 / 32 == 2,
+        (t.x as u32) < 64,
+        t.x / 32 * 3 + n < 9
+    );
     accepts!([32, 3], |t, n| t.y == 1, t.y < n, (t.y * 32 + t.x) / 32 == n);
     accepts!([8, 12], |t, n| t.y < 4, t.y / 4 == n, t.y * 8 + t.x < 64);
 }
@@ -152,7 +178,9 @@ fn a_block_shape_can_make_them_divergent() {
 
     fn is_accepted(threads: impl Shape) -> bool {
         let gpu = gpu();
-        gpu.launch(Grid::new(1, threads), first_warp(&mut gpu.zeros(256).unwrap())).and_then(|()| gpu.sync()).is_ok()
+        gpu.launch(Grid::new(1, threads), first_warp(&mut gpu.zeros(256).unwrap()))
+            .and_then(|()| gpu.sync())
+            .is_ok()
     }
     assert!(is_accepted([64, 2]) && is_accepted([16, 4]) && !is_accepted([48, 2]));
 }
@@ -188,7 +216,11 @@ fn correct_code_is_accepted() {
         if *cell == 5 && block::sum(t) > n && block::broadcast(t, 9) == 9 {
             step();
         }
-        if warp::sum(t) < 500 && warp::broadcast(t, n) == n && warp::reduce(t, |a, b| a.max(b)) == 31 && warp::any(t == 3) {
+        if warp::sum(t) < 500
+            && warp::broadcast(t, n) == n
+            && warp::reduce(t, |a, b| a.max(b)) == 31
+            && warp::any(t == 3)
+        {
             out[t] += warp::sum(1000);
         }
         if t < 5 {
@@ -227,6 +259,9 @@ fn the_simulator_checks_an_assumption() {
     counts[40] = 3;
     let (counts, mut out) = (simulator.upload(&counts).unwrap(), simulator.zeros(64).unwrap());
     let fault = fault_of(&simulator, Grid::new(1, 64), trusting(&counts, &mut out));
-    assert_eq!(fault.message(), "this is not uniform: its bits are 0x3 here, and 0x2 elsewhere in the block");
+    assert_eq!(
+        fault.message(),
+        "this is not uniform: its bits are 0x3 here, and 0x2 elsewhere in the block"
+    );
     assert_eq!((fault.locations()[0].line, fault.thread()), (line("assumes"), [40, 0, 0]));
 }

@@ -99,7 +99,11 @@ fn a_lane_that_faults_keeps_its_warp_from_storing_rows() {
 
 #[test]
 fn the_oldest_card_imitates_stmatrix() {
-    assert!(crate::on_sm_80("instructions::a_lane_that_faults_keeps_its_warp_from_storing_rows").status.success());
+    assert!(
+        crate::on_sm_80("instructions::a_lane_that_faults_keeps_its_warp_from_storing_rows")
+            .status
+            .success()
+    );
     assert!(crate::on_sm_80("instructions::every_form_of_ldmatrix_and_stmatrix").status.success());
 }
 

@@ -128,7 +128,9 @@ fn finding(device: &Device, way: u32) -> Fault {
 #[test]
 fn mended_kernels_are_clean() {
     for device in [crate::gpu(), Device::simulator_with(Simulation::default().seed(1))] {
-        (0..=14).for_each(|way| run(&device, way, true).unwrap_or_else(|error| panic!("way {way}: {error}")));
+        (0..=14).for_each(|way| {
+            run(&device, way, true).unwrap_or_else(|error| panic!("way {way}: {error}"))
+        });
     }
 }
 
@@ -141,7 +143,11 @@ fn races_are_reported_with_both_lines_in_any_schedule() {
             assert!(fault.message().starts_with("data race"), "way {way}: {fault}");
             let mut lines = [fault.locations(), fault.other_locations()].map(|calls| calls[0].line);
             lines.sort_unstable();
-            assert_eq!(lines, ["a", "b"].map(|side| line(&format!("{}{side}", if way == 9 { 8 } else { way }))), "{fault}");
+            assert_eq!(
+                lines,
+                ["a", "b"].map(|side| line(&format!("{}{side}", if way == 9 { 8 } else { way }))),
+                "{fault}"
+            );
         }
     }
 }
@@ -162,12 +168,18 @@ fn early_reads_and_unchecked_accesses_are_reported() {
     let simulator = Device::simulator();
     for (way, message) in [
         (0, "this read at byte 128 of shared memory comes before any write to it"),
-        (11, "this read at byte 0 of shared memory comes before the wait for an asynchronous copy to it"),
+        (
+            11,
+            "this read at byte 0 of shared memory comes before the wait for an asynchronous copy to it",
+        ),
         (13, "this read at byte 252 of shared memory comes before any write to it"),
         (14, "an unchecked access is out of bounds: 60 is not below 60"),
     ] {
         let fault = finding(&simulator, way);
-        assert_eq!((fault.message(), fault.locations()[0].line), (message, line(&format!("{way}b"))));
+        assert_eq!(
+            (fault.message(), fault.locations()[0].line),
+            (message, line(&format!("{way}b")))
+        );
     }
     run(&Device::simulator_with(Simulation::default().check_memory(false)), 7, false).unwrap();
 }
@@ -188,7 +200,11 @@ fn neighbouring_bytes_do_not_race() {
     let mut out = simulator.zeros(1).unwrap();
     simulator.launch(Grid::new(1, 4), mixed(0, &mut out)).unwrap();
     assert_eq!(out.to_vec().unwrap(), [[2; 4]]);
-    assert!(fault_of(&simulator, Grid::new(1, 4), mixed(1, &mut out)).message().starts_with("data race"));
+    assert!(
+        fault_of(&simulator, Grid::new(1, 4), mixed(1, &mut out))
+            .message()
+            .starts_with("data race")
+    );
 }
 
 #[test]
@@ -205,7 +221,8 @@ fn the_last_block_may_read_what_all_others_wrote() {
     }
 
     for device in [crate::gpu(), Device::simulator_with(Simulation::default().seed(2))] {
-        let (mut arrivals, mut partial) = (device.zeros(1).unwrap(), device.zeros(32 * 500).unwrap());
+        let (mut arrivals, mut partial) =
+            (device.zeros(1).unwrap(), device.zeros(32 * 500).unwrap());
         device.launch(Grid::new(500, 32), total(&mut arrivals, &mut partial)).unwrap();
         assert_eq!(partial.to_vec().unwrap()[..32], [499 * 250; 32]);
     }
@@ -238,12 +255,23 @@ fn kernels_that_never_end_are_stopped() {
     }
 
     let simulator = Device::simulator_with(Simulation::default().max_instructions(5_000_000));
-    let (mut flags, mut out) = (simulator.upload(&[0, 1]).unwrap(), simulator.upload(&[1]).unwrap());
+    let (mut flags, mut out) =
+        (simulator.upload(&[0, 1]).unwrap(), simulator.upload(&[1]).unwrap());
     let fault = fault_of(&simulator, Grid::new(2, 40), forever(0, &mut flags, &mut out));
     assert!(fault.message().starts_with("deadlock"), "{fault}");
     assert_eq!((fault.locations()[0].line, fault.block()), (line("waits"), [1, 0, 0]));
-    for (step, message) in [(0, "deadlock"), (2, "this loop is still running after the launch's limit of 5000000 instructions")] {
-        let fault = fault_of(&simulator, Grid::new(1, 1), forever(step, &mut flags, &mut simulator.zeros(1).unwrap()));
-        assert!(fault.message().starts_with(message) && fault.locations()[0].line == line("runs"), "{fault}");
+    for (step, message) in [
+        (0, "deadlock"),
+        (2, "this loop is still running after the launch's limit of 5000000 instructions"),
+    ] {
+        let fault = fault_of(
+            &simulator,
+            Grid::new(1, 1),
+            forever(step, &mut flags, &mut simulator.zeros(1).unwrap()),
+        );
+        assert!(
+            fault.message().starts_with(message) && fault.locations()[0].line == line("runs"),
+            "{fault}"
+        );
     }
 }

@@ -187,7 +187,10 @@ fn an_array_cannot_repeat_one_piece_of_shared_memory() {
     gpu.launch(Grid::new(1, 1), tiles::<true>(&mut out)).unwrap();
     assert_eq!(out.to_vec().unwrap(), [1]);
     let error = gpu.launch(Grid::new(1, 1), tiles::<false>(&mut out)).unwrap_err().to_string();
-    assert!(error.contains("the same piece of shared memory") && error.contains("tiles.rs"), "{error}");
+    assert!(
+        error.contains("the same piece of shared memory") && error.contains("tiles.rs"),
+        "{error}"
+    );
 }
 
 #[test]

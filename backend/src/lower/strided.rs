@@ -16,7 +16,11 @@ impl Direction {
     pub fn begin(self, emit: &mut Emitter, ptr: Value) {
         let is_local = AddressSpace::of(emit.ctx, ptr) == Some(AddressSpace::Local);
         let is_whole = emit.bool(self == Self::Load || !is_local);
-        emit.check(is_whole, "a warp cannot store its matrix in a variable, which each lane has its own of", &[]);
+        emit.check(
+            is_whole,
+            "a warp cannot store its matrix in a variable, which each lane has its own of",
+            &[],
+        );
         emit.insert(WarpBarrierOp::new);
     }
 }

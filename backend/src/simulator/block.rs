@@ -70,7 +70,11 @@ pub fn run_grid(
     let mut busy_rounds = 0;
     loop {
         let is_stuck = idleness.is_stuck(&resident);
-        if resident.is_empty() || is_stuck || idleness.polling_rounds >= PATIENCE || busy_rounds >= BUSY_PATIENCE {
+        if resident.is_empty()
+            || is_stuck
+            || idleness.polling_rounds >= PATIENCE
+            || busy_rounds >= BUSY_PATIENCE
+        {
             if let Some(rank) = (resident.len() < MAX_RESIDENT).then(|| waiting.next()).flatten() {
                 let block = spare.take().unwrap_or_else(|| Block::new(listing, shared_bytes));
                 resident.push(block.restarted(geometry, rank));
@@ -90,7 +94,8 @@ pub fn run_grid(
         }
         idleness.rounds += 1;
         let polled = u64::from(launch.memory.polls != before[1]);
-        (idleness.polling_rounds, busy_rounds) = (idleness.polling_rounds + polled, busy_rounds + polled);
+        (idleness.polling_rounds, busy_rounds) =
+            (idleness.polling_rounds + polled, busy_rounds + polled);
         if launch.memory.changes != before[0] || resident.len() != running {
             idleness = Idleness::default();
         }

@@ -107,9 +107,13 @@ impl Warp {
                 return Ok(());
             }
             ExpectBelow => {
-                let Some(lane) = lanes(mask).find(|&lane| input(0)[lane] >= input(1)[lane]) else { return Ok(()) };
+                let Some(lane) = lanes(mask).find(|&lane| input(0)[lane] >= input(1)[lane]) else {
+                    return Ok(());
+                };
                 let (index, bound) = (input(0)[lane], input(1)[lane]);
-                return Err(actor(lane).misstep(format!("an unchecked access is out of bounds: {index} is not below {bound}")));
+                return Err(actor(lane).misstep(format!(
+                    "an unchecked access is out of bounds: {index} is not below {bound}"
+                )));
             }
             ExpectUniform(scope, _) => {
                 let checks = &mut launch.memory.checks;

@@ -41,8 +41,15 @@ impl Lowering<'_> {
             return 0;
         }
         let ctx = &*self.emit.ctx;
-        let allocations = self.emit.kernel().entry(ctx).iter(ctx).filter_map(|op| Operation::get_op::<AllocateOp>(op, ctx));
-        allocations.filter(|op| AddressSpace::of(ctx, op.result(ctx)) == Some(AddressSpace::Shared)).count() as u64
+        let allocations = self
+            .emit
+            .kernel()
+            .entry(ctx)
+            .iter(ctx)
+            .filter_map(|op| Operation::get_op::<AllocateOp>(op, ctx));
+        allocations
+            .filter(|op| AddressSpace::of(ctx, op.result(ctx)) == Some(AddressSpace::Shared))
+            .count() as u64
     }
 
     /// The position of the variant that the library passes as a constant.

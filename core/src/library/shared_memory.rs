@@ -91,10 +91,12 @@ pub(super) fn pieces<T>() -> usize {
 /// Refuses an array of `T`s whose loop has added to the [`pieces`], since each round got the same ones.
 #[library]
 pub(super) fn expect_pieces<T>(before: usize) {
-    intrinsic!(|l, arguments, _| match l.known(&arguments[0])? == l.shared_pieces(&T::device_type()) {
+    intrinsic!(|l, arguments, _| {
+        match l.known(&arguments[0])? == l.shared_pieces(&T::device_type()) {
         true => Ok(Operand::unit()),
         false => Err("every element of this array would be the same piece of shared memory; write each call \
                       out, or use a `TileRing` or one `shared` array of arrays".into()),
+    }
     })
 }
 

@@ -55,7 +55,10 @@ pub mod cmp {
 pub mod array {
     use warpweft_macros::library;
 
-    use crate::library::{primitives::{element, uninitialized}, shared_memory::{expect_pieces, pieces}};
+    use crate::library::{
+        primitives::{element, uninitialized},
+        shared_memory::{expect_pieces, pieces},
+    };
 
     #[library(twins)]
     pub fn from_fn<T, const N: usize, F: FnMut(usize) -> T>(mut make: F) -> [T; N] {

@@ -11,7 +11,10 @@ use warpweft_macros::library;
 use super::adapters::assemble;
 use crate::{
     front::{DeviceType, Operand},
-    library::primitives::{as_array, duplicate, element, regroup, subslice},
+    library::{
+        primitives::{as_array, duplicate, element, regroup, subslice},
+        unchecked::assume_below,
+    },
 };
 
 /// A number or a range, as the argument of `get`.
@@ -93,15 +96,6 @@ impl<T> SliceMethods for [T] {
 
     fn get_mut<I: DeviceSliceIndex<T>>(&mut self, index: I) -> Option<&mut I::Output> {
         index.locate(self)
-    }
-
-    /// These check the index all the same, and fault where the host's behaviour is undefined.
-    fn get_unchecked<I: DeviceSliceIndex<T>>(&self, index: I) -> &I::Output {
-        index.locate(self).expect("index out of bounds")
-    }
-
-    fn get_unchecked_mut<I: DeviceSliceIndex<T>>(&mut self, index: I) -> &mut I::Output {
-        index.locate(self).expect("index out of bounds")
     }
 
     fn get_unchecked<I: DeviceSliceIndex<T>>(&self, index: I) -> &I::Output {

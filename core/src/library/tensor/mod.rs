@@ -145,7 +145,11 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>, V: View>
         self.with(self.clamp, self.view)
     }
 
-    fn with<B: Access, D: Clamp<T>, W: View>(self, clamp: D, view: W) -> TensorOf<'a, B, T, RANK, D, W> {
+    fn with<B: Access, D: Clamp<T>, W: View>(
+        self,
+        clamp: D,
+        view: W,
+    ) -> TensorOf<'a, B, T, RANK, D, W> {
         let Self { first, bounds, strides, offsets, window, .. } = self;
         TensorOf { first, bounds, strides, offsets, window, clamp, view, access: PhantomData }
     }
