@@ -134,7 +134,7 @@ pub fn is_trait_of(owner: &Path, method: &Ident) -> bool {
     }
 }
 
-fn is_closure(bounds: &Bounds) -> bool {
+pub fn is_closure(bounds: &Bounds) -> bool {
     trait_paths(bounds).any(|path| ends_in(path, &CLOSURE_TRAITS))
 }
 

@@ -79,6 +79,9 @@ pub fn expand(function: ItemFn) -> TokenStream {
     }
 }
 
+const NO_HOST_CLOSURE: &str = "a kernel cannot take a closure, as one written on the host has no \
+                               device code; take a struct that implements a `#[device]` trait";
+
 const ATOMICS: [&str; 7] =
     ["Atomic", "AtomicU32", "AtomicI32", "AtomicU64", "AtomicI64", "AtomicUsize", "AtomicIsize"];
 
@@ -116,6 +119,16 @@ fn host_side(parameter: &mut PatType, generics: &mut syn::Generics) -> Result<To
             }
             *reference.elem = parse_quote_spanned!(span=> #rt::DeviceSlice<#element>);
             Ok(quote!(slice))
+        }
+        Type::ImplTrait(anonymous) if bounds::is_closure(&anonymous.bounds) => {
+            Err(Error::new_spanned(anonymous, NO_HOST_CLOSURE))
+        }
+        Type::Path(named)
+            if bounds::closure_parameters(generics)
+                .iter()
+                .any(|name| named.path.is_ident(name)) =>
+        {
+            Err(Error::new_spanned(named, NO_HOST_CLOSURE))
         }
         Type::ImplTrait(anonymous) => {
             bounds::add_mirrors(&mut anonymous.bounds);

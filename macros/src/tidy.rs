@@ -1,5 +1,6 @@
 //! Prepares the user's syntax for being emitted again.
 
+use proc_macro2::{Group, TokenStream, TokenTree};
 use syn::{
     Expr, ExprForLoop, ExprLoop, ExprParen, ExprWhile, Item,
     visit_mut::{self, VisitMut},
@@ -41,10 +42,34 @@ impl VisitMut for StripUnroll {
         visit_mut::visit_expr_mut(self, expr);
     }
 
+    fn visit_macro_mut(&mut self, call: &mut syn::Macro) {
+        call.tokens = without_unroll(call.tokens.clone());
+    }
+
     /// An item with an attribute of its own is expanded later, and needs its marks.
     fn visit_item_fn_mut(&mut self, function: &mut syn::ItemFn) {
         if !crate::names::has_attribute(&function.attrs, &["device", "kernel"]) {
             visit_mut::visit_item_fn_mut(self, function);
         }
     }
+}
+
+/// The same for the arguments of a macro, which are only tokens.
+pub fn without_unroll(tokens: TokenStream) -> TokenStream {
+    let mut kept: Vec<TokenTree> = Vec::new();
+    for token in tokens {
+        let TokenTree::Group(group) = token else {
+            kept.push(token);
+            continue;
+        };
+        let is_attribute = matches!(kept.last(), Some(TokenTree::Punct(p)) if p.as_char() == '#');
+        if is_attribute && group.to_string() == "[unroll]" {
+            kept.pop();
+        } else {
+            let mut inner = Group::new(group.delimiter(), without_unroll(group.stream()));
+            inner.set_span(group.span());
+            kept.push(inner.into());
+        }
+    }
+    kept.into_iter().collect()
 }

@@ -119,7 +119,8 @@ fn reductions_and_scans_keep_the_order_of_any_operator() {
     #[kernel]
     fn combine(steps: &[[u64; 2]], out: &mut [[[u64; 2]; 7]]) {
         // A second round shows that the first has finished with its shared memory.
-        for i in (thread_rank()..steps.len()).step_by(block_dim().volume()) {
+        for round in 0..2 {
+            let i = round * block_dim().volume() + thread_rank();
             let step = steps[i];
             out[i] = [
                 warp::reduce(step, |a, b| then(a, b)),

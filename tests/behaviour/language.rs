@@ -315,6 +315,14 @@ fn a_marked_loop_unrolls_or_is_an_error() {
             }
             cells[i] = cells[i - 1] * 3;
         }
+        assert!({
+            let mut sum = 0;
+            #[unroll]
+            for cell in cells {
+                sum += cell;
+            }
+            sum >= N as u64
+        });
         out.copy_from_slice(&cells);
     }
 

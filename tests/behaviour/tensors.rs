@@ -141,6 +141,8 @@ fn an_unclamped_tensor_faults_and_writes_nothing_outside() {
     fn reach(way: u32, offsets: [isize; 3], elements: &mut [f32]) {
         let window = TensorMut::new(elements, [2, 20, 8]).slice(offsets, [1, 16, 8]);
         let tile = SharedTile::<f32, 16, 8>::new();
+        tile.load_tensor(window.clamp(Edge));
+        sync_block();
         match way {
             0 => _ = Matrix::<f32, 16, 8>::load_tensor(window), // load matrix
             1 => Matrix::<f32, 16, 8>::fill(1.0).store_tensor(window), // store matrix

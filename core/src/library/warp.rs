@@ -106,7 +106,8 @@ pub(super) fn previous<T: Copy>(value: T, first: T) -> T {
 
 fn vote(l: &mut Lowering, mode: VoteMode, arguments: &[Operand], ty: &Ty) -> Outcome<Operand> {
     let condition = l.scalar(&arguments[0])?;
-    Ok(Operand::leaf(ty, l.emit.value(|ctx| VoteOp::new(ctx, mode, condition))))
+    // Not folded here: even a vote on a constant has to be reached by the whole warp.
+    Ok(Operand::leaf(ty, l.emit.values(|ctx| VoteOp::new(ctx, mode, condition))[0]))
 }
 
 /// Whether `condition` holds in some lane.

@@ -128,7 +128,7 @@ impl Translator {
         let (shadow, calls) = match name {
             "assert" => {
                 let (condition, format) = arguments(call, 1)?;
-                let text = call.tokens.to_string();
+                let text = crate::tidy::without_unroll(call.tokens.clone()).to_string();
                 let text = text.trim_end_matches(',');
                 self.assertion(span, &condition[0], Message::or(format, format!("assertion failed: {text}")))?
             }
