@@ -42,6 +42,36 @@ pub mod ir {
     pub use warpweft_core::ir::*;
 }
 
+/// Compiling kernels with no device: in a build script, or in a test.
+///
+/// ```
+/// # use warpweft::prelude::*;
+/// #[kernel]
+/// fn clear<T: Float>(values: &mut [T], zero: T) {
+///     values[global_idx().x] = zero;
+/// }
+///
+/// warpweft::build::check("sm_80", Grid::cover(1), clear::<f32>)?;
+/// # Ok::<(), warpweft::Error>(())
+/// ```
+pub mod build {
+    pub use warpweft_backend::host::{EmbeddedKernels, Kernel, Kernels, check};
+}
+
+/// The kernels that this package's build script gave to [`build::Kernels::embed`], for
+/// [`Device::use_embedded`].
+#[macro_export]
+macro_rules! embedded_kernels {
+    () => {{
+        let bytes = ::core::include_bytes!(::core::concat!(
+            ::core::env!("OUT_DIR", "call `warpweft::build::Kernels::embed` in `build.rs` first"),
+            "/warpweft-kernels.bin"
+        ));
+        // SAFETY: that is the file which `embed` writes.
+        unsafe { $crate::build::EmbeddedKernels::new(bytes) }
+    }};
+}
+
 /// Float functions beyond those that `f32` and `f64` have themselves.
 pub mod math {
     pub use warpweft_core::library::math::{approx, erf, erfc};

@@ -4,6 +4,7 @@
 //! first to claim it fills in the *fault record*, which is in host memory so that waiting for a device
 //! costs no copy. Printed messages queue up in the mailbox itself.
 
+use serde::{Deserialize, Serialize};
 use warpweft_core::{error::Trace, messages::Messages};
 
 /// Zero until a thread claims the fault record.
@@ -23,6 +24,7 @@ pub const RECORD_VALUES: usize = 7;
 pub const RECORD_WORDS: usize = RECORD_VALUES + Messages::MAX_VALUES;
 
 /// A place in a kernel that can fault or print.
+#[derive(Serialize, Deserialize)]
 pub struct Site {
     pub message: String,
     pub value_count: usize,

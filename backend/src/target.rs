@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Serialize};
+
 /// The cards that we know, with the KiB of shared memory that a block may have on each.
 pub const CARDS: [(u32, u64); 7] =
     [(80, 163), (86, 99), (87, 163), (89, 99), (90, 227), (100, 227), (120, 99)];
@@ -10,7 +12,7 @@ pub const CARDS: [(u32, u64); 7] =
 const NEWEST_PTX: u32 = 90;
 
 /// A card and a version of PTX: what a device accepts, or the least that an instruction needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     /// The compute capability, such as 90 for sm_90.
     pub capability: u32,

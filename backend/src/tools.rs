@@ -18,7 +18,18 @@ use crate::{
 
 /// A kind of GPU to compile for. It is parsed from a name such as `sm_90`, and the default is `sm_80`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Card(Target);
+pub struct Card(pub(crate) Target);
+
+impl Card {
+    /// Fails if a block of `kernel`, with `extra` bytes that are sized at launch, does not fit.
+    pub(crate) fn check_shared(self, kernel: &Compiled, extra: usize) -> Result<(), Error> {
+        let bytes = u128::from(kernel.listing.resources.shared.size) + extra as u128;
+        let mut cards = CARDS.into_iter().filter(|&(card, _)| card == self.0.capability);
+        cards.try_for_each(|(_, kib)| {
+            Error::limit("bytes of shared memory in a block", bytes, kib << 10)
+        })
+    }
+}
 
 impl FromStr for Card {
     type Err = Error;
@@ -41,10 +52,7 @@ impl fmt::Display for Card {
 /// If the kernel is not valid, cannot be compiled, or needs more than `card` has.
 pub fn compile_kernel(ctx: &mut Context, kernel: KernelOp, card: Card) -> Result<String, Error> {
     let compiled = Compiled::from_ir(ctx, kernel, card.0, &UserPasses::default())?;
-    let shared = compiled.listing.resources.shared.size.into();
-    for (_, kib) in CARDS.into_iter().filter(|&(capability, _)| capability == card.0.capability) {
-        Error::limit("bytes of shared memory in a block", shared, kib << 10)?;
-    }
+    card.check_shared(&compiled, 0)?;
     Ok(compiled.ptx)
 }
 

@@ -7,9 +7,10 @@ use pliron::{
     location::{Location, Source},
     uniqued_any,
 };
+use serde::{Deserialize, Serialize};
 
 /// A place in a Rust source file.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SourceLocation {
     /// The file, as `file!()` would name it.
@@ -27,7 +28,7 @@ impl fmt::Display for SourceLocation {
 }
 
 /// A place, followed by the calls that led to it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Trace(pub Vec<SourceLocation>);
 
 impl Trace {

@@ -1,5 +1,9 @@
 //! The text of faults and of `println!`. A device sends only numbers, and the host formats them.
 
+use serde::{Deserialize, Serialize};
+
+use crate::front::Fingerprint;
+
 /// Formats one `panic!` or `println!` from the words that the device sent.
 pub type Formatter = fn(&mut Words) -> String;
 
@@ -43,6 +47,19 @@ impl Messages {
         &self.strings[number as usize]
     }
 
+    /// The same without addresses. `kernel` is the one that these are of.
+    pub fn store(self, kernel: &Fingerprint) -> StoredMessages {
+        let key = |formatter: &Formatter| {
+            let same =
+                kernel.formatters.iter().filter(|(_, f)| std::ptr::fn_addr_eq(**f, *formatter));
+            same.map(|(&key, _)| key).min().expect("a formatter comes from a function's table")
+        };
+        StoredMessages {
+            formatters: self.formatters.iter().map(key).collect(),
+            strings: self.strings,
+        }
+    }
+
     /// Puts `values` into `message`. Gives `None` if it is malformed or asks for more of them.
     pub fn render(&self, message: &str, values: &[u64]) -> Option<String> {
         let mut words = Words { values: values.iter(), strings: &self.strings };
@@ -66,6 +83,21 @@ impl Messages {
             rest = after;
         }
         Some(text + rest)
+    }
+}
+
+/// [`Messages`] that another program can use, if it has the same kernel.
+#[derive(Serialize, Deserialize)]
+pub struct StoredMessages {
+    formatters: Vec<u64>,
+    strings: Vec<String>,
+}
+
+impl StoredMessages {
+    /// Finds this program's formatters. `kernel` has the hash that they were stored with.
+    pub fn restore(self, kernel: &Fingerprint) -> Messages {
+        let formatters = self.formatters.iter().map(|key| kernel.formatters[key]).collect();
+        Messages { formatters, strings: self.strings }
     }
 }
 

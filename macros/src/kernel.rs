@@ -34,7 +34,7 @@ pub fn expand(function: ItemFn) -> TokenStream {
     launcher.generics = bounds::for_device(&sig.generics);
     launcher.output = parse_quote!(-> impl #rt::KernelCall);
     let parameters = hidden("parameters");
-    let (mut stand_ins, mut pushes) = (Vec::new(), Vec::new());
+    let (mut slots, mut stand_ins, mut pushes) = (Vec::new(), Vec::new(), Vec::new());
     for (position, input) in launcher.inputs.iter_mut().enumerate() {
         let FnArg::Typed(typed) = input else {
             let error = Error::new_spanned(input, "a kernel is a free function, and has no `self`");
@@ -47,7 +47,11 @@ pub fn expand(function: ItemFn) -> TokenStream {
         *typed.pat = parse_quote!(#name);
         let ty = &typed.ty;
         stand_ins.push(match bounds::is_anonymous(ty) {
-            true => quote!(#rt::slot_of(&#name).value()),
+            true => {
+                let slot = hidden(&format!("slot{position}"));
+                slots.push(quote!(let #slot = #rt::slot_of(&#name);));
+                quote!(#slot.value())
+            }
             false => quote!(#rt::any::<#ty>()),
         });
         match host_side(typed, &mut launcher.generics) {
@@ -73,7 +77,8 @@ pub fn expand(function: ItemFn) -> TokenStream {
             #(#errors)*
             const _: () = { #[allow(dead_code)] #original };
             #twin
-            let #function = #rt::function_of!(#name::twin #generics(#(#stand_ins),*));
+            #(#slots)*
+            let #function = move || #rt::function_of!(#name::twin #generics(#(#stand_ins),*))();
             #rt::kernel_call(#function, move |#parameters: &mut #rt::Parameters| { #(#pushes)* })
         }
     }

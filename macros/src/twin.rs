@@ -1,5 +1,7 @@
 //! Writes a function's twin: its signature, and the closure with its shadow, table and calls.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{
@@ -144,7 +146,10 @@ impl Source<'_> {
         }
 
         let (shadow, calls) = match intrinsic(body) {
-            Some(lower) => (None, quote!(#runtime::Body::Intrinsic(#lower))),
+            Some(lower) => {
+                let instance = quote!(::core::any::type_name_of_val(&|| ()));
+                (None, quote!(#runtime::Body::Intrinsic(#lower, #instance)))
+            }
             None => {
                 let patterns: Vec<_> = parameters.iter().map(|(pattern, _)| pattern).collect();
                 let (shadow, calls) = translator.function(&patterns, body)?;
@@ -178,6 +183,8 @@ impl Source<'_> {
             _ => quote!(::core::option::Option::None),
         };
         let name = if is_free { quote!(::core::any::type_name::<Self>()) } else { quote!("") };
+        let tokens = BuildHasherDefault::<DefaultHasher>::new()
+            .hash_one(quote!(#signature #body).to_string());
         let (slots, rows) = translator.table();
         // rustc reports an unmet bound once for each span, so a slot is declared with that of its use.
         let slots = slots.iter().map(|slot| {
@@ -197,6 +204,7 @@ impl Source<'_> {
                     name: #name,
                     file: #file,
                     site: #site,
+                    tokens: #tokens,
                     inputs: #inputs,
                     table: ::std::vec![#(#rows),*],
                     body: #calls,

@@ -9,6 +9,7 @@ mod atomics;
 mod collectives;
 mod conformance;
 mod divergence;
+mod embedding;
 mod faults;
 mod fp8;
 mod gemm;

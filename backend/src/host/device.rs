@@ -8,12 +8,13 @@ use std::{
 
 use bytemuck::Pod;
 use pliron::pass::Pass;
-use warpweft_core::ir::KernelShape;
+use warpweft_core::{front::Function, ir::KernelShape};
 
 use super::{
     Buffer, Error, Grid, KernelCall, Parameters,
+    embedded::{self, EmbeddedKernels, Entry},
     grid::CheckedGrid,
-    launch::{self, Loaded},
+    launch::Loaded,
     reports::Mailbox,
 };
 use crate::{
@@ -49,6 +50,8 @@ struct Kernels {
     /// Two instances share an address only if the linker found their code to be the same.
     positions: HashMap<(usize, KernelShape, u64), usize>,
     may_print: bool,
+    embedded: Vec<Entry<'static>>,
+    compilations: usize,
 }
 
 impl Drop for Shared {
@@ -198,22 +201,46 @@ impl Device {
     /// # Errors
     /// If the kernel cannot be compiled, or needs more than the device has. What goes wrong while it
     /// runs comes from the next [`sync`](Self::sync) or `to_vec`.
-    pub fn launch(&self, grid: Grid, call: impl KernelCall) -> Result<(), Error> {
+    pub fn launch<Call: KernelCall>(&self, grid: Grid, call: Call) -> Result<(), Error> {
         let Some(grid) = grid.checked()? else { return Ok(()) };
-        let (function, arguments) = launch::into_parts(call);
-        let key = (function as usize, grid.shape, self.1.id);
-        let known = self.0.kernels().positions.get(&key).copied();
-        let position = match known {
-            Some(position) => position,
-            None => {
-                let compiled =
-                    Compiled::from_function(function, grid.shape, self.target(), &self.1)?;
-                let kernels = &mut *self.0.kernels_mut();
-                let position = self.0.load(kernels, compiled)?;
-                *kernels.positions.entry(key).or_insert(position)
-            }
+        let position = self.position_of(Call::FUNCTION, grid.shape)?;
+        self.enqueue(position, grid, |parameters| call.pass(parameters))
+    }
+
+    /// Loads an instance unless it is loaded, and gives its position.
+    fn position_of(&self, function: fn() -> Function, shape: KernelShape) -> Result<usize, Error> {
+        let key = (function as usize, shape, self.1.id);
+        if let Some(&position) = self.0.kernels().positions.get(&key) {
+            return Ok(position);
+        }
+        let found = match self.1.names().is_empty() {
+            true => embedded::find(&self.0.kernels().embedded, function, shape, self.target())?,
+            false => None,
         };
-        self.enqueue(position, grid, arguments)
+        let compilations = usize::from(found.is_none());
+        let compile = || Compiled::from_function(function, shape, self.target(), &self.1);
+        let compiled = found.map_or_else(compile, Ok)?;
+        let kernels = &mut *self.0.kernels_mut();
+        kernels.compilations += compilations;
+        let position = self.0.load(kernels, compiled)?;
+        Ok(*kernels.positions.entry(key).or_insert(position))
+    }
+
+    /// Lets launches take their PTX from what `embedded_kernels!()` gives.
+    ///
+    /// An instance, block shape or card that is not among them is still compiled on first use. So is a
+    /// kernel whose code is not what the build script saw, as under another `cfg`.
+    ///
+    /// # Errors
+    /// If the build script has another version of warpweft.
+    pub fn use_embedded(&self, kernels: EmbeddedKernels) -> Result<(), Error> {
+        self.0.kernels_mut().embedded.extend(kernels.entries()?);
+        Ok(())
+    }
+
+    /// How many `#[kernel]` instances this device has had to compile, as they were not embedded.
+    pub fn compilations(&self) -> usize {
+        self.0.kernels().compilations
     }
 
     /// Loads a kernel that no cache knows, and gives its position.

@@ -34,6 +34,11 @@ pub enum Error {
     #[non_exhaustive]
     UnknownCard { name: String, cards: String },
 
+    /// Kernels cannot be compiled by a build script, or loaded from what it left.
+    #[error("cannot embed kernels: {problem}")]
+    #[non_exhaustive]
+    Embedding { problem: String },
+
     /// There is no NVIDIA driver.
     #[error(
         "the NVIDIA driver is not installed; install it, or set WARPWEFT_DEVICE=sim to use the simulator"

@@ -1,8 +1,8 @@
 //! A kernel with its arguments, and their way to the device.
 
-use std::sync::Arc;
+use std::{marker::PhantomData, sync::Arc};
 
-use warpweft_core::front::{Argument, Function, Sink};
+use warpweft_core::front::{Argument, Function, Sink, probe::DeviceFn};
 
 use super::{Device, DeviceSlice, Error, grid::CheckedGrid};
 use crate::{
@@ -13,33 +13,69 @@ use crate::{
 mod sealed {
     use super::{Function, Parameters};
 
-    pub trait Sealed {
-        fn into_parts(self) -> (fn() -> Function, impl FnOnce(&mut Parameters));
+    pub trait Call {
+        const FUNCTION: fn() -> Function;
+
+        fn pass(self, parameters: &mut Parameters);
+    }
+
+    pub trait Instance<A> {
+        fn function(self) -> fn() -> Function;
     }
 }
 
 /// A kernel with its arguments, which calling a `#[kernel]` function gives.
 #[must_use = "a kernel only runs when it is passed to `Device::launch`"]
-pub trait KernelCall: sealed::Sealed {}
+pub trait KernelCall: sealed::Call {}
 
-struct Call<F>(fn() -> Function, F);
+struct Call<K, F>(PhantomData<K>, F);
 
-impl<F: FnOnce(&mut Parameters)> sealed::Sealed for Call<F> {
-    fn into_parts(self) -> (fn() -> Function, impl FnOnce(&mut Parameters)) {
-        (self.0, self.1)
+impl<K: DeviceFn, F: FnOnce(&mut Parameters)> sealed::Call for Call<K, F> {
+    const FUNCTION: fn() -> Function = K::function;
+
+    fn pass(self, parameters: &mut Parameters) {
+        self.1(parameters);
     }
 }
 
-impl<F: FnOnce(&mut Parameters)> KernelCall for Call<F> {}
+impl<K: DeviceFn, F: FnOnce(&mut Parameters)> KernelCall for Call<K, F> {}
 
-/// What a launcher returns. `arguments` passes one argument for each of `function`'s parameters.
+/// What a launcher returns. `arguments` passes one argument for each of the kernel's parameters.
 #[doc(hidden)]
 pub fn kernel_call(
-    function: fn() -> Function,
+    kernel: impl Fn() -> Function + Copy,
     arguments: impl FnOnce(&mut Parameters),
 ) -> impl KernelCall {
-    Call(function, arguments)
+    fn typed<K, F>(_: K, arguments: F) -> Call<K, F> {
+        Call(PhantomData, arguments)
+    }
+    typed(kernel, arguments)
 }
+
+/// An instance of a `#[kernel]` function with no arguments, such as `saxpy::<f32>`.
+///
+/// Where that cannot name it, as with an `impl Trait` parameter or more than 16 parameters, write a
+/// closure that calls it: `|op: Sum, x, y| reduce(op, x, y)`. The closure is never run.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a `#[kernel]` function")]
+pub trait Kernel<Arguments>: sealed::Instance<Arguments> {}
+
+impl<A, K: sealed::Instance<A>> Kernel<A> for K {}
+
+macro_rules! instances {
+    ($($first:ident $($rest:ident)*)?) => {
+        impl<K, Call: KernelCall $(, $first $(, $rest)*)?> sealed::Instance<($($first, $($rest),*)?)> for K
+        where
+            K: FnOnce($($first, $($rest),*)?) -> Call,
+        {
+            fn function(self) -> fn() -> Function {
+                Call::FUNCTION
+            }
+        }
+        $(instances!($($rest)*);)?
+    };
+}
+
+instances!(A B C D E F G H I J L M N O P Q);
 
 /// Lays out a launch's arguments.
 #[doc(hidden)]
@@ -125,10 +161,4 @@ impl Loaded {
         }
         self.launcher.launch(grid.blocks, shared_bytes as u32, parameters.bytes)
     }
-}
-
-pub(super) fn into_parts(
-    call: impl KernelCall,
-) -> (fn() -> Function, impl FnOnce(&mut Parameters)) {
-    call.into_parts()
 }

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod device;
+mod embedded;
 mod error;
 mod grid;
 mod ir;
@@ -11,10 +12,11 @@ mod tensor;
 
 pub use buffer::{Buffer, DeviceSlice, View, ViewMut};
 pub use device::Device;
+pub use embedded::{EmbeddedKernels, Kernels, check};
 pub use error::{Error, Fault};
 pub use grid::{Grid, Shape};
 pub use ir::{Arguments, LoadedKernel};
-pub use launch::{KernelCall, Parameters, kernel_call};
+pub use launch::{Kernel, KernelCall, Parameters, kernel_call};
 pub use tensor::{DeviceTensor, DeviceTensorMut, Host};
 
 pub use crate::simulator::Simulation;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use pliron::derive::{format, pliron_attr};
+use serde::{Deserialize, Serialize};
 use warpweft_core::ir::{
     AddressSpace, Atomic, Axis, CacheHint, Encoding, MemoryOrder, Packed, Product, Scalar,
     ShuffleMode, SyncScope, VoteMode,
@@ -12,7 +13,7 @@ use crate::Target;
 
 /// An instruction's type suffix.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Type {
     Pred,
     B16,
@@ -91,7 +92,7 @@ impl Type {
 
 /// An instruction that computes a register from others, in each lane by itself.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Arithmetic {
     Add,
     Sub,
@@ -115,7 +116,7 @@ pub enum Arithmetic {
 
 /// A function that the hardware approximates on `f32`.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Approximation {
     Ex2,
     Lg2,
@@ -127,7 +128,7 @@ pub enum Approximation {
 }
 
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Test {
     Eq,
     Ne,
@@ -138,7 +139,7 @@ pub enum Test {
 }
 
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Rounding {
     /// The conversion needs none.
     Exact,
@@ -153,7 +154,7 @@ pub enum Rounding {
 
 /// A value that `mov` can read without an operand.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Special {
     Tid(Axis),
     Ctaid(Axis),
@@ -169,7 +170,7 @@ pub enum Special {
 
 /// The threads that an atomic access or a fence is ordered with.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Scope {
     Cta,
     Cluster,
@@ -179,7 +180,7 @@ pub enum Scope {
 
 /// What other threads may make of an access.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Strength {
     Weak(CacheHint),
     Volatile,
@@ -190,7 +191,7 @@ pub enum Strength {
 
 /// An access to `count` consecutive values.
 #[format("$space `, ` $strength `, ` $ty `, ` $count `, ` $displacement")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Access {
     pub space: AddressSpace,
     pub strength: Strength,
@@ -207,7 +208,7 @@ impl Access {
 
 /// The number of 8×8 matrices that are loaded or stored, and whether they are transposed.
 #[format("$count `, ` $transpose `, ` $displacement")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Rows {
     pub count: u8,
     pub transpose: bool,
@@ -216,7 +217,7 @@ pub struct Rows {
 
 /// An address operand is a register plus the displacement that the instruction holds.
 #[pliron_attr(name = "ptx.opcode", format, verifier = "succ")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Instruction {
     Mov(Type),
     Read(Special),

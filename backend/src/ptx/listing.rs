@@ -1,5 +1,8 @@
 //! A kernel in the `ptx` dialect, out of SSA form and in one sequence.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 use warpweft_core::{
     error::Trace,
     ir::{base::*, declare::OpExt, *},
@@ -12,6 +15,7 @@ use crate::Target;
 /// A position in [`Listing::registers`].
 pub type Register = u32;
 
+#[derive(Serialize, Deserialize)]
 pub struct RegisterInfo {
     pub bits: u32,
     /// Its value, if it is really an immediate.
@@ -19,6 +23,7 @@ pub struct RegisterInfo {
 }
 
 /// One line of PTX. A target is a position in [`Listing::steps`].
+#[derive(Serialize, Deserialize)]
 pub enum Step {
     Run {
         instruction: Instruction,
@@ -39,7 +44,7 @@ pub enum Step {
 }
 
 /// What a kernel needs besides its code.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Resources {
     /// The size of each parameter, which is also its alignment.
     pub parameters: Vec<u64>,
@@ -52,7 +57,7 @@ pub struct Resources {
 }
 
 /// Memory that a kernel's allocations are laid out in, one after the other.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Area {
     pub size: u64,
     pub align: u64,
@@ -78,6 +83,7 @@ impl Resources {
 }
 
 /// What the printer prints, and the simulator runs.
+#[derive(Serialize, Deserialize)]
 pub struct Listing {
     pub name: String,
     pub block_shape: [u32; 3],
@@ -86,10 +92,16 @@ pub struct Listing {
     pub registers: Vec<RegisterInfo>,
     pub steps: Vec<Step>,
     /// Where each step that the simulator can find fault with came from.
-    pub traces: HMap<usize, Trace>,
+    pub traces: BTreeMap<usize, Trace>,
 }
 
 impl Listing {
+    /// Our own instructions carry over to later cards. A user's may be among one card's extras.
+    pub fn is_for_one_card(&self) -> bool {
+        self.resources.target.capability >= 90
+            && self.steps.iter().any(|step| matches!(step, Step::Inline { .. }))
+    }
+
     pub fn new(ctx: &Context, kernel: KernelOp, resources: Resources) -> Self {
         // A loop's blocks go before its exits, and a fault's after everything else.
         let loops = Dominators::new(ctx, kernel).loops(ctx, kernel);
@@ -105,7 +117,7 @@ impl Listing {
             resources,
             registers: Vec::new(),
             steps: Vec::new(),
-            traces: HMap::new(),
+            traces: BTreeMap::new(),
         };
         let mut writer = Writer { ctx, order: &order, listing, registers: HMap::new() };
         let mut starts = Vec::new();

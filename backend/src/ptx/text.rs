@@ -29,10 +29,8 @@ pub fn print(listing: &Listing) -> String {
 
 fn write_module(out: &mut String, listing: &Listing) -> std::fmt::Result {
     let (resources, [x, y, z]) = (&listing.resources, listing.block_shape);
-    // Our own instructions carry over to later cards. A user's may be among one card's extras.
-    let has_inline = listing.steps.iter().any(|step| matches!(step, Step::Inline { .. }));
     let target = resources.target;
-    let extras = if has_inline && target.capability >= 90 { "a" } else { "" };
+    let extras = if listing.is_for_one_card() { "a" } else { "" };
     writeln!(out, ".version {}\n.target {target}{extras}\n.address_size 64\n", target.version())?;
     if resources.shared.align > 0 {
         // Only memory that is sized at launch may pass 48 KB.

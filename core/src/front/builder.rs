@@ -291,7 +291,7 @@ impl<'a, 'c> Builder<'a, 'c> {
         let Some(values) = coerced else { return Handle::UNIT };
         let output = function.output();
         match function.body {
-            Body::Intrinsic(lower) => {
+            Body::Intrinsic(lower, _) => {
                 self.step(site, |l| output.check_size().and_then(|()| lower(l, &values, &output)))
             }
             Body::Calls(calls) => {

@@ -30,8 +30,9 @@ pub type Calls = fn(&Builder, &[Handle]) -> Handle;
 pub enum Body {
     /// By the calls that the macro wrote.
     Calls(Calls),
-    /// Directly, from the arguments and the return type.
-    Intrinsic(fn(&mut Lowering, &[Operand], &Ty) -> Outcome<Operand>),
+    /// Directly, from the arguments and the return type. Only such code sees generic arguments that
+    /// are in no row, so it comes with the name of a type that has them all.
+    Intrinsic(fn(&mut Lowering, &[Operand], &Ty) -> Outcome<Operand>, &'static str),
 }
 
 /// One instance of a device function.
@@ -42,6 +43,8 @@ pub struct Function {
     pub file: Option<&'static str>,
     /// Where its name is.
     pub site: Site,
+    /// A hash of its source.
+    pub tokens: u64,
     /// The number of parameters. Their types are the first rows, and the return type is next.
     pub inputs: usize,
     /// The facts that its body needs.

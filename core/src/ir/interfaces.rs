@@ -7,12 +7,13 @@ use pliron::{
     op::op_impls,
     result::Result,
 };
+use serde::{Deserialize, Serialize};
 
 use super::{Bits, Emitter, Interval, base::*};
 
 /// A group of threads. Each is part of the next.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum SyncScope {
     /// One thread.

@@ -5,12 +5,13 @@ use pliron::{
     builtin::types::{BF16Type, FP16Type, FP32Type, FP64Type, IntegerType, Signedness},
     derive::{format, pliron_attr, pliron_type},
 };
+use serde::{Deserialize, Serialize};
 
 use super::base::*;
 
 /// One of pliron's built-in number types. Integers have no sign: ops choose how to read them.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Scalar {
     I1,
@@ -104,7 +105,7 @@ impl Scalar {
 
 /// Where a pointer points.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum AddressSpace {
     /// Any of the others, decided at run time.
     Generic,

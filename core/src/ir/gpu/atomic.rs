@@ -1,12 +1,13 @@
 //! Atomics and fences.
 
 use pliron::derive::format;
+use serde::{Deserialize, Serialize};
 
 use crate::ir::{AddressSpace, Scalar, declare::prelude::*};
 
 /// What an atomic access or a fence orders, as `std::sync::atomic::Ordering` defines it.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum MemoryOrder {
     Relaxed,
@@ -46,7 +47,7 @@ fn verify_cell(ctx: &Context, op: &dyn Op, value: Value) -> Result<()> {
 
 /// What an [`AtomicOp`] makes of the old value and its operands.
 #[pliron_attr(name = "gpu.atomic_kind", format, verifier = "succ")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the rest are those of `Binary`")]
 pub enum Atomic {
     /// Leaves it, and takes no operand.

@@ -12,6 +12,7 @@ use pliron::{
     },
     region::Region,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::{
     ir::{AddressSpace, Scalar, declare::prelude::*},
@@ -23,7 +24,7 @@ pub const MAX_CLUSTER_BLOCKS: u32 = 8;
 
 /// What a kernel is compiled for: the threads in a block, and the blocks in a cluster.
 #[doc(hidden)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct KernelShape {
     pub block: [u32; 3],
     pub cluster: [u32; 3],

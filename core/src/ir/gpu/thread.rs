@@ -1,6 +1,7 @@
 //! A thread's position, and what threads do together.
 
 use pliron::derive::format;
+use serde::{Deserialize, Serialize};
 
 use super::KernelOp;
 use crate::ir::{Emitter, Interval, Scalar, bits::downwards, declare::prelude::*};
@@ -13,7 +14,7 @@ pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
 /// An axis of a block or grid.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Axis {
     X,
@@ -193,7 +194,7 @@ synchronizes!(BarrierOp => |_, _| SyncScope::Block);
 
 /// Which lane a [`ShuffleOp`] reads, given the low five bits of its second operand.
 #[pliron_attr(name = "gpu.shuffle_mode", format, verifier = "succ")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ShuffleMode {
     /// That lane.
     Index,

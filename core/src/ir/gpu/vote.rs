@@ -1,10 +1,12 @@
 //! What the lanes of a warp decide together.
 
+use serde::{Deserialize, Serialize};
+
 use crate::ir::{Scalar, declare::prelude::*};
 
 /// What a [`VoteOp`] gives.
 #[pliron_attr(name = "gpu.vote_mode", format, verifier = "succ")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum VoteMode {
     /// An `i1`: whether some lane's condition holds.
     Any,

@@ -1,5 +1,7 @@
 //! Accesses and arithmetic on several scalars at once, and what an access tells the caches.
 
+use serde::{Deserialize, Serialize};
+
 use crate::ir::{AddressSpace, Scalar, declare::prelude::*};
 
 /// The most bytes that one access can move.
@@ -7,7 +9,7 @@ pub const WIDEST_ACCESS: u64 = 16;
 
 /// How long the caches should hold what an access to global memory touches. It changes no result.
 #[pliron_attr(name = "gpu.cache_hint", format, verifier = "succ")]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CacheHint {
     /// As they see fit.
     #[default]
@@ -112,7 +114,7 @@ effects!(PrefetchOp, side_effects: true, memory: |_, _| vec![]);
 
 /// What a [`PackedOp`] computes.
 #[pliron_attr(name = "gpu.packed_kind", format, verifier = "succ")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Packed {
     /// `a * b + c`, rounded once.
     Fma,

@@ -1,6 +1,7 @@
 //! A matrix's type, and which lane holds which element.
 
 use pliron::{derive::format, verify_err_noloc};
+use serde::{Deserialize, Serialize};
 
 use crate::ir::{KernelOp, Scalar, WARP_SIZE, declare::prelude::*, pointee};
 
@@ -185,7 +186,7 @@ pub fn matrix_at(ctx: &Context, ptr: Value) -> MatrixType {
 
 /// How a product reads the elements of a factor.
 #[format]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Encoding {
     F16,
@@ -219,7 +220,7 @@ impl Encoding {
 
 /// The element types of a product on the tensor cores.
 #[pliron_attr(name = "matrix.product", format = "$a `, ` $b `, ` $sum", verifier = "succ")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Product {
     /// The left factor's.
     pub a: Encoding,
