@@ -22,7 +22,7 @@ use crate::{
     compile::Compiled,
     executor::{Executor, Launcher, Properties},
     host::Error,
-    mailbox::{RECORD_TAG, RECORD_WORDS},
+    mailbox::{MAILBOXES, RECORD_TAG, RECORD_WORDS},
     ptx,
 };
 
@@ -31,16 +31,16 @@ const LEAST_DRIVER: i32 = 12_000;
 
 const LOG_BYTES: usize = 16 << 10;
 
-type Record = [AtomicU64; RECORD_WORDS];
+type Records = [[AtomicU64; RECORD_WORDS]; MAILBOXES];
 
 pub struct Gpu {
     stream: Arc<CudaStream>,
     properties: Properties,
     /// Page-locked host memory, which kernels see at the same address.
-    record: ptr::NonNull<Record>,
+    records: ptr::NonNull<Records>,
 }
 
-// SAFETY: the record is only reached through its atomics, and lives until the `Gpu` is dropped.
+// SAFETY: the records are only reached through their atomics, and live until the `Gpu` is dropped.
 unsafe impl Send for Gpu {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Gpu {}
@@ -109,18 +109,18 @@ impl Gpu {
         unsafe { context.disable_event_tracking() };
         let stream = context.new_stream().map_err(failed("create a stream"))?;
         // SAFETY: the context is current, and the memory is initialised before anything reads it.
-        let record = unsafe {
-            let record = result::malloc_host(size_of::<Record>(), sys::CU_MEMHOSTALLOC_DEVICEMAP);
-            let record = record.map_err(failed("allocate host memory"))?.cast::<Record>();
-            record.write_bytes(0, 1);
-            ptr::NonNull::new_unchecked(record)
+        let records = unsafe {
+            let records = result::malloc_host(size_of::<Records>(), sys::CU_MEMHOSTALLOC_DEVICEMAP);
+            let records = records.map_err(failed("allocate host memory"))?.cast::<Records>();
+            records.write_bytes(0, 1);
+            ptr::NonNull::new_unchecked(records)
         };
-        Ok(Self { stream, properties, record })
+        Ok(Self { stream, properties, records })
     }
 
-    fn record(&self) -> &Record {
+    fn records(&self) -> &Records {
         // SAFETY: it was initialised in `open`, and is freed only in `drop`.
-        unsafe { self.record.as_ref() }
+        unsafe { self.records.as_ref() }
     }
 }
 
@@ -134,7 +134,7 @@ impl Drop for Gpu {
     fn drop(&mut self) {
         if self.stream.synchronize().is_ok() {
             // SAFETY: it came from `malloc_host`, and no kernel is left to write to it.
-            _ = unsafe { result::free_host(self.record.as_ptr().cast()) };
+            _ = unsafe { result::free_host(self.records.as_ptr().cast()) };
         }
     }
 }
@@ -198,16 +198,20 @@ impl Executor for Gpu {
         self.stream.synchronize().map_err(failed("finish its work"))
     }
 
-    fn record_address(&self) -> u64 {
-        self.record.as_ptr() as u64
+    fn record_address(&self, mailbox: usize) -> u64 {
+        self.records()[mailbox].as_ptr() as u64
     }
 
-    fn has_record(&self) -> bool {
-        self.record()[RECORD_TAG].load(Ordering::Acquire) != 0
+    fn has_record(&self, mailbox: usize) -> bool {
+        self.records()[mailbox][RECORD_TAG].load(Ordering::Acquire) != 0
     }
 
-    fn take_record(&self) -> [u64; RECORD_WORDS] {
-        self.record().each_ref().map(|word| word.swap(0, Ordering::AcqRel))
+    fn take_record(&self, mailbox: usize) -> [u64; RECORD_WORDS] {
+        self.records()[mailbox].each_ref().map(|word| word.swap(0, Ordering::AcqRel))
+    }
+
+    fn simulated_instructions(&self) -> u64 {
+        0
     }
 
     fn cuda_stream(&self) -> Option<Arc<CudaStream>> {

@@ -33,14 +33,17 @@ pub trait Executor: Send + Sync {
 
     fn synchronize(&self) -> Result<(), Error>;
 
-    /// The address at which kernels see the fault record.
-    fn record_address(&self) -> u64;
+    /// The address at which kernels see a mailbox's fault record.
+    fn record_address(&self, mailbox: usize) -> u64;
 
-    /// Whether a kernel has filled in the fault record.
-    fn has_record(&self) -> bool;
+    /// Whether a kernel has filled it in.
+    fn has_record(&self, mailbox: usize) -> bool;
 
-    /// Copies and clears the fault record, while no kernel runs.
-    fn take_record(&self) -> [u64; RECORD_WORDS];
+    /// Copies and clears it, while no kernel runs.
+    fn take_record(&self, mailbox: usize) -> [u64; RECORD_WORDS];
+
+    /// How many instructions the simulator has run, counting each thread's.
+    fn simulated_instructions(&self) -> u64;
 
     /// The driver's handle of the queue.
     fn cuda_stream(&self) -> Option<Arc<cudarc::driver::CudaStream>>;
@@ -49,7 +52,7 @@ pub trait Executor: Send + Sync {
 /// A kernel that is loaded on a device.
 pub trait Launcher: Send + Sync {
     /// Enqueues a grid of `blocks`, which is within the limits and not empty. Each gets
-    /// `shared_bytes` of shared memory in all.
+    /// `shared_bytes` of shared memory in all. What the simulator finds wrong is an [`Error::Fault`].
     fn launch(
         &self,
         blocks: [u32; 3],

@@ -1,20 +1,25 @@
 //! How kernels tell the host about faults and `println!`s. All fields are 64-bit words.
 //!
-//! The *mailbox* is in device memory, where millions of failing threads can poll it cheaply. The
-//! first to claim it fills in the *fault record*, which is in host memory so that waiting for a device
-//! costs no copy. Printed messages queue up in the mailbox itself.
+//! A *mailbox* is in device memory, where millions of failing threads can poll it cheaply. The first to
+//! claim it fills in its *fault record*, which is in host memory so that waiting for a device costs no
+//! copy. Each host thread has a mailbox. Printed messages go to one *queue* for all.
 
 use serde::{Deserialize, Serialize};
 use warpweft_core::{error::Trace, messages::Messages};
 
-/// Zero until a thread claims the fault record.
+/// How many a device has, each with a record.
+pub const MAILBOXES: usize = 256;
+
+/// In a mailbox: zero until a thread claims the record, and the addresses of the record and the queue.
 pub const CLAIMED: usize = 0;
-/// The address of the fault record.
 pub const RECORD_ADDRESS: usize = 1;
-/// How many words threads have asked for in the queue, which may be more than fit.
-pub const QUEUE_LENGTH: usize = 2;
-/// Each message in the queue is its [`tag`], then its values.
-pub const QUEUE: usize = 3;
+pub const QUEUE_ADDRESS: usize = 2;
+pub const MAILBOX_WORDS: usize = 3;
+
+/// In the queue: how many words threads have asked for, which may be more than fit. Then each message is
+/// its [`tag`] and its values.
+pub const QUEUE_LENGTH: usize = 0;
+pub const QUEUE: usize = 1;
 pub const QUEUE_CAPACITY: usize = 1 << 20;
 
 /// In the record: the [`tag`], which is written last; the block and thread; and the values.

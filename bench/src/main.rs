@@ -5,6 +5,7 @@
 mod gemm;
 mod latency;
 mod report;
+mod simulator;
 mod timing;
 
 use std::{
@@ -20,7 +21,7 @@ use warpweft_kernels::GemmShape;
 
 use crate::report::{Measurement, Report};
 
-const CASES: [&str; 12] = [
+const CASES: [&str; 18] = [
     "gemm_bf16_1024x1024x1024",
     "gemm_bf16_2048x2048x2048",
     "gemm_bf16_4096x4096x4096",
@@ -33,9 +34,15 @@ const CASES: [&str; 12] = [
     "launch",
     "compile_saxpy",
     "compile_gemm",
+    "simulator_saxpy",
+    "simulator_saxpy_x10",
+    "simulator_tree",
+    "simulator_tree_x10",
+    "simulator_gemm",
+    "simulator_gemm_x10",
 ];
 
-/// Measures warpweft on the first GPU
+/// Measures warpweft on the first GPU, and its simulator
 #[derive(Parser)]
 struct Arguments {
     /// The start of a case's name, or gemm_bf16_MxNxK with any sizes [default: every case]
@@ -80,9 +87,14 @@ fn select(prefixes: &[String]) -> Result<Vec<&str>> {
     Ok(cases)
 }
 
+fn is_simulated(case: &str) -> bool {
+    case.starts_with("simulator")
+}
+
 fn measure(gpu: &Device, case: &str, sustain: f64) -> Result<Measurement> {
     match gemm_shape(case) {
         Some(shape) => gemm::measure(gpu, case, shape, sustain),
+        None if is_simulated(case) => simulator::measure(case),
         None if case == "launch" => latency::launch(gpu),
         None => latency::first_result_in_new_processes(case),
     }
@@ -110,7 +122,11 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let cases = select(&arguments.prefixes)?;
     ensure!((0.0..=600.0).contains(&arguments.sustain), "--sustain is from 0 to 600 seconds");
-    let gpu = Device::cuda(0).context("the benchmark needs a GPU")?;
+    let on_gpu = Vec::from_iter(cases.iter().copied().filter(|case| !is_simulated(case)));
+    let gpu = match on_gpu.is_empty() {
+        true => Device::simulator(),
+        false => Device::cuda(0).context("all but the simulator's cases need a GPU")?,
+    };
     if let Some(case) = &arguments.first_result {
         println!("{}", latency::first_result(&gpu, case)?);
         return Ok(());
@@ -131,8 +147,8 @@ fn main() -> Result<()> {
         None => Ok(()),
     };
     save(&report)?;
-    if let Some(folder) = &arguments.peers {
-        report.results.extend(run_peers(folder, &cases, arguments.sustain)?.results);
+    if let Some(folder) = arguments.peers.as_ref().filter(|_| !on_gpu.is_empty()) {
+        report.results.extend(run_peers(folder, &on_gpu, arguments.sustain)?.results);
         print!("\n{}", report.comparison());
         save(&report)?;
     }

@@ -157,7 +157,10 @@ fn expand_impl(mut block: ItemImpl, mode: Mode) -> TokenStream {
         (_, Some(mirror)) => {
             let hints =
                 block.attrs.iter().filter(|hint| hint.path().segments[0].ident == "diagnostic");
-            quote!(#attributes #(#hints)* impl #generics #mirror for #self_type #where_clause { #(#twins)* })
+            // The library's own types are no help to someone whose type lacks a mirror.
+            let unlisted = (mode == Mode::Library && hints.clone().next().is_none())
+                .then(|| quote!(#[diagnostic::do_not_recommend]));
+            quote!(#attributes #(#hints)* #unlisted impl #generics #mirror for #self_type #where_clause { #(#twins)* })
         }
         (Some(name), None) if mode == Mode::Twins => {
             quote!(#attributes impl #generics #name for #self_type #where_clause { #(#twins)* })

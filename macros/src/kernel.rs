@@ -54,8 +54,8 @@ pub fn expand(function: ItemFn) -> TokenStream {
             }
             false => quote!(#rt::any::<#ty>()),
         });
-        match host_side(typed, &mut launcher.generics) {
-            Ok(method) => pushes.push(quote!(#parameters.#method(&#name);)),
+        match host_side(typed, &name, &mut launcher.generics) {
+            Ok(call) => pushes.push(quote!(#parameters.#call;)),
             Err(error) => errors.push(error),
         }
     }
@@ -100,8 +100,12 @@ fn is_named(ty: &Type, names: &[&str]) -> bool {
     }
 }
 
-/// Gives a parameter its type on the host, and names the method of `Parameters` that passes it.
-fn host_side(parameter: &mut PatType, generics: &mut syn::Generics) -> Result<TokenStream> {
+/// Gives a parameter its type on the host, and writes the call on `Parameters` that passes it.
+fn host_side(
+    parameter: &mut PatType,
+    name: &syn::Ident,
+    generics: &mut syn::Generics,
+) -> Result<TokenStream> {
     let span = parameter.ty.span();
     let rt = runtime(span);
     let mut ty = &mut *parameter.ty;
@@ -123,7 +127,8 @@ fn host_side(parameter: &mut PatType, generics: &mut syn::Generics) -> Result<To
                 reference.mutability = Some(Default::default());
             }
             *reference.elem = parse_quote_spanned!(span=> #rt::DeviceSlice<#element>);
-            Ok(quote!(slice))
+            let writes = reference.mutability.is_some();
+            Ok(quote!(slice(&#name, #writes)))
         }
         Type::ImplTrait(anonymous) if bounds::is_closure(&anonymous.bounds) => {
             Err(Error::new_spanned(anonymous, NO_HOST_CLOSURE))
@@ -138,11 +143,11 @@ fn host_side(parameter: &mut PatType, generics: &mut syn::Generics) -> Result<To
         Type::ImplTrait(anonymous) => {
             bounds::add_mirrors(&mut anonymous.bounds);
             anonymous.bounds.push(parse_quote_spanned!(span=> #rt::Argument));
-            Ok(quote!(value))
+            Ok(quote!(value(&#name)))
         }
         _ if is_named(ty, &["Tensor", "TensorMut"]) => {
             *ty = parse_quote_spanned!(span=> <#ty as #rt::TensorParameter<#rt::Host>>::Argument);
-            Ok(quote!(tensor))
+            Ok(quote!(tensor(&#name)))
         }
         _ => {
             // A bound cannot leave out a lifetime, and any other type is checked where it is passed.
@@ -152,7 +157,8 @@ fn host_side(parameter: &mut PatType, generics: &mut syn::Generics) -> Result<To
                 let predicates = &mut generics.make_where_clause().predicates;
                 predicates.push(parse_quote_spanned!(span=> #ty: #rt::Argument));
             }
-            Ok(quote_spanned!(span=> value))
+            let method = quote_spanned!(span=> value);
+            Ok(quote!(#method(&#name)))
         }
     }
 }

@@ -123,12 +123,12 @@ fn reductions_and_scans_keep_the_order_of_any_operator() {
             let i = round * block_dim().volume() + thread_rank();
             let step = steps[i];
             out[i] = [
-                warp::reduce(step, |a, b| then(a, b)),
-                warp::scan(step, |a, b| then(a, b)),
-                warp::exclusive_scan(step, [1, 0], |a, b| then(a, b)),
-                block::reduce(step, |a, b| then(a, b)),
-                block::scan(step, |a, b| then(a, b)),
-                block::exclusive_scan(step, [1, 0], |a, b| then(a, b)),
+                warp::reduce(step, then),
+                warp::scan(step, then),
+                warp::exclusive_scan(step, [1, 0], then),
+                block::reduce(step, then),
+                block::scan(step, then),
+                block::exclusive_scan(step, [1, 0], then),
                 block::broadcast(step, 29),
             ];
         }

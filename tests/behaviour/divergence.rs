@@ -156,7 +156,7 @@ fn conditions_that_the_block_shape_makes_uniform_are_accepted() {
         t.x >> 5 < n,
         t.x / 96 == 1,
         t.x < n * 32,
-        (n * 64 + t.x) / 32 % 2 == 0,
+        ((n * 64 + t.x) / 32).is_multiple_of(2),
         t.x & !31 == 32,
         t.x % 64 < 32,
         t.x as i32 / 32 == 2,

@@ -157,3 +157,80 @@ fn a_loop_that_waits_for_the_faulting_thread_ends() {
     gpu.launch(grid, seek(100_000, &gpu.upload(&[1, 2, 7]).unwrap(), &mut rounds)).unwrap();
     assert_eq!(rounds.to_vec().unwrap(), [2; 64]);
 }
+
+/// Adds 1 to each value, once its warp has counted itself in. A `mistake` other than 0 is a fault.
+#[kernel]
+fn count_in(mistake: u32, arrived: &[warpweft::atomic::Atomic<u32>], values: &mut [u32]) {
+    use std::sync::atomic::Ordering::Relaxed;
+    assert!(mistake == 0, "mistake {mistake}");
+    arrived[0].fetch_add(1, Relaxed);
+    for _ in 0..1_000_000 {
+        if arrived[0].load(Relaxed) == 32 {
+            break;
+        }
+    }
+    values[thread_idx().x] += 1;
+}
+
+fn counted(gpu: &Device, mistake: u32) -> Buffer<u32> {
+    let (mut arrived, mut values) = (gpu.zeros(1).unwrap(), gpu.zeros(32).unwrap());
+    gpu.launch(Grid::new(1, 32), count_in(mistake, &mut arrived, &mut values)).unwrap();
+    values
+}
+
+fn heard<T>(result: Result<T, warpweft::Error>) -> Result<T, String> {
+    result.map_err(|error| match error {
+        warpweft::Error::Fault(fault) => fault.message().to_owned(),
+        other => panic!("{other}"),
+    })
+}
+
+#[test]
+fn each_host_thread_hears_of_its_own_fault_and_no_other() {
+    let (gpu, all_launched) = (&gpu(), &std::sync::Barrier::new(6));
+    let work = |mistake| {
+        let rounds = (0..10).map(|_| {
+            let values = counted(gpu, mistake);
+            all_launched.wait();
+            heard(values.to_vec())
+        });
+        Vec::from_iter(rounds)
+    };
+    std::thread::scope(|scope| {
+        let threads =
+            [0, 1, 0, 2, 3, 0].map(|mistake| (mistake, scope.spawn(move || work(mistake))));
+        for (mistake, thread) in threads {
+            let expected =
+                if mistake == 0 { Ok(vec![1; 32]) } else { Err(format!("mistake {mistake}")) };
+            assert_eq!(thread.join().unwrap(), vec![expected; 10]);
+        }
+    });
+    gpu.sync().unwrap();
+}
+
+#[test]
+fn a_fault_reaches_another_thread_that_waits_for_that_work() {
+    fn elsewhere<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+        std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+    }
+
+    #[kernel]
+    fn copy(from: &[u32], to: &mut [u32]) {
+        to.copy_from_slice(from);
+    }
+
+    let gpu = gpu();
+    let values = elsewhere(|| counted(&gpu, 1));
+    assert_eq!(heard(counted(&gpu, 0).to_vec()), Ok(vec![1; 32]));
+    assert_eq!(heard(values.to_vec()), Err("mistake 1".into()));
+
+    let (values, mut copied) = (elsewhere(|| counted(&gpu, 2)), gpu.zeros(32).unwrap());
+    gpu.launch(Grid::new(1, 1), copy(&values, &mut copied)).unwrap();
+    assert_eq!(heard(copied.to_vec()), Err("mistake 2".into()));
+
+    // The launcher hears of it too, and then no one does.
+    counted(&gpu, 3);
+    assert_eq!(elsewhere(|| heard(gpu.sync())), Err("mistake 3".into()));
+    assert_eq!(heard(gpu.sync()), Err("mistake 3".into()));
+    assert_eq!((heard(gpu.sync()), elsewhere(|| heard(gpu.sync()))), (Ok(()), Ok(())));
+}

@@ -107,8 +107,16 @@ fn planted(way: u32, mended: bool, flags: &[Atomic<u32>], source: &[u32], out: &
             sync_block();
             out[i] = s[63 - t]; // 13b
         }
-        // SAFETY: not so on purpose, but only the simulator is given the mistake.
-        _ => out[i] = unsafe { *source.get_unchecked(..60).get_unchecked(if mended { 0 } else { t }) }, // 14b
+        // SAFETY: not so on purpose, but only the simulator and `compute-sanitizer` run the mistakes.
+        _ => unsafe {
+            let past = usize::from(!mended);
+            match way {
+                14 => out[i] = *source.get_unchecked(..60).get_unchecked(past * t), // 14b
+                15 => out[i] = *source.get_unchecked(t + past), // 15b
+                16 => *out.get_unchecked_mut(i + past) = 1, // 16b
+                _ => *s.get_unchecked_mut(t + 4096 * past) = 1, // 17b
+            }
+        },
     }
 }
 
@@ -128,7 +136,7 @@ fn finding(device: &Device, way: u32) -> Fault {
 #[test]
 fn mended_kernels_are_clean() {
     for device in [crate::gpu(), Device::simulator_with(Simulation::default().seed(1))] {
-        (0..=14).for_each(|way| {
+        (0..=17).for_each(|way| {
             run(&device, way, true).unwrap_or_else(|error| panic!("way {way}: {error}"))
         });
     }
@@ -150,6 +158,37 @@ fn races_are_reported_with_both_lines_in_any_schedule() {
             );
         }
     }
+}
+
+/// It runs itself under the tool, once for each case, which `WARPWEFT_PLANTED` then names.
+#[test]
+#[ignore = "needs a GPU and compute-sanitizer; `dist/run sanitize` runs it"]
+fn compute_sanitizer_agrees() {
+    if let Ok(case) = std::env::var("WARPWEFT_PLANTED") {
+        let (way, mended) = case.split_once(' ').unwrap();
+        return run(&Device::cuda(0).unwrap(), way.parse().unwrap(), mended == "true").unwrap();
+    }
+    // It looks for races in shared memory alone.
+    let races = [0, 1, 2, 3, 4, 5, 11, 12].map(|way| (way, "racecheck", "Race reported"));
+    let accesses = [15, 16, 17].map(|way| (way, "memcheck", "Invalid __"));
+    let compare = |(way, tool, finding): (u32, &str, &str), mended: bool| {
+        let output = std::process::Command::new("compute-sanitizer")
+            .args(["--tool", tool])
+            .arg(std::env::current_exe().unwrap())
+            .args(["sanitizer::compute_sanitizer_agrees", "--exact", "--ignored"])
+            .env("WARPWEFT_PLANTED", format!("{way} {mended}"))
+            .output()
+            .unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        let is_clean = run(&Device::simulator(), way, mended).is_ok();
+        assert_eq!([is_clean, !text.contains(finding)], [mended; 2], "way {way}: {text}");
+        assert!(!mended || text.contains("1 passed"), "way {way}: {text}");
+    };
+    std::thread::scope(|scope| {
+        for case in races.into_iter().chain(accesses) {
+            scope.spawn(move || [false, true].map(|mended| compare(case, mended)));
+        }
+    });
 }
 
 #[test]
@@ -174,6 +213,9 @@ fn early_reads_and_unchecked_accesses_are_reported() {
         ),
         (13, "this read at byte 252 of shared memory comes before any write to it"),
         (14, "an unchecked access is out of bounds: 60 is not below 60"),
+        (15, "an unchecked access is out of bounds: 64 is not below 64"),
+        (16, "an unchecked access is out of bounds: 128 is not below 128"),
+        (17, "an unchecked access is out of bounds: 4096 is not below 64"),
     ] {
         let fault = finding(&simulator, way);
         assert_eq!(

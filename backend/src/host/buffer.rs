@@ -4,18 +4,22 @@ use std::{
     fmt,
     marker::PhantomData,
     ops::{Bound, Deref, DerefMut, RangeBounds},
+    sync::Arc,
 };
 
 use bytemuck::Pod;
 
-use super::{Device, Error};
+use super::{
+    Device, Error,
+    callers::{Caller, Writer},
+};
 
 /// Some elements on a device, always behind a reference, as `[T]` is on the host.
 ///
 /// A kernel's `&[T]` takes a `&DeviceSlice<T>`, and its `&mut [T]` a `&mut DeviceSlice<T>`. A reference
 /// to a [`Buffer`], [`View`] or [`ViewMut`] becomes one by itself.
 pub struct DeviceSlice<T, Tail: ?Sized = [()]> {
-    pub(super) device: Device,
+    pub(super) home: Home,
     /// A whole number of elements past a multiple of 16, which kernels rely on for wide accesses.
     pub(super) address: u64,
     len: usize,
@@ -24,12 +28,27 @@ pub struct DeviceSlice<T, Tail: ?Sized = [()]> {
     _tail: Tail,
 }
 
+/// The allocation that a slice is part of.
+#[derive(Clone)]
+pub(super) struct Home {
+    pub device: Device,
+    writer: Arc<Writer>,
+}
+
+impl Home {
+    /// Notes that this thread reads it and perhaps `writes` it, and says whether it is on `device`.
+    pub fn use_on(&self, device: &Device, writes: bool) -> bool {
+        self.device.callers().note_use(Caller::current(), &self.writer, writes);
+        self.device.is(device)
+    }
+}
+
 /// The form in which an owner holds a slice.
 type Held<T> = DeviceSlice<T, [(); 0]>;
 
 impl<T> Held<T> {
-    fn new(device: &Device, address: u64, len: usize) -> Self {
-        Self { device: device.clone(), address, len, element: PhantomData, _tail: [] }
+    fn new(home: Home, address: u64, len: usize) -> Self {
+        Self { home, address, len, element: PhantomData, _tail: [] }
     }
 }
 
@@ -69,22 +88,25 @@ impl<T> DeviceSlice<T> {
             return Err(Error::BadRange { start, end, len: self.len });
         }
         let address = self.address + start as u64 * size_of::<T>() as u64;
-        Ok(Held::new(&self.device, address, (end - start) as usize))
+        Ok(Held::new(self.home.clone(), address, (end - start) as usize))
     }
 
     /// Waits for the device, and copies the elements to the host.
     ///
     /// # Errors
-    /// Those of [`Device::sync`], which include the fault of a kernel that was launched before.
+    /// Those of [`Device::sync`], which include the fault of a kernel that was launched before. Another
+    /// thread's fault counts only if this thread has used a buffer that another's kernel wrote.
     pub fn to_vec(&self) -> Result<Vec<T>, Error>
     where
         T: Pod,
     {
+        let device = &self.home.device;
+        self.home.use_on(device, false);
         let mut elements = bytemuck::zeroed_vec(self.len);
         if size_of_val(&elements[..]) > 0 {
-            self.device.executor().read(self.address, bytemuck::cast_slice_mut(&mut elements))?;
+            device.executor().read(self.address, bytemuck::cast_slice_mut(&mut elements))?;
         }
-        self.device.sync().map(|()| elements)
+        device.wait().map(|()| elements)
     }
 }
 
@@ -101,10 +123,11 @@ impl<T: Pod> Buffer<T> {
         const { assert!(align_of::<T>() <= 256, "a device aligns a buffer to 256 bytes at most") };
         let bytes = len as u128 * size_of::<T>() as u128;
         let bytes = isize::try_from(bytes).map_err(|_| Error::OutOfMemory { bytes })? as usize;
+        let home = Home { device: device.clone(), writer: Arc::default() };
         if bytes == 0 {
-            return Ok(Self(Held::new(device, 0, len)));
+            return Ok(Self(Held::new(home, 0, len)));
         }
-        let buffer = Self(Held::new(device, device.executor().allocate(bytes)?, len));
+        let buffer = Self(Held::new(home, device.executor().allocate(bytes)?, len));
         fill(buffer.0.address, bytes).map(|()| buffer)
     }
 }
@@ -112,7 +135,7 @@ impl<T: Pod> Buffer<T> {
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
         if self.0.address != 0 {
-            self.0.device.executor().free(self.0.address);
+            self.0.home.device.executor().free(self.0.address);
         }
     }
 }
@@ -151,6 +174,6 @@ owners!(Buffer<T>: DerefMut, View<'_, T>, ViewMut<'_, T>: DerefMut);
 
 impl<T> fmt::Debug for DeviceSlice<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{}; {}] on {}", std::any::type_name::<T>(), self.len, self.device)
+        write!(f, "[{}; {}] on {}", std::any::type_name::<T>(), self.len, self.home.device)
     }
 }

@@ -12,10 +12,11 @@ use warpweft_core::{front::Function, ir::KernelShape};
 
 use super::{
     Buffer, Error, Grid, KernelCall, Parameters,
+    callers::{Caller, Callers},
     embedded::{self, EmbeddedKernels, Entry},
     grid::CheckedGrid,
     launch::Loaded,
-    reports::Mailbox,
+    reports::Mailboxes,
 };
 use crate::{
     compile::Compiled,
@@ -40,7 +41,8 @@ struct Shared {
     /// A launch holds this for reading, so that holding it for writing keeps the queue empty.
     kernels: RwLock<Kernels>,
     executor: Box<dyn Executor>,
-    mailbox: Mailbox,
+    mailboxes: Mailboxes,
+    callers: Callers,
 }
 
 #[derive(Default)]
@@ -57,10 +59,11 @@ struct Kernels {
 impl Drop for Shared {
     fn drop(&mut self) {
         // No one is left to return this to, and a fault must not pass unseen.
-        if let Err(error) = self.sync() {
+        let failure = self.wait().err();
+        for error in self.callers.take_all().into_iter().map(Error::from).chain(failure) {
             eprintln!("warpweft: a device was dropped before anyone waited for this: {error}");
         }
-        self.executor.free(self.mailbox.0);
+        self.executor.free(self.mailboxes.0);
     }
 }
 
@@ -73,16 +76,25 @@ impl Shared {
         self.kernels.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn sync(&self) -> Result<(), Error> {
+    /// Waits for all work, prints what it printed, and files its faults.
+    fn wait(&self) -> Result<(), Error> {
         let executor = &*self.executor;
+        let recorded = || self.callers.mailboxes_in_use().filter(|&at| executor.has_record(at));
         executor.synchronize()?;
-        if !executor.has_record() && !self.kernels().may_print {
+        // Under the lock, no other thread is between taking a record and filing it.
+        let kernels = self.kernels();
+        if !kernels.may_print && recorded().next().is_none() {
             return Ok(());
         }
+        drop(kernels);
         let kernels = self.kernels_mut();
         executor.synchronize()?;
-        let printed = self.mailbox.print_queue(executor, &kernels.loaded);
-        self.mailbox.take_fault(executor, &kernels.loaded).and(printed)
+        for mailbox in recorded() {
+            if let Some(fault) = self.mailboxes.take_fault(executor, mailbox, &kernels.loaded)? {
+                self.callers.file(mailbox, fault);
+            }
+        }
+        self.mailboxes.print_queue(executor, &kernels.loaded)
     }
 
     /// Loads a kernel, and gives its position.
@@ -95,8 +107,9 @@ impl Shared {
 
 impl Device {
     fn new(executor: impl Executor + 'static) -> Result<Self, Error> {
-        let mailbox = Mailbox::new(&executor)?;
-        let shared = Shared { kernels: RwLock::default(), executor: Box::new(executor), mailbox };
+        let (mailboxes, callers) = (Mailboxes::new(&executor)?, Callers::new());
+        let shared =
+            Shared { kernels: RwLock::default(), executor: Box::new(executor), mailboxes, callers };
         Ok(Self(Arc::new(shared), UserPasses::default()))
     }
 
@@ -254,20 +267,42 @@ impl Device {
         grid: CheckedGrid,
         arguments: impl FnOnce(&mut Parameters),
     ) -> Result<(), Error> {
-        self.0.kernels().loaded[position].launch(
-            self,
-            grid,
-            [self.0.mailbox.0, mailbox::tag(position)],
-            arguments,
-        )
+        let (caller, kernels) = (Caller::current(), self.0.kernels());
+        self.callers().note_launch(caller);
+        let mailbox = [self.0.mailboxes.address(caller.mailbox), mailbox::tag(position)];
+        match kernels.loaded[position].launch(self, grid, mailbox, arguments) {
+            // What the survivors of a fault do wrong on the simulator only follows from it.
+            Err(Error::Fault(_)) if self.executor().has_record(caller.mailbox) => {}
+            Err(Error::Fault(fault)) => self.callers().file(caller.mailbox, *fault),
+            launched => launched?,
+        }
+        Ok(())
     }
 
     /// Waits for all work so far, and prints what its kernels printed.
     ///
     /// # Errors
-    /// The first [`Fault`](super::Fault) since the last wait. The device can still be used after one.
+    /// The first [`Fault`](super::Fault) of this thread's launches since it last waited, or else one of
+    /// another thread's that no one has heard of. The device can still be used after one.
     pub fn sync(&self) -> Result<(), Error> {
-        self.0.sync()
+        self.callers().note_dependence(Caller::current());
+        self.wait()
+    }
+
+    /// The same, but for faults of other threads that this one does not depend on.
+    pub(super) fn wait(&self) -> Result<(), Error> {
+        let waited = self.0.wait();
+        self.callers().take(Caller::current()).map_or(waited, |fault| Err(fault.into()))
+    }
+
+    pub(super) fn callers(&self) -> &Callers {
+        &self.0.callers
+    }
+
+    /// How many instructions the simulator's threads have run, for the benchmark.
+    #[doc(hidden)]
+    pub fn simulated_instructions(&self) -> u64 {
+        self.executor().simulated_instructions()
     }
 
     /// The stream that a GPU's work goes to, for the benchmark's events and graphs.

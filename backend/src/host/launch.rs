@@ -4,7 +4,7 @@ use std::{marker::PhantomData, sync::Arc};
 
 use warpweft_core::front::{Argument, Function, Sink, probe::DeviceFn};
 
-use super::{Device, DeviceSlice, Error, grid::CheckedGrid};
+use super::{Device, DeviceSlice, Error, buffer::Home, grid::CheckedGrid};
 use crate::{
     compile::{Compiled, MAX_PARAMETER_BYTES},
     executor::{Executor, Launcher},
@@ -92,13 +92,13 @@ impl Parameters<'_> {
         value.to_words(self);
     }
 
-    pub fn slice<T>(&mut self, slice: &DeviceSlice<T>) {
-        self.address(&slice.device, slice.address);
+    pub fn slice<T>(&mut self, slice: &DeviceSlice<T>, writes: bool) {
+        self.address(&slice.home, slice.address, writes);
         self.word(slice.len() as u64);
     }
 
-    pub(super) fn address(&mut self, device: &Device, address: u64) {
-        self.has_foreign_buffer |= !device.is(self.device);
+    pub(super) fn address(&mut self, home: &Home, address: u64, writes: bool) {
+        self.has_foreign_buffer |= !home.use_on(self.device, writes);
         self.word(address);
     }
 }

@@ -1,6 +1,7 @@
 //! The API that a program uses: devices, buffers and launches.
 
 mod buffer;
+mod callers;
 mod device;
 mod embedded;
 mod error;

@@ -3,17 +3,22 @@
 use super::{Error, Fault, launch::Loaded};
 use crate::{compile::Compiled, executor::Executor, mailbox, mailbox::Site};
 
-/// The address of a device's mailbox.
+/// The address of a device's queue, which its mailboxes follow.
 #[derive(Clone, Copy)]
-pub(super) struct Mailbox(pub u64);
+pub(super) struct Mailboxes(pub u64);
 
-impl Mailbox {
+const QUEUE_WORDS: usize = mailbox::QUEUE + mailbox::QUEUE_CAPACITY;
+
+impl Mailboxes {
     pub fn new(executor: &dyn Executor) -> Result<Self, Error> {
-        let bytes = 8 * (mailbox::QUEUE + mailbox::QUEUE_CAPACITY);
-        let this = Self(executor.allocate(bytes)?);
-        executor.zero(this.0, bytes)?;
-        executor
-            .write(this.word(mailbox::RECORD_ADDRESS), &executor.record_address().to_le_bytes())?;
+        let mut mailboxes = [[0; mailbox::MAILBOX_WORDS]; mailbox::MAILBOXES];
+        let this = Self(executor.allocate(8 * QUEUE_WORDS + size_of_val(&mailboxes))?);
+        for (position, words) in mailboxes.iter_mut().enumerate() {
+            words[mailbox::RECORD_ADDRESS] = executor.record_address(position);
+            words[mailbox::QUEUE_ADDRESS] = this.0;
+        }
+        executor.zero(this.0, 8 * QUEUE_WORDS)?;
+        executor.write(this.address(0), bytemuck::bytes_of(&mailboxes))?;
         Ok(this)
     }
 
@@ -21,18 +26,27 @@ impl Mailbox {
         self.0 + 8 * position as u64
     }
 
-    /// Takes the fault that is recorded, if one is, while no kernel runs.
-    pub fn take_fault(self, executor: &dyn Executor, kernels: &[Loaded]) -> Result<(), Error> {
-        let record = executor.take_record();
+    pub fn address(self, position: usize) -> u64 {
+        self.word(QUEUE_WORDS + position * mailbox::MAILBOX_WORDS)
+    }
+
+    /// Takes the fault that a mailbox has recorded, if it has, while no kernel runs.
+    pub fn take_fault(
+        self,
+        executor: &dyn Executor,
+        position: usize,
+        kernels: &[Loaded],
+    ) -> Result<Option<Fault>, Error> {
+        let record = executor.take_record(position);
         let Some((kernel, site)) = find(kernels, record[mailbox::RECORD_TAG]) else {
-            return Ok(());
+            return Ok(None);
         };
-        executor.zero(self.word(mailbox::CLAIMED), 8)?;
+        executor.zero(self.address(position) + 8 * mailbox::CLAIMED as u64, 8)?;
         let position = [0, 3].map(|first| {
             [0, 1, 2].map(|axis| record[mailbox::RECORD_POSITION + first + axis] as usize)
         });
         let message = render(kernel, site, &record[mailbox::RECORD_VALUES..]);
-        Err(Fault::new(&kernel.listing.name, message, site.trace.clone(), position).into())
+        Ok(Some(Fault::new(&kernel.listing.name, message, site.trace.clone(), position)))
     }
 
     /// Prints and removes the messages in the queue, while no kernel runs.

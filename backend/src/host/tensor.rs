@@ -11,13 +11,13 @@ use warpweft_core::{
     },
 };
 
-use super::{Device, DeviceSlice, Error, Parameters};
+use super::{DeviceSlice, Error, Parameters, buffer::Home};
 
 /// Elements of a buffer with a shape and strides, which a kernel's `Tensor<T, RANK>` takes.
 ///
 /// It borrows the buffer, and nothing here copies an element.
 pub struct DeviceTensor<'a, T, const RANK: usize, A = ReadOnly> {
-    device: &'a Device,
+    home: &'a Home,
     address: u64,
     shape: [usize; RANK],
     strides: [usize; RANK],
@@ -83,8 +83,8 @@ impl<'a, T, const RANK: usize, A> DeviceTensor<'a, T, RANK, A> {
         strides: [usize; RANK],
     ) -> Result<Self, Error> {
         const { assert!(RANK >= 1 && RANK <= MAX_RANK, "a tensor has from 1 to 5 axes") };
-        let (device, address) = (&elements.device, elements.address);
-        let tensor = Self { device, address, shape, strides, parameters: PhantomData };
+        let (home, address) = (&elements.home, elements.address);
+        let tensor = Self { home, address, shape, strides, parameters: PhantomData };
         let reach =
             (0..RANK).map(|axis| shape[axis].saturating_sub(1) as u128 * strides[axis] as u128);
         let (needed, len) = (reach.fold(1, u128::saturating_add), elements.len());
@@ -140,7 +140,7 @@ impl<'a, T, const RANK: usize, A> DeviceTensor<'a, T, RANK, A> {
 
 impl<T, const RANK: usize, A> fmt::Debug for DeviceTensor<'_, T, RANK, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { device, shape, strides, .. } = self;
+        let Self { home: Home { device, .. }, shape, strides, .. } = self;
         write!(
             f,
             "{shape:?} of {} with strides {strides:?} on {device}",
@@ -168,9 +168,13 @@ impl<T: Argument> TensorArgument for T {
     }
 }
 
-impl<T, const RANK: usize, A> TensorArgument for DeviceTensor<'_, T, RANK, A> {
+impl<T, const RANK: usize, A: Access> TensorArgument for DeviceTensor<'_, T, RANK, A> {
     fn pass(&self, parameters: &mut Parameters) {
-        parameters.address(self.device, self.address);
+        parameters.address(
+            self.home,
+            self.address,
+            std::any::TypeId::of::<A>() == std::any::TypeId::of::<Writable>(),
+        );
         parameters.value(&[self.shape, self.strides, [0; RANK], self.shape]);
     }
 }

@@ -191,15 +191,15 @@ impl Selector<'_> {
 
     pub(super) fn print(&mut self, message: String, values: &[Value]) {
         let ((mailbox, tag), site) = (self.mailbox(), self.site(message, values.len(), true));
-        let count = 1 + values.len();
+        let (queue, count) = (self.one(read(mailbox::QUEUE_ADDRESS), &[mailbox]), 1 + values.len());
         let [wanted, last_start, word_size] =
             [count, mailbox::QUEUE_CAPACITY - count, 8].map(|n| self.immediate(64, n as u64));
         let length = Access { ty: Type::U64, ..word(mailbox::QUEUE_LENGTH, RELAXED) };
-        let start = self.one(Instruction::Atom(Atomic::Add, length), &[mailbox, wanted]);
+        let start = self.one(Instruction::Atom(Atomic::Add, length), &[queue, wanted]);
         let fits = self.one(Instruction::Setp(Test::Le, Type::U64), &[start, last_start]);
         let rest = self.unless(fits);
         let offset = self.compute(Arithmetic::Mul, Type::U64, &[start, word_size]);
-        let [entry, tag] = [[mailbox, offset], [tag, site]]
+        let [entry, tag] = [[queue, offset], [tag, site]]
             .map(|terms| self.compute(Arithmetic::Add, Type::U64, &terms));
         self.store_words(entry, mailbox::QUEUE, &[&[tag], values].concat());
         self.emit.jump(rest, vec![]);

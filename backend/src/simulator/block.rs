@@ -11,12 +11,15 @@ use std::{
 use warpweft_core::{error::Note, ir::WARP_SIZE};
 
 use super::{
-    Simulation,
+    State,
     checks::{Actor, BlockChecks, Checks, Geometry, Misstep, Outcome, position},
-    memory::{BlockMemory, GlobalMemory, Memory, UNWRITTEN},
+    memory::{BlockMemory, Memory, UNWRITTEN},
     warp::{Launch, Warp},
 };
-use crate::{host::Fault, ptx::Listing};
+use crate::{
+    host::{Error, Fault},
+    ptx::Listing,
+};
 
 /// The most blocks that run at once: one for each of an H100's multiprocessors.
 const MAX_RESIDENT: usize = 132;
@@ -40,9 +43,8 @@ pub fn run_grid(
     listing: &Listing,
     (blocks, shared_bytes): ([u32; 3], u32),
     parameters: &[u8],
-    global: &mut GlobalMemory,
-    settings: Simulation,
-) -> Result<(), Fault> {
+    State { memory: global, instructions, settings }: &mut State,
+) -> Result<(), Error> {
     let geometry =
         Geometry { blocks, cluster: listing.cluster_shape, threads: listing.block_shape };
     let mut random = settings.seed.map(fastrand::Rng::with_seed);
@@ -80,6 +82,7 @@ pub fn run_grid(
                 resident.push(block.restarted(geometry, rank));
                 (idleness, busy_rounds) = (Idleness::default(), 0);
             } else if resident.is_empty() {
+                *instructions += launch.instructions;
                 return Ok(());
             } else if is_stuck {
                 let actor =
@@ -152,14 +155,14 @@ impl Block {
     }
 
     /// Runs until it ends or some of its threads rest, and says whether it has ended.
-    fn run(&mut self, launch: &mut Launch) -> Result<bool, Fault> {
+    fn run(&mut self, launch: &mut Launch) -> Result<bool, Error> {
         self.exchange(launch);
         let outcome = run_warps(launch, &mut self.warps);
         self.exchange(launch);
         outcome.map_err(|misstep| self.fault(launch.listing, *misstep))
     }
 
-    fn fault(&self, listing: &Listing, Misstep { message, step, thread, other }: Misstep) -> Fault {
+    fn fault(&self, listing: &Listing, Misstep { message, step, thread, other }: Misstep) -> Error {
         let trace = |step| listing.traces.get(&step).cloned().unwrap_or_default();
         let position = [self.position, position(thread as u64, listing.block_shape)];
         let fault = Fault::new(
@@ -168,7 +171,7 @@ impl Block {
             trace(step),
             position.map(|axes| axes.map(|at| at as usize)),
         );
-        fault.with_note(other.map(|(text, step)| Note { text, trace: trace(step) }))
+        fault.with_note(other.map(|(text, step)| Note { text, trace: trace(step) })).into()
     }
 }
 

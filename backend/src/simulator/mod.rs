@@ -24,8 +24,8 @@ pub use self::settings::Simulation;
 use crate::{
     compile::Compiled,
     executor::{Executor, Launcher, Properties},
-    host::{Error, Fault},
-    mailbox::{RECORD_TAG, RECORD_WORDS},
+    host::Error,
+    mailbox::{MAILBOXES, RECORD_TAG, RECORD_WORDS},
     ptx::Step,
     target::{CARDS, Target},
 };
@@ -34,15 +34,14 @@ pub const PARTIAL_WARP: &str = "only some lanes of the warp reach this, which ne
 
 struct State {
     memory: GlobalMemory,
-    /// The first thing that a kernel did which the hardware leaves undefined.
-    misstep: Option<Fault>,
+    instructions: u64,
     settings: Simulation,
 }
 
 pub struct Simulator {
     properties: Properties,
     state: Arc<Mutex<State>>,
-    record: u64,
+    records: u64,
 }
 
 fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
@@ -61,11 +60,11 @@ impl Simulator {
             is_simulator: true,
         };
         let mut memory = GlobalMemory::default();
-        let record = memory.allocate(8 * RECORD_WORDS)?;
+        let records = memory.allocate(8 * RECORD_WORDS * MAILBOXES)?;
         Some(Self {
             properties,
-            state: Arc::new(Mutex::new(State { memory, misstep: None, settings })),
-            record,
+            state: Arc::new(Mutex::new(State { memory, instructions: 0, settings })),
+            records,
         })
     }
 
@@ -119,31 +118,33 @@ impl Executor for Simulator {
             let message = "the simulator cannot run inline PTX; launch this kernel on a GPU";
             return Err(CompileError::at(listing.traces[&step].clone(), message).into());
         }
-        Ok(Box::new(Loaded {
-            kernel: kernel.clone(),
-            state: self.state.clone(),
-            record: self.record,
-        }))
+        Ok(Box::new(Loaded { kernel: kernel.clone(), state: self.state.clone() }))
     }
 
     fn synchronize(&self) -> Result<(), Error> {
-        lock(&self.state).misstep.take().map_or(Ok(()), |fault| Err(fault.into()))
+        Ok(())
     }
 
-    fn record_address(&self) -> u64 {
-        self.record
+    fn record_address(&self, mailbox: usize) -> u64 {
+        self.records + (8 * RECORD_WORDS * mailbox) as u64
     }
 
-    fn has_record(&self) -> bool {
-        is_recorded(&mut lock(&self.state).memory, self.record)
+    fn has_record(&self, mailbox: usize) -> bool {
+        self.with_bytes(self.record_address(mailbox) + 8 * RECORD_TAG as u64, 8, |tag| {
+            *tag != [0; 8]
+        })
     }
 
-    fn take_record(&self) -> [u64; RECORD_WORDS] {
-        self.with_bytes(self.record, 8 * RECORD_WORDS, |bytes| {
+    fn take_record(&self, mailbox: usize) -> [u64; RECORD_WORDS] {
+        self.with_bytes(self.record_address(mailbox), 8 * RECORD_WORDS, |bytes| {
             let record = bytemuck::pod_read_unaligned(bytes);
             bytes.fill(0);
             record
         })
+    }
+
+    fn simulated_instructions(&self) -> u64 {
+        lock(&self.state).instructions
     }
 
     fn cuda_stream(&self) -> Option<Arc<cudarc::driver::CudaStream>> {
@@ -151,14 +152,9 @@ impl Executor for Simulator {
     }
 }
 
-fn is_recorded(memory: &mut GlobalMemory, record: u64) -> bool {
-    memory.bytes(record + 8 * RECORD_TAG as u64, 8).is_some_and(|tag| *tag != [0; 8])
-}
-
 struct Loaded {
     kernel: Arc<Compiled>,
     state: Arc<Mutex<State>>,
-    record: u64,
 }
 
 impl Launcher for Loaded {
@@ -169,17 +165,6 @@ impl Launcher for Loaded {
         parameters: &mut [u8],
     ) -> Result<(), Error> {
         let state = &mut *lock(&self.state);
-        let outcome = block::run_grid(
-            &self.kernel.listing,
-            (blocks, shared_bytes),
-            parameters,
-            &mut state.memory,
-            state.settings,
-        );
-        // What the survivors of a fault do wrong only follows from it.
-        if !is_recorded(&mut state.memory, self.record) && state.misstep.is_none() {
-            state.misstep = outcome.err();
-        }
-        Ok(())
+        block::run_grid(&self.kernel.listing, (blocks, shared_bytes), parameters, state)
     }
 }

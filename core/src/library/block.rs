@@ -57,20 +57,20 @@ pub fn sum<T: Copy + Add<Output = T>>(value: T) -> T {
 /// Every thread's `value` combined in order, in every thread. `combine` must be associative.
 #[library]
 pub fn reduce<T: Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
-    total(warp::reduce(value, |a, b| combine(a, b)), combine)
+    total(warp::reduce(value, &combine), combine)
 }
 
 /// The `value`s of the threads up to this one, combined in order. `combine` must be associative.
 #[library]
 pub fn scan<T: Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
-    let in_warp = warp::scan(value, |a, b| combine(a, b));
+    let in_warp = warp::scan(value, &combine);
     after_earlier_warps(in_warp, in_warp, combine)
 }
 
 /// The same as [`scan`] without this thread's own. `identity` changes nothing that it is combined with.
 #[library]
 pub fn exclusive_scan<T: Copy>(value: T, identity: T, combine: impl Fn(T, T) -> T) -> T {
-    let in_warp = warp::scan(value, |a, b| combine(a, b));
+    let in_warp = warp::scan(value, &combine);
     after_earlier_warps(in_warp, warp::previous(in_warp, identity), combine)
 }
 

@@ -10,10 +10,16 @@ use super::{
 };
 use crate::ir::*;
 
+#[library]
+#[allow(clippy::manual_slice_size_calculation, reason = "device code has no `size_of_val`")]
+fn bytes_in<T>(slice: &[T]) -> usize {
+    slice.len() * size_of::<T>()
+}
+
 /// The start of `slice`. It is a fault unless `bytes` fit there, and are aligned.
 #[library]
 fn span<'a, T>(slice: &[T], bytes: usize) -> &'a mut T {
-    let (first, room) = (element(slice, 0), slice.len() * size_of::<T>());
+    let (first, room) = (element(slice, 0), bytes_in(slice));
     assert!(room >= bytes, "this needs {bytes} bytes, but the slice has {room}");
     expect_aligned(first, bytes);
     first
@@ -109,7 +115,7 @@ pub fn cp_async<const BYTES: usize, T: Pod>(target: &mut [T], source: &[T]) {
         *super::unchecked::aligned::<T, [u8; BYTES]>(target, BYTES) = [0; BYTES];
     } else {
         expect_aligned(first, BYTES);
-        start_copy(target, first, BYTES.min(source.len() * size_of::<T>()), BYTES);
+        start_copy(target, first, BYTES.min(bytes_in(source)), BYTES);
     }
 }
 

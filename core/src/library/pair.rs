@@ -156,7 +156,7 @@ fn fused<T: Half>(a: Pair<T>, b: Pair<T>, c: Pair<T>) -> Pair<T> {
         // Rounding to an odd `f32` first keeps the second rounding from being a second error.
         let near = sum as f32;
         let excess = (sum - f64::from(near)) + lost;
-        T::from_f32(match near.to_bits() % 2 == 0 && near.is_finite() {
+        T::from_f32(match near.to_bits().is_multiple_of(2) && near.is_finite() {
             true if excess > 0.0 => near.next_up(),
             true if excess < 0.0 => near.next_down(),
             _ => near,

@@ -67,7 +67,7 @@ pub fn broadcast<T: Copy>(value: T, lane: usize) -> T {
 pub fn reduce<T: Copy>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
     #[unroll]
     for level in 0..5 {
-        value = with_partner(value, 1 << level, |a, b| combine(a, b));
+        value = with_partner(value, 1 << level, &combine);
     }
     agreed(value)
 }

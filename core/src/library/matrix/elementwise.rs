@@ -50,7 +50,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
     /// What `map` makes of each row, column and element. It is called as in [`from_fn`](Self::from_fn).
     pub fn map<U: Element>(
         &self,
-        mut map: impl FnMut(usize, usize, T) -> U,
+        map: impl FnMut(usize, usize, T) -> U,
     ) -> Matrix<U, ROWS, COLUMNS, R, S> {
         let stays_in_its_lane = const {
             let (from, to) = (Self::TYPE, Matrix::<U, ROWS, COLUMNS, R, S>::TYPE);
@@ -59,7 +59,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
         if stays_in_its_lane {
             return self.map_own(map);
         }
-        self.with_role::<Accumulator>().map_own(|row, column, x| map(row, column, x)).with_role()
+        self.with_role::<Accumulator>().map_own(map).with_role()
     }
 
     /// What `combine` makes of each element and `other`'s at the same place.
@@ -156,7 +156,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, S: Scope>
         let (elements, lanes) = (self.unpacked(), if COLUMNS > 1 { 1..4 } else { 0..0 });
         Matrix::from_own(|row| {
             let own = (row * Self::OWN_COLUMNS, 1, Self::OWN_COLUMNS);
-            reduce_line(elements, own, (lanes.start, lanes.end), |a, b| combine(a, b))
+            reduce_line(elements, own, (lanes.start, lanes.end), &combine)
         })
     }
 
@@ -168,7 +168,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, S: Scope>
         let (elements, lanes) = (self.unpacked(), if ROWS > 1 { 4..32 } else { 0..0 });
         Matrix::from_own(|column| {
             let own = (column, Self::OWN_COLUMNS, Self::OWN_ROWS);
-            reduce_line(elements, own, (lanes.start, lanes.end), |a, b| combine(a, b))
+            reduce_line(elements, own, (lanes.start, lanes.end), &combine)
         })
     }
 }
@@ -189,7 +189,7 @@ fn reduce_line<T: Element>(
     }
     #[unroll]
     while mask < end {
-        total = with_partner(total, mask, |a, b| combine(a, b));
+        total = with_partner(total, mask, &combine);
         mask *= 2;
     }
     total

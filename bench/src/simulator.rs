@@ -1,0 +1,74 @@
+//! The `simulator_*` cases, which need no GPU: millions of thread-instructions a second, with every
+//! check on. Each has a twin of ten times the size.
+
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
+use warpweft::{bf16, prelude::*};
+use warpweft_kernels::{GemmShape, gemm};
+
+use crate::report::{Measurement, Timing};
+
+const ROUNDS: usize = 5;
+const THREADS: usize = 256;
+
+#[kernel]
+fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
+    let i = global_idx().x;
+    y[i] += a * x[i];
+}
+
+#[kernel]
+fn tree_sum(values: &[u32], sums: &mut [u32]) {
+    let (t, mut cells) = (thread_idx().x, shared::<[u32; THREADS]>());
+    cells[t] = values[global_idx().x];
+    for level in (0..THREADS.ilog2()).rev() {
+        sync_block();
+        if t < 1 << level {
+            cells[t] += cells[t + (1 << level)];
+        }
+    }
+    if t == 0 {
+        sums[block_idx().x] = cells[0];
+    }
+}
+
+pub fn measure(case: &str) -> Result<Measurement> {
+    let (name, scale) = case.strip_suffix("_x10").map_or((case, 1), |name| (name, 10));
+    let (simulator, blocks) = (Device::simulator(), 1000 * scale);
+    let (grid, len) = (Grid::new(blocks, THREADS), blocks * THREADS);
+    let time = |launch: &mut dyn FnMut() -> Result<(), warpweft::Error>| {
+        // The first launch compiles the kernel.
+        launch()?;
+        let instructions = simulator.simulated_instructions() as f64;
+        let round = |_| {
+            let start = Instant::now();
+            launch().map(|()| start.elapsed().as_secs_f64() * 1e6)
+        };
+        let time = Timing::of((0..ROUNDS).map(round).collect::<Result<_, _>>()?);
+        let (rate, unit) = (Some(instructions / time.median), "M/s".into());
+        anyhow::Ok(Measurement { rate, unit, ..Measurement::timed(case, time) })
+    };
+    let (measurement, is_right) = match name {
+        "simulator_saxpy" => {
+            let (x, mut y) = (simulator.upload(&vec![1.0; len])?, simulator.zeros(len)?);
+            let measurement = time(&mut || simulator.launch(grid, saxpy(2.0, &x, &mut y)))?;
+            (measurement, y.to_vec()? == vec![2.0 * (1 + ROUNDS) as f32; len])
+        }
+        "simulator_tree" => {
+            let (values, mut sums) = (simulator.upload(&vec![1; len])?, simulator.zeros(blocks)?);
+            let measurement = time(&mut || simulator.launch(grid, tree_sum(&values, &mut sums)))?;
+            (measurement, sums.to_vec()? == vec![THREADS as u32; blocks])
+        }
+        "simulator_gemm" => {
+            let shape @ GemmShape { m, n, k } = GemmShape { m: 256 * scale, n: 256, k: 256 };
+            let [a, b] = [m, n].map(|rows| simulator.upload(&vec![bf16::ONE; rows * k]));
+            let (a, b, mut c) = (a?, b?, simulator.zeros::<f32>(m * n)?);
+            let measurement = time(&mut || gemm(&simulator, shape, &a, &b, &mut c))?;
+            (measurement, c.to_vec()? == vec![k as f32; m * n])
+        }
+        _ => bail!("there is no such case"),
+    };
+    ensure!(is_right, "the result is wrong");
+    Ok(measurement)
+}
