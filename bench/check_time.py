@@ -27,7 +27,7 @@ def sample() -> str:
     modules = ""
     for name in SOURCES:
         tests = (ROOT / "tests/behaviour" / name).read_text()
-        modules += re.search(r"(?ms)^same_as_host! \{$(.*?)^\}$", tests)[1]
+        modules += re.findall(r"(?ms)^same_as_host! \{$(.*?)^\}$", tests)[0]
     command = ["rustfmt", "--edition=2024"]
     return subprocess.check_output(command, input=modules, text=True, cwd=ROOT)
 

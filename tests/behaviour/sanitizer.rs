@@ -168,8 +168,8 @@ fn compute_sanitizer_agrees() {
         let (way, mended) = case.split_once(' ').unwrap();
         return run(&Device::cuda(0).unwrap(), way.parse().unwrap(), mended == "true").unwrap();
     }
-    // It looks for races in shared memory alone.
-    let races = [0, 1, 2, 3, 4, 5, 11, 12].map(|way| (way, "racecheck", "Race reported"));
+    // It looks for races in shared memory alone, and misses that of way 5 with an atomic.
+    let races = [0, 1, 2, 3, 4, 11, 12].map(|way| (way, "racecheck", "Race reported"));
     let accesses = [15, 16, 17].map(|way| (way, "memcheck", "Invalid __"));
     let compare = |(way, tool, finding): (u32, &str, &str), mended: bool| {
         let output = std::process::Command::new("compute-sanitizer")
