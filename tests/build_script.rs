@@ -9,20 +9,13 @@ use std::{
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const KERNELS: &str = include_str!("../examples/embedded/src/kernels.rs");
 
-/// The program is optimised. Its dependencies are not, so that it shares them with its build script.
-const PROFILE: &str = "
-[workspace]
-
-[profile.release.package.'*']
-opt-level = 0
-codegen-units = 256
-";
-
 fn run_with(package: &Path, kernels: &str) -> Output {
     fs::write(package.join("src/kernels.rs"), kernels).unwrap();
     Command::new(env!("CARGO"))
         .args(["run", "--release", "--offline", "--quiet", "--target-dir"])
         .arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("build-script"))
+        .arg("--config")
+        .arg(Path::new(ROOT).join("tests/build_script.toml"))
         .env("WARPWEFT_DUMP", package.join("dump"))
         .current_dir(package)
         .output()
@@ -39,7 +32,7 @@ fn cargo_build_compiles_kernels_and_reports_their_mistakes() {
         fs::copy(example.join(file), package.join(file.trim_start_matches("../"))).unwrap();
     }
     let manifest = fs::read_to_string(example.join("Cargo.toml")).unwrap();
-    let manifest = manifest.replace("\"../..\"", &format!("{ROOT:?}")) + PROFILE;
+    let manifest = manifest.replace("\"../..\"", &format!("{ROOT:?}"));
     fs::write(package.join("Cargo.toml"), manifest).unwrap();
     let printed = |kernels: &str| {
         let output = run_with(package, kernels);

@@ -24,6 +24,7 @@ mod numbers;
 mod numeric_code;
 mod own_ir;
 mod passes;
+mod pitfalls;
 mod samples;
 mod sanitizer;
 mod standard_library;

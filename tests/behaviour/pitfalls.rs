@@ -1,0 +1,85 @@
+//! Small cases that other kernel compilers have got wrong.
+
+use warpweft::{bf16, prelude::*};
+
+use crate::gpu;
+
+#[test]
+fn barriers_between_two_branches_on_one_condition_stay_outside_them() {
+    #[kernel]
+    fn twice(out: &mut [u32]) {
+        let (t, mut s) = (thread_idx().x, shared::<[u32; 2]>());
+        if t == 0 {
+            s[0] = 4;
+        }
+        sync_block();
+        let first = s[0];
+        if t == 0 {
+            s[1] = 5;
+        }
+        sync_block();
+        out[t] = 10 * first + s[1];
+    }
+
+    let gpu = gpu();
+    let mut out = gpu.zeros(96).unwrap();
+    gpu.launch(Grid::new(1, 96), twice(&mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [45; 96]);
+}
+
+#[test]
+fn a_bf16_dot_product_keeps_its_sign() {
+    #[kernel]
+    fn dot(a: &[bf16], b: &[bf16], out: &mut [bf16]) {
+        out[0] = a[0] * b[0] + a[1] * b[1];
+    }
+
+    let gpu = gpu();
+    let [a, b] = [[1.0, 2.0], [3.0, -4.0]].map(|x| gpu.upload(&x.map(bf16::from_f32)).unwrap());
+    let mut out = gpu.zeros(1).unwrap();
+    gpu.launch(Grid::new(1, 1), dot(&a, &b, &mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap()[0].to_f32(), -5.0);
+}
+
+#[test]
+fn special_constants_keep_their_bits() {
+    const SINGLES: [f32; 5] =
+        [f32::NEG_INFINITY, f32::NAN, f32::from_bits(0xffc0_1234), 1e-45, -0.0];
+    const DOUBLES: [f64; 5] = [f64::INFINITY, f64::NAN, -f64::NAN, 5e-324, -0.0];
+
+    #[kernel]
+    fn write(singles: &mut [f32], doubles: &mut [f64]) {
+        #[unroll]
+        for i in 0..5 {
+            (singles[i], doubles[i]) = (SINGLES[i], DOUBLES[i]);
+        }
+    }
+
+    let gpu = gpu();
+    let (mut singles, mut doubles) = (gpu.zeros(5).unwrap(), gpu.zeros(5).unwrap());
+    gpu.launch(Grid::new(1, 1), write(&mut singles, &mut doubles)).unwrap();
+    let (singles, doubles) = (singles.to_vec().unwrap(), doubles.to_vec().unwrap());
+    assert_eq!(Vec::from_iter(singles.into_iter().map(f32::to_bits)), SINGLES.map(f32::to_bits));
+    assert_eq!(Vec::from_iter(doubles.into_iter().map(f64::to_bits)), DOUBLES.map(f64::to_bits));
+}
+
+#[test]
+fn a_buffer_that_is_dropped_in_flight_is_not_reused_early() {
+    /// It reads `values` for long enough that the host gets to its next allocation.
+    #[kernel]
+    fn chase(values: &[u32], out: &mut [u32]) {
+        let mut at = 0;
+        for _ in 0..100_000 {
+            at = values[at] as usize;
+        }
+        out[0] = at as u32;
+    }
+
+    let gpu = gpu();
+    let ring = gpu.upload(&Vec::from_iter((1..=1024).map(|i| i % 1024))).unwrap();
+    let mut out = gpu.zeros(1).unwrap();
+    gpu.launch(Grid::new(1, 1), chase(&ring, &mut out)).unwrap();
+    drop(ring);
+    let _successor = gpu.zeros::<u32>(1024).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [100_000 % 1024]);
+}
