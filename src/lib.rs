@@ -16,6 +16,7 @@ pub use warpweft_core::{
         pair::{Half, Pair},
         position::*,
         shared_memory::{Shared, shared, shared_slice, sync_block},
+        team::{Inputs, Outputs, Team},
         warp,
     },
 };
@@ -24,8 +25,8 @@ pub use warpweft_macros::{device, kernel};
 /// What nearly every program with a kernel uses.
 pub mod prelude {
     pub use crate::{
-        Buffer, Device, Float, Grid, block, block_dim, block_idx, device, global_idx, grid_dim,
-        kernel, lane_id, shared, sync_block, thread_idx, warp, warp_id,
+        Buffer, Device, Float, Grid, Team, block, block_dim, block_idx, device, global_idx,
+        grid_dim, kernel, lane_id, shared, sync_block, thread_idx, warp, warp_id,
     };
 }
 
@@ -55,7 +56,7 @@ pub mod ir {
 /// # Ok::<(), warpweft::Error>(())
 /// ```
 pub mod build {
-    pub use warpweft_backend::host::{EmbeddedKernels, Kernel, Kernels, check};
+    pub use warpweft_backend::host::{EmbeddedKernels, Kernel, Kernels, check, ptx};
 }
 
 /// The kernels that this package's build script gave to [`build::Kernels::embed`], for

@@ -71,7 +71,8 @@ impl Compiled {
     ) -> Result<Self, Error> {
         verify_kernel(ctx, kernel)?;
         Grid::check_block(kernel.block_shape(ctx))?;
-        let mut dump = Dump::new(ctx, kernel, (target.capability, own.names()));
+        let mut dump =
+            Dump::new(ctx, kernel, (target.capability, own.names(), own.skips_optimization));
         dump.stage(ctx, kernel, "built")?;
         passes::mark_collectives(ctx, kernel);
         passes::build_ssa(ctx, kernel);
@@ -79,7 +80,10 @@ impl Compiled {
         own.run(ctx, kernel, &mut dump)?;
         lower::expand(ctx, kernel, target);
         dump.stage(ctx, kernel, "expanded")?;
-        passes::optimize(ctx, kernel)?;
+        match own.skips_optimization {
+            true => passes::legalize(ctx, kernel)?,
+            false => passes::optimize(ctx, kernel)?,
+        }
         dump.stage(ctx, kernel, "optimized")?;
         let lower::Selected { kernel, resources, sites } = lower::select(ctx, kernel, target)?;
         dump.stage(ctx, kernel, "lowered")?;

@@ -95,6 +95,9 @@ impl Gpu {
                 name: context.name()?,
                 target: Target::with_driver((10 * major + minor) as u32, version as u32),
                 shared_bytes_per_block: context.attribute(shared)? as u64,
+                multiprocessors: context
+                    .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
+                    as usize,
                 is_simulator: false,
             })
         };
@@ -108,6 +111,7 @@ impl Gpu {
         // SAFETY: we make no `CudaSlice` in this context, so there is nothing for it to track.
         unsafe { context.disable_event_tracking() };
         let stream = context.new_stream().map_err(failed("create a stream"))?;
+        keep_freed_memory(&context).map_err(failed("set up the memory pool"))?;
         // SAFETY: the context is current, and the memory is initialised before anything reads it.
         let records = unsafe {
             let records = result::malloc_host(size_of::<Records>(), sys::CU_MEMHOSTALLOC_DEVICEMAP);
@@ -121,6 +125,22 @@ impl Gpu {
     fn records(&self) -> &Records {
         // SAFETY: it was initialised in `open`, and is freed only in `drop`.
         unsafe { self.records.as_ref() }
+    }
+}
+
+/// The most freed memory that the driver's pool keeps past a wait. Without any, each scratch buffer
+/// would take half a millisecond to map again.
+const KEPT_BYTES: u64 = 256 << 20;
+
+fn keep_freed_memory(context: &CudaContext) -> Result<(), DriverError> {
+    let (mut pool, mut bytes) = (ptr::null_mut(), 0u64);
+    let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+    // SAFETY: the device is open, and the attribute is a 64-bit integer.
+    unsafe {
+        sys::cuDeviceGetMemPool(&raw mut pool, context.cu_device()).result()?;
+        sys::cuMemPoolGetAttribute(pool, threshold, (&raw mut bytes).cast()).result()?;
+        bytes = bytes.max(KEPT_BYTES);
+        sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut bytes).cast()).result()
     }
 }
 
@@ -279,6 +299,10 @@ struct Function {
 
 impl Function {
     fn reserve(&self, shared_bytes: u32) -> Result<(), Error> {
+        // Every kernel may have this much.
+        if shared_bytes <= 48 << 10 {
+            return Ok(());
+        }
         let mut reserved = self.reserved_bytes.lock().unwrap_or_else(PoisonError::into_inner);
         if shared_bytes > *reserved {
             let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;

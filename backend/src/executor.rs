@@ -9,6 +9,7 @@ pub struct Properties {
     pub name: String,
     pub target: Target,
     pub shared_bytes_per_block: u64,
+    pub multiprocessors: usize,
     pub is_simulator: bool,
 }
 

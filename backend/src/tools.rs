@@ -113,6 +113,30 @@ impl NamedPass {
             expand_constant_division,
             "Divides by a constant by multiplying"
         ),
+        plain!("select-branches", select_branches, "Turns short branches into selects"),
+        plain!(
+            "mark-read-only-loads",
+            mark_read_only_loads,
+            "Marks the loads from parameters that are never written"
+        ),
+        plain!(
+            "forward-stores",
+            forward_stores,
+            "Replaces a load with what was just stored or loaded there"
+        ),
+        plain!(
+            "hoist-invariants",
+            hoist_invariants,
+            "Moves what never changes out of innermost loops"
+        ),
+        plain!("hoist-checks", hoist_checks, "Gives a counted loop a version without its checks"),
+        plain!("group-checks", group_checks, "Moves checks up past loads, to one another"),
+        plain!(
+            "reduce-strength",
+            reduce_strength,
+            "Advances pointers instead of computing addresses"
+        ),
+        plain!("narrow-integers", narrow_integers, "Computes in 32 bits what fits in them"),
         plain!("merge-accesses", merge_accesses, "Merges aligned, neighbouring loads or stores"),
         plain!("build-ssa", build_ssa, "Promotes variables and tidies up, until nothing changes"),
         Self {

@@ -22,14 +22,23 @@ pub struct UserPasses {
     /// Tells this list from every other, for the cache of kernels. That of the empty list is 0.
     pub id: u64,
     passes: Arc<[Arc<SharedPass>]>,
+    pub skips_optimization: bool,
+}
+
+fn new_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 impl UserPasses {
     pub fn followed_by(&self, pass: impl Pass + Send + 'static) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let pass: Arc<SharedPass> = Arc::new(Mutex::new(pass));
         let passes = self.passes.iter().cloned().chain([pass]).collect();
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), passes }
+        Self { id: new_id(), passes, ..*self }
+    }
+
+    pub fn without_optimization(&self) -> Self {
+        Self { id: new_id(), skips_optimization: true, ..self.clone() }
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -47,7 +47,7 @@ def main() -> int:
     args = parser.parse_args()
 
     cases = streaming.CASES + matrix.CASES
-    cases += [case for case in map(matrix.named, args.prefixes) if case]
+    cases += [case for p in args.prefixes if (case := matrix.named(p) or streaming.named(p))]
     jobs: dict[str, Callable[[], Iterator[Result]]] = {
         case.name: partial(run_case, case, args.check_only, args.sustain) for case in cases
     }
@@ -55,7 +55,9 @@ def main() -> int:
         jobs |= {"launch": latency.launch_times, "compile": latency.compile_times}
     for prefix in args.prefixes:
         if not any(name.startswith(prefix) for name in jobs):
-            parser.error(f"no case starts with {prefix!r}; the cases are {', '.join(jobs)}")
+            print(f"no peer has a case that starts with {prefix!r}", file=sys.stderr)
+    if not any(name.startswith(tuple(args.prefixes) or "") for name in jobs):
+        parser.error(f"the cases are {', '.join(jobs)}")
 
     versions = {
         "gpu": torch.cuda.get_device_name(),

@@ -1,5 +1,6 @@
 """The memory-bound cases. Rates count each input read once and each output written once."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -103,9 +104,11 @@ def _scan(name: str, draw: Callable[[], Tensor], tolerance: float) -> Case:
     return Case(name, "GB/s", 8 * N, make, lambda x: x.double().cumsum(0), tolerance, peers)
 
 
-def _histogram() -> Case:
+def _histogram(name: str, zeros: float = 0.0) -> Case:
     def make() -> Args:
         x = torch.randint(256, (N,), dtype=torch.uint8, device="cuda")
+        if zeros:
+            x[torch.rand(N, device="cuda") < zeros] = 0
         return x, torch.empty(256, dtype=torch.int32, device="cuda")
 
     def reference(x: Tensor) -> Tensor:
@@ -120,7 +123,7 @@ def _histogram() -> Case:
             Peer("Triton", sweep(kernels.histogram, "block steps warps", *configs)),
         ]
 
-    return Case("histogram_u8", "GB/s", N, make, reference, 0, peers)
+    return Case(name, "GB/s", N, make, reference, 0, peers)
 
 
 def _transpose(rows: int, cols: int) -> Case:
@@ -189,13 +192,21 @@ def _rmsnorm(rows: int, cols: int) -> Case:
     return Case(name, "GB/s", 4 * rows * cols + 2 * cols, make, reference, BF16_TOLERANCE, peers)
 
 
+def named(name: str) -> Case | None:
+    """A two-dimensional case with any sizes."""
+    makers = {"transpose_f32": _transpose, "softmax_bf16": _softmax, "rmsnorm_bf16": _rmsnorm}
+    match = re.fullmatch(rf"({'|'.join(makers)})_([1-9]\d*)x([1-9]\d*)", name)
+    return makers[match[1]](int(match[2]), int(match[3])) if match else None
+
+
 CASES = [
     _copy(),
     _saxpy(),
     _sum(),
     _scan("scan_i32", lambda: torch.randint(-100, 101, (N,), dtype=torch.int32, device="cuda"), 0),
     _scan("scan_f32", lambda: _random(N), 1e-4),
-    _histogram(),
+    _histogram("histogram_u8"),
+    _histogram("histogram_u8_skewed", zeros=0.9),
     _transpose(8192, 8192),
     _transpose(8191, 8193),
     _softmax(16384, 4096),

@@ -1,8 +1,6 @@
 //! The `gemm_bf16_*` cases.
 
-use std::{f32::consts::TAU, thread, time::Duration};
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use warpweft::{
     bf16,
     prelude::*,
@@ -11,8 +9,9 @@ use warpweft::{
 use warpweft_kernels::{GemmShape, gemm};
 
 use crate::{
+    case::{Case, Terms, Work},
+    inputs::{Draw, random},
     report::Measurement,
-    timing::{Batch, buffer_sets},
 };
 
 const TOLERANCE: f64 = 4e-3;
@@ -39,77 +38,37 @@ fn reference(shape: GemmShape, a: &[bf16], b: &[bf16], c: &mut [f64]) {
     }
 }
 
-#[kernel]
-fn poison(values: &mut [bf16]) {
-    if let Some(value) = values.get_mut(global_idx().x) {
-        *value = bf16::NAN;
-    }
+pub fn multiply(
+    gpu: &Device,
+    [m, n, k]: [usize; 3],
+    a: &Buffer<bf16>,
+    b: &Buffer<bf16>,
+    c: &mut Buffer<bf16>,
+) -> Result<(), warpweft::Error> {
+    gemm(gpu, GemmShape { m, n, k }, a, b, c)
 }
 
-pub struct Operands {
-    a: Buffer<bf16>,
-    b: Buffer<bf16>,
-    c: Buffer<bf16>,
-}
-
-impl Operands {
-    pub fn random(gpu: &Device, GemmShape { m, n, k }: GemmShape) -> Result<Self> {
-        let normal =
-            || (-2.0 * (1.0 - fastrand::f32()).ln()).sqrt() * (TAU * fastrand::f32()).cos();
-        let random = |len| gpu.upload(&Vec::from_iter((0..len).map(|_| bf16::from_f32(normal()))));
-        Ok(Self { c: gpu.zeros(m * n)?, a: random(m * k)?, b: random(n * k)? })
+impl Case<'_> {
+    pub fn gemm(&self, sizes @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
+        let (gpu, work) = (self.gpu, Work::Operations(2.0 * m as f64 * n as f64 * k as f64));
+        self.measure(
+            Terms {
+                bytes: 2 * (m * k + n * k + m * n),
+                work,
+                outputs: m * n,
+                tolerance: TOLERANCE,
+            },
+            || Ok((random(gpu, Draw::Normal, m * k)?, random(gpu, Draw::Normal, n * k)?)),
+            |(a, b)| {
+                let (mut c, grid) = (
+                    gpu.zeros(m * n)?,
+                    Grid::new([n.div_ceil(SIDE), m.div_ceil(SIDE)], [SIDE, SIDE]),
+                );
+                gpu.launch(grid, reference(GemmShape { m, n, k }, a, b, &mut c))?;
+                let c = c.to_vec()?;
+                Ok(Box::new(move |i| c[i]))
+            },
+            |(a, b), c| multiply(gpu, sizes, a, b, c),
+        )
     }
-
-    pub fn multiply(&mut self, gpu: &Device, shape: GemmShape) -> Result<()> {
-        Ok(gemm(gpu, shape, &self.a, &self.b, &mut self.c)?)
-    }
-
-    fn poison(&mut self, gpu: &Device) -> Result<()> {
-        Ok(gpu.launch(Grid::cover(self.c.len()), poison(&mut self.c))?)
-    }
-
-    fn verify(&self, expected: &[f64]) -> Result<f64> {
-        let differences = self
-            .c
-            .to_vec()?
-            .into_iter()
-            .zip(expected)
-            .map(|(c, expected)| (c.to_f64() - expected).powi(2));
-        let error = (differences.sum::<f64>()
-            / expected.iter().map(|value| value * value).sum::<f64>())
-        .sqrt();
-        ensure!(error <= TOLERANCE, "relative error {error:.3e} exceeds {TOLERANCE}");
-        Ok(error)
-    }
-}
-
-pub fn measure(gpu: &Device, case: &str, shape: GemmShape, sustain: f64) -> Result<Measurement> {
-    let GemmShape { m, n, k } = shape;
-    let count = buffer_sets(gpu, size_of::<bf16>() * (m * k + n * k + m * n))?;
-    let mut sets = (0..count).map(|_| Operands::random(gpu, shape)).collect::<Result<Vec<_>>>()?;
-    let (mut expected, grid) =
-        (gpu.zeros(m * n)?, Grid::new([n.div_ceil(SIDE), m.div_ceil(SIDE)], [SIDE, SIDE]));
-    gpu.launch(grid, reference(shape, &sets[0].a, &sets[0].b, &mut expected))?;
-    let expected = expected.to_vec()?;
-
-    sets[0].poison(gpu)?;
-    sets[0].multiply(gpu, shape)?;
-    sets[0].verify(&expected)?;
-    let batch = Batch::new(gpu, count, |set| sets[set].multiply(gpu, shape))?;
-    sets[0].poison(gpu)?;
-    let burst = batch.burst()?;
-    let sustained = batch.sustained(sustain, burst)?;
-    let error = sets[0].verify(&expected)?;
-    // The power limiter lets go before whatever is measured next.
-    thread::sleep(Duration::from_secs_f64(sustain / 4.0));
-
-    let work = 2.0 * m as f64 * n as f64 * k as f64 / 1e6;
-    Ok(Measurement {
-        unit: "TFLOP/s".into(),
-        error: Some(error),
-        rate: Some(work / burst.median),
-        sustained_time: Some(sustained),
-        sustained_rate: Some(work / sustained.mean),
-        ..Measurement::timed(case, burst)
-    })
 }

@@ -2,10 +2,15 @@
 //!
 //! `peers/README.md` gives the method.
 
+mod case;
 mod gemm;
+mod inputs;
 mod latency;
+mod plain;
+mod raw;
 mod report;
 mod simulator;
+mod streaming;
 mod timing;
 
 use std::{
@@ -17,11 +22,33 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use warpweft::Device;
-use warpweft_kernels::GemmShape;
 
-use crate::report::{Measurement, Report};
+use crate::{
+    case::Case,
+    inputs::Draw,
+    report::{Measurement, Report},
+};
 
-const CASES: [&str; 18] = [
+const CASES: &[&str] = &[
+    "copy_f32",
+    "saxpy_f32",
+    "sum_f32",
+    "scan_i32",
+    "scan_f32",
+    "histogram_u8",
+    "histogram_u8_skewed",
+    "transpose_f32_8192x8192",
+    "transpose_f32_8191x8193",
+    "softmax_bf16_16384x4096",
+    "softmax_bf16_4096x32768",
+    "softmax_bf16_8192x50257",
+    "rmsnorm_bf16_16384x4096",
+    "rmsnorm_bf16_16384x8192",
+    "plain_matmul",
+    "plain_stencil",
+    "plain_nbody",
+    "plain_mandelbrot",
+    "plain_hash",
     "gemm_bf16_1024x1024x1024",
     "gemm_bf16_2048x2048x2048",
     "gemm_bf16_4096x4096x4096",
@@ -33,7 +60,13 @@ const CASES: [&str; 18] = [
     "gemm_bf16_4097x4095x4099",
     "launch",
     "compile_saxpy",
+    "compile_saxpy_cached",
     "compile_gemm",
+    "passes_saxpy",
+    "passes_gemm",
+    "passes_ops_1000",
+    "passes_ops_10000",
+    "passes_ops_100000",
     "simulator_saxpy",
     "simulator_saxpy_x10",
     "simulator_tree",
@@ -45,7 +78,7 @@ const CASES: [&str; 18] = [
 /// Measures warpweft on the first GPU, and its simulator
 #[derive(Parser)]
 struct Arguments {
-    /// The start of a case's name, or gemm_bf16_MxNxK with any sizes [default: every case]
+    /// The start of a case's name, or one with other sizes, such as sum_f32_1000001 [default: every case]
     #[arg(value_name = "CASE-PREFIX")]
     prefixes: Vec<String>,
     /// Writes the results here, with the peers' if they ran
@@ -62,21 +95,51 @@ struct Arguments {
     first_result: Option<String>,
 }
 
-fn gemm_shape(case: &str) -> Option<GemmShape> {
-    let sizes = case.strip_prefix("gemm_bf16_")?.split('x');
-    let sizes: Option<Vec<u32>> =
-        sizes.map(|size| size.parse().ok().filter(|&size| size > 0)).collect();
-    let [m, n, k] = <[u32; 3]>::try_from(sizes?).ok()?.map(|size| size as usize);
-    Some(GemmShape { m, n, k })
+type Job<'a> = Box<dyn Fn(&Case) -> Result<Vec<Measurement>> + 'a>;
+
+/// What measures the case called `name`, which may end in any sizes, as `_1000` or `_16x32`.
+fn job(name: &str) -> Option<Job<'_>> {
+    fn one<'a>(measure: impl Fn(&Case) -> Result<Measurement> + 'a) -> Option<Job<'a>> {
+        Some(Box::new(move |case| Ok(vec![measure(case)?])))
+    }
+    let sized = name.rsplit_once('_').and_then(|(kind, sizes)| {
+        let size = |size: &str| size.parse().ok().filter(|size| (1..1 << 40).contains(size));
+        Some((kind, sizes.split('x').map(size).collect::<Option<Vec<usize>>>()?))
+    });
+    let (kind, sizes) = sized.unwrap_or((name, vec![streaming::LEN]));
+    match (kind, &sizes[..]) {
+        ("copy_f32", &[len]) => one(move |case| case.copy(len)),
+        ("saxpy_f32", &[len]) => one(move |case| case.saxpy(len)),
+        ("sum_f32", &[len]) => one(move |case| case.sum(len)),
+        ("scan_i32", &[len]) => one(move |case| case.scan::<i32>(len, Draw::Whole(-100, 201), 0.0)),
+        ("scan_f32", &[len]) => one(move |case| case.scan::<f32>(len, Draw::Normal, 1e-4)),
+        ("histogram_u8", &[len]) => one(move |case| case.histogram(len, Draw::Whole(0, 256))),
+        ("histogram_u8_skewed", &[len]) => one(move |case| case.histogram(len, Draw::Skewed)),
+        ("transpose_f32", &[rows, columns]) => one(move |case| case.transpose([rows, columns])),
+        ("softmax_bf16", &[rows, columns]) => one(move |case| case.softmax([rows, columns])),
+        ("rmsnorm_bf16", &[rows, columns]) => one(move |case| case.rms_norm([rows, columns])),
+        ("gemm_bf16", &[m, n, k]) => one(move |case| case.gemm([m, n, k])),
+        _ if !CASES.contains(&name) => None,
+        _ => match name.split_once('_').unwrap_or((name, "")) {
+            ("plain", kernel) => Some(Box::new(move |case| case.plain(kernel))),
+            ("launch", _) => Some(Box::new(|case| latency::launch(case.gpu))),
+            ("compile", _) => {
+                Some(Box::new(|case| latency::first_result_in_new_processes(case.name)))
+            }
+            ("passes", kernel) => one(move |case| latency::compiler(case.name, kernel)),
+            _ => one(|case| simulator::measure(case.name)),
+        },
+    }
 }
 
 fn select(prefixes: &[String]) -> Result<Vec<&str>> {
     let mut cases = if prefixes.is_empty() { CASES.to_vec() } else { Vec::new() };
     for prefix in prefixes {
-        let matching = match gemm_shape(prefix) {
-            Some(_) => vec![prefix.as_str()],
-            None => CASES.into_iter().filter(|case| case.starts_with(prefix)).collect(),
-        };
+        let mut matching =
+            Vec::from_iter(CASES.iter().copied().filter(|case| case.starts_with(prefix)));
+        if job(prefix).is_some() && !matching.contains(&prefix.as_str()) {
+            matching = vec![prefix.as_str()];
+        }
         ensure!(
             !matching.is_empty(),
             "no case starts with {prefix:?}; the cases are {}",
@@ -87,17 +150,8 @@ fn select(prefixes: &[String]) -> Result<Vec<&str>> {
     Ok(cases)
 }
 
-fn is_simulated(case: &str) -> bool {
-    case.starts_with("simulator")
-}
-
-fn measure(gpu: &Device, case: &str, sustain: f64) -> Result<Measurement> {
-    match gemm_shape(case) {
-        Some(shape) => gemm::measure(gpu, case, shape, sustain),
-        None if is_simulated(case) => simulator::measure(case),
-        None if case == "launch" => latency::launch(gpu),
-        None => latency::first_result_in_new_processes(case),
-    }
+fn needs_gpu(case: &str) -> bool {
+    !case.starts_with("simulator") && !case.starts_with("passes")
 }
 
 fn run_peers(folder: &Path, cases: &[&str], sustain: f64) -> Result<Report> {
@@ -122,10 +176,12 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let cases = select(&arguments.prefixes)?;
     ensure!((0.0..=600.0).contains(&arguments.sustain), "--sustain is from 0 to 600 seconds");
-    let on_gpu = Vec::from_iter(cases.iter().copied().filter(|case| !is_simulated(case)));
+    let on_gpu = Vec::from_iter(cases.iter().copied().filter(|case| needs_gpu(case)));
     let gpu = match on_gpu.is_empty() {
         true => Device::simulator(),
-        false => Device::cuda(0).context("all but the simulator's cases need a GPU")?,
+        false => {
+            Device::cuda(0).context("all cases but the simulator's and the passes' need a GPU")?
+        }
     };
     if let Some(case) = &arguments.first_result {
         println!("{}", latency::first_result(&gpu, case)?);
@@ -134,11 +190,14 @@ fn main() -> Result<()> {
 
     println!("{gpu}");
     let mut report = Report::default();
-    for case in &cases {
-        let measurement = measure(&gpu, case, arguments.sustain)
-            .unwrap_or_else(|error| Measurement::failed(case, &error));
-        println!("{measurement}");
-        report.results.push(measurement);
+    for name in cases {
+        let measure = job(name).expect("a selected case has a job");
+        let measured = measure(&Case { gpu: &gpu, name, sustain: arguments.sustain });
+        for measurement in measured.unwrap_or_else(|error| vec![Measurement::failed(name, &error)])
+        {
+            println!("{measurement}");
+            report.results.push(measurement);
+        }
     }
     let failures = report.results.iter().filter(|result| !result.failure.is_empty()).count();
     let save = |report: &Report| match &arguments.json {
@@ -147,8 +206,12 @@ fn main() -> Result<()> {
         None => Ok(()),
     };
     save(&report)?;
-    if let Some(folder) = arguments.peers.as_ref().filter(|_| !on_gpu.is_empty()) {
-        report.results.extend(run_peers(folder, &on_gpu, arguments.sustain)?.results);
+    // The plain kernels bring their own peer.
+    let contested = Vec::from_iter(on_gpu.into_iter().filter(|case| !case.starts_with("plain")));
+    if let Some(folder) = &arguments.peers {
+        if !contested.is_empty() {
+            report.results.extend(run_peers(folder, &contested, arguments.sustain)?.results);
+        }
         print!("\n{}", report.comparison());
         save(&report)?;
     }
@@ -168,7 +231,7 @@ mod tests {
             .map(String::from);
         let expected = ["gemm_bf16_4096x4096x4096", "gemm_bf16_4096x4096x14336", "gemm_bf16_3x5x7"];
         assert_eq!(select(&prefixes).unwrap(), expected);
-        for unknown in ["softmax", "gemm_bf16_0x1x1", "gemm_bf16_1x2x3x4"] {
+        for unknown in ["sort", "gemm_bf16_0x1x1", "gemm_bf16_1x2x3x4"] {
             assert!(
                 select(&[unknown.to_owned()])
                     .unwrap_err()

@@ -56,6 +56,11 @@ impl Measurement {
         }
     }
 
+    /// The same, as a peer's.
+    pub fn by(self, peer: &str) -> Self {
+        Self { peer: peer.to_owned(), ..self }
+    }
+
     fn median(&self) -> Option<f64> {
         self.time.map(|time| time.median)
     }
@@ -79,7 +84,7 @@ impl fmt::Display for Measurement {
         if let Some((rate, error)) = self.sustained_rate.zip(self.error) {
             write!(f, "  sustained {rate:.1}  error {error:.1e}")?;
         }
-        write!(f, "  {}", self.failure)
+        write!(f, "  {}{}", self.failure, if self.peer == US { "" } else { &self.peer })
     }
 }
 

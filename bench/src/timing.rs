@@ -28,7 +28,7 @@ fn dawdle(steps: u32, state: &mut [u32]) {
     state[0] = value;
 }
 
-fn stream(gpu: &Device) -> Result<Arc<CudaStream>> {
+pub fn stream(gpu: &Device) -> Result<Arc<CudaStream>> {
     gpu.cuda_stream().context("the simulator cannot be timed")
 }
 
@@ -78,7 +78,7 @@ impl Batch {
         Ok(f64::from(start.elapsed_ms(end)?) * 1e3 / self.launches as f64)
     }
 
-    fn samples(&self, count: usize) -> Result<Vec<f64>> {
+    pub fn samples(&self, count: usize) -> Result<Vec<f64>> {
         let mut state = self.gpu.zeros(1)?;
         let sample = |_| {
             self.gpu.sync()?;

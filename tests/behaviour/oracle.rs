@@ -47,7 +47,7 @@ pub fn inputs() -> Vec<[u32; 2]> {
 }
 
 /// The result of `run`, or the message that it panics with, unprinted.
-fn quietly(run: fn(u32, u32) -> u64, [a, b]: [u32; 2]) -> Result<u64, String> {
+pub fn caught<T>(run: impl FnOnce() -> T) -> Result<T, String> {
     thread_local!(static IS_QUIET: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
@@ -55,7 +55,7 @@ fn quietly(run: fn(u32, u32) -> u64, [a, b]: [u32; 2]) -> Result<u64, String> {
         panic::set_hook(Box::new(move |info| _ = (!IS_QUIET.get()).then(|| loud(info))));
     });
     IS_QUIET.set(true);
-    let outcome = panic::catch_unwind(|| run(a, b));
+    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(run));
     IS_QUIET.set(false);
     outcome.map_err(|panic| match panic.downcast::<String>() {
         Ok(text) => *text,
@@ -63,14 +63,25 @@ fn quietly(run: fn(u32, u32) -> u64, [a, b]: [u32; 2]) -> Result<u64, String> {
     })
 }
 
+fn quietly(run: fn(u32, u32) -> u64, [a, b]: [u32; 2]) -> Result<u64, String> {
+    caught(|| run(a, b))
+}
+
 pub type Launch = fn(&Device, &Buffer<[u32; 2]>, &mut Buffer<u64>) -> Result<(), Error>;
 
-/// Asserts that the kernel gives what `host` does, and faults with the same message where it panics.
+/// Asserts that the kernel gives what `host` does, and faults with the same message where it panics. So
+/// it must without the passes, in the random programs.
 pub fn compare(host: fn(u32, u32) -> u64, launch: Launch) {
-    let gpu = crate::gpu();
+    compare_on(&crate::gpu(), host, launch);
+    if env!("CARGO_CRATE_NAME") == "random" {
+        compare_on(&crate::gpu().unoptimized(), host, launch);
+    }
+}
+
+fn compare_on(gpu: &Device, host: fn(u32, u32) -> u64, launch: Launch) {
     let run = |inputs: &[[u32; 2]]| {
         let mut outputs = gpu.zeros(inputs.len())?;
-        launch(&gpu, &gpu.upload(inputs)?, &mut outputs)?;
+        launch(gpu, &gpu.upload(inputs)?, &mut outputs)?;
         outputs.to_vec()
     };
     let (calm, panicking): (Vec<_>, Vec<_>) =

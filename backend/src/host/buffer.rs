@@ -63,6 +63,12 @@ impl<T> DeviceSlice<T> {
         self.len == 0
     }
 
+    /// Where they are on the device, for the benchmark's peers.
+    #[doc(hidden)]
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
     /// The elements in `range`, to read.
     pub fn view(&self, range: impl RangeBounds<usize>) -> Result<View<'_, T>, Error> {
         Ok(View(self.part(range)?, PhantomData))

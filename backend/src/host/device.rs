@@ -1,14 +1,16 @@
 //! A GPU or the simulator, behind one type.
 
 use std::{
-    collections::HashMap,
     fmt,
     sync::{Arc, Once, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
 };
 
 use bytemuck::Pod;
 use pliron::pass::Pass;
-use warpweft_core::{front::Function, ir::KernelShape};
+use warpweft_core::{
+    front::Function,
+    ir::{KernelShape, base::HMap},
+};
 
 use super::{
     Buffer, Error, Grid, KernelCall, Parameters,
@@ -50,7 +52,7 @@ struct Kernels {
     loaded: Vec<Loaded>,
     /// By the address of the code that builds a kernel, its shape, and the passes that were added.
     /// Two instances share an address only if the linker found their code to be the same.
-    positions: HashMap<(usize, KernelShape, u64), usize>,
+    positions: HMap<(usize, KernelShape, u64), usize>,
     may_print: bool,
     embedded: Vec<Entry<'static>>,
     compilations: usize,
@@ -192,6 +194,29 @@ impl Device {
         self.executor().properties().target
     }
 
+    /// The same device, whose launches run only the passes that a kernel cannot do without. It is for
+    /// testing the others.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn unoptimized(&self) -> Self {
+        Self(self.0.clone(), self.1.without_optimization())
+    }
+
+    /// The compute capability that kernels are compiled for, such as 90 for sm_90.
+    pub fn capability(&self) -> u32 {
+        self.target().capability
+    }
+
+    /// The number of multiprocessors, which is how a persistent kernel sizes its grid. The simulator has 4.
+    pub fn multiprocessors(&self) -> usize {
+        self.executor().properties().multiprocessors
+    }
+
+    /// The most bytes of shared memory that a block can have.
+    pub fn shared_memory_per_block(&self) -> usize {
+        self.executor().properties().shared_bytes_per_block as usize
+    }
+
     /// Whether this is the simulator.
     pub fn is_simulator(&self) -> bool {
         self.executor().properties().is_simulator
@@ -207,6 +232,15 @@ impl Device {
     /// A buffer of `len` elements whose bytes are all zero.
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>, Error> {
         Buffer::new(self, len, |address, bytes| self.executor().zero(address, bytes))
+    }
+
+    /// A buffer of `len` elements with unspecified values, which spares [`zeros`](Self::zeros)' writing
+    /// them. On the simulator every bit is set, so that relying on them shows.
+    pub fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>, Error> {
+        Buffer::new(self, len, |address, bytes| match self.is_simulator() {
+            true => self.executor().write(address, &vec![0xff; bytes]),
+            false => Ok(()),
+        })
     }
 
     /// Enqueues a kernel, which is compiled first if it is new with this block shape.
@@ -226,7 +260,7 @@ impl Device {
         if let Some(&position) = self.0.kernels().positions.get(&key) {
             return Ok(position);
         }
-        let found = match self.1.names().is_empty() {
+        let found = match self.1.id == 0 {
             true => embedded::find(&self.0.kernels().embedded, function, shape, self.target())?,
             false => None,
         };

@@ -47,6 +47,14 @@ pub fn check<A>(card: &str, grid: Grid, kernel: impl Kernel<A>) -> Result<(), Er
     compile(card.parse()?, grid, kernel.function()).map(drop)
 }
 
+/// The PTX that a launch of `kernel` on `grid` would give the driver of such a card.
+///
+/// # Errors
+/// Those of [`check`].
+pub fn ptx<A>(card: &str, grid: Grid, kernel: impl Kernel<A>) -> Result<String, Error> {
+    Ok(compile(card.parse()?, grid, kernel.function())?.ptx)
+}
+
 fn compile(card: Card, grid: Grid, function: fn() -> Function) -> Result<Compiled, Error> {
     let grid = grid.checked()?.ok_or_else(|| Error::Embedding {
         problem: "a kernel cannot be compiled for an empty grid".into(),

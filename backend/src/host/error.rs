@@ -99,6 +99,11 @@ pub enum Error {
     #[non_exhaustive]
     BadTensor { shape: Vec<usize>, problem: String },
 
+    /// A function that launches kernels was given sizes that do not agree, or the like.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    BadInput { problem: String },
+
     /// A kernel was given a buffer of another device.
     #[error("kernel `{kernel}` was given a buffer that belongs to another `Device`")]
     #[non_exhaustive]
@@ -118,6 +123,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// An [`Error::BadInput`], for your own functions that launch kernels.
+    pub fn bad_input(problem: impl Into<String>) -> Self {
+        Self::BadInput { problem: problem.into() }
+    }
+
     /// Fails if `amount` of `what` is over `limit`.
     pub(crate) fn limit(what: &'static str, amount: u128, limit: u64) -> Result<(), Self> {
         if amount > limit.into() { Err(Self::Limit { what, amount, limit }) } else { Ok(()) }

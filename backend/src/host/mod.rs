@@ -13,7 +13,7 @@ mod tensor;
 
 pub use buffer::{Buffer, DeviceSlice, View, ViewMut};
 pub use device::Device;
-pub use embedded::{EmbeddedKernels, Kernels, check};
+pub use embedded::{EmbeddedKernels, Kernels, check, ptx};
 pub use error::{Error, Fault};
 pub use grid::{Grid, Shape};
 pub use ir::{Arguments, LoadedKernel};

@@ -114,10 +114,46 @@ impl Selector<'_> {
     }
 
     pub(super) fn check(&mut self, condition: Value, message: String, values: &[Value]) {
-        let (site, failed) = (self.site(message, values.len(), false), self.unless(condition));
-        let (next, handler) = (self.emit.block(), self.handler(values.len()));
+        let (failed, next) = (self.unless(condition), self.emit.block());
         self.emit.at_end(failed);
+        self.fault(message, values);
+        self.emit.at_end(next);
+    }
+
+    /// Ends the current block with a fault.
+    fn fault(&mut self, message: String, values: &[Value]) {
+        let (site, here) = (self.site(message, values.len(), false), self.emit.block());
+        let handler = self.handler(values.len());
+        self.emit.at_end(here);
         self.emit.jump(handler, [&[site], values].concat());
+    }
+
+    /// Neighbouring checks share one branch, which the first of them emits.
+    pub(super) fn select_check(&mut self, first: CheckOp) {
+        let ctx = &*self.emit.ctx;
+        let as_check = |op: Option<_>| Operation::get_op::<CheckOp>(op?, ctx);
+        if as_check(first.get_operation().deref(ctx).get_prev()).is_some() {
+            return;
+        }
+        let next = |check: &CheckOp| as_check(check.get_operation().deref(ctx).get_next());
+        let checks = Vec::from_iter(std::iter::successors(Some(first), next));
+        let conditions =
+            Vec::from_iter(checks.iter().map(|check| self.register(check.condition(ctx))));
+        let both = |a, b| self.compute(Arithmetic::And, Type::Pred, &[a, b]);
+        let all = conditions.iter().copied().reduce(both).expect("there is a first");
+        let (failed, next) = (self.unless(all), self.emit.block());
+        self.emit.at_end(failed);
+        for (position, check) in checks.iter().enumerate() {
+            let ctx = &*self.emit.ctx;
+            let message = check.message(ctx).as_str().to_owned();
+            let values =
+                Vec::from_iter(check.values(ctx).into_iter().map(|value| self.register(value)));
+            self.emit.location = check.loc(ctx);
+            match position + 1 < checks.len() {
+                true => self.check(conditions[position], message, &values),
+                false => self.fault(message, &values),
+            }
+        }
         self.emit.at_end(next);
     }
 

@@ -259,8 +259,7 @@ impl Selector<'_> {
             };
             return Err(format!("this needs a reference that is sure to be into {place}"));
         } else if let Some(check) = op.downcast_ref::<CheckOp>() {
-            let message = check.message(ctx).as_str().to_owned();
-            self.check(inputs[0], message, &inputs[1..]);
+            self.select_check(*check);
         } else if let Some(print) = op.downcast_ref::<PrintOp>() {
             let message = print.message(ctx).as_str().to_owned();
             self.print(message, &inputs);

@@ -49,6 +49,7 @@ pub fn access_suffix(access: Access) -> String {
         Strength::Weak(CacheHint::SkipL1) => format!("{space}.cg"),
         Strength::Weak(CacheHint::Streaming) => format!("{space}.cs"),
         Strength::Weak(CacheHint::Keep) => format!("{space}.L1::evict_last"),
+        Strength::Weak(CacheHint::ReadOnly) => format!("{space}.nc"),
         Strength::Volatile => format!(".volatile{space}"),
         Strength::Atomic(order, scope) => {
             let order = match order {

@@ -218,12 +218,13 @@ impl Printer<'_> {
             }
             IsLocal => format!("isspacep.local {out}, {}", self.register(inputs[0])),
             Halves(kind, ty) => {
-                let name = match kind {
-                    Packed::Fma => "fma.rn",
-                    Packed::Min => "min",
-                    Packed::Max => "max",
+                let (name, inputs) = match kind {
+                    Packed::Fma => (format!("fma.rn.{ty}x2"), inputs),
+                    Packed::Min => (format!("min.{ty}x2"), inputs),
+                    Packed::Max => (format!("max.{ty}x2"), inputs),
+                    Packed::Round => (format!("cvt.rn.{ty}x2.f32"), &[inputs[1], inputs[0]][..]),
                 };
-                format!("{name}.{ty}x2 {out}, {}", self.list(inputs))
+                format!("{name} {out}, {}", self.list(inputs))
             }
             Load(access) => {
                 let (out, from) =

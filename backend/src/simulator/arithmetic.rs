@@ -134,9 +134,14 @@ pub fn halves(kind: Packed, ty: Type, inputs: [&Lanes; 3]) -> Lanes {
                 Packed::Fma => a.mul_add(b, c),
                 Packed::Min => a.min(b),
                 Packed::Max => a.max(b),
+                Packed::Round => unreachable!("its operands are not pairs"),
             };
             result.to_bits()
         })
+    }
+    if kind == Packed::Round {
+        let [low, high] = [0, 1].map(|half| convert(Rounding::Rn, ty, Type::F32, inputs[half]));
+        return from_fn(|lane| low[lane] | high[lane] << 16);
     }
     if ty == Type::F16 { typed::<f16>(kind, inputs) } else { typed::<bf16>(kind, inputs) }
 }

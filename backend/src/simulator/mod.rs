@@ -57,6 +57,8 @@ impl Simulator {
             name,
             target,
             shared_bytes_per_block: shared_kib << 10,
+            // So few that a persistent kernel goes round its loop in a small test.
+            multiprocessors: 4,
             is_simulator: true,
         };
         let mut memory = GlobalMemory::default();

@@ -30,6 +30,20 @@ impl Lowering<'_> {
         leaves.into_iter().map(|leaf| Scalar::of(self.emit.ctx, leaf)).collect()
     }
 
+    /// The numbers in plain data, each with its offset.
+    pub fn numbers(&mut self, operand: &Operand) -> Outcome<Vec<(u64, Value)>> {
+        if operand.ty.as_primitive().is_some() {
+            return Ok(vec![(0, self.scalar(operand)?)]);
+        }
+        let mut numbers = Vec::new();
+        for ((start, _), part) in operand.ty.parts().into_iter().zip(self.parts(operand)) {
+            numbers.extend(
+                self.numbers(&part)?.into_iter().map(|(offset, number)| (start + offset, number)),
+            );
+        }
+        Ok(numbers)
+    }
+
     /// Writes `value` at `ptr`.
     pub fn store(&mut self, ptr: Value, value: &Operand) {
         memory::store(&mut self.emit, ptr, value);

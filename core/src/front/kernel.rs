@@ -56,7 +56,7 @@ pub fn build_kernel(
             let message = format!("a kernel takes at most {MAX_PARAMETERS} numbers; use a buffer");
             return Err(CompileError::new(ctx, &location, message));
         };
-        let argument = with_alignment(&mut lowering, Operand { ty, data });
+        let argument = with_promises(&mut lowering, Operand { ty, data });
         arguments.push(lowering.keep(argument));
     }
     let lowering = RefCell::new(lowering);
@@ -70,11 +70,16 @@ pub fn build_kernel(
     error.map_or(Ok(BuiltKernel { kernel, messages }), Err)
 }
 
-/// A slice starts a whole number of elements into an allocation, which is aligned for any access.
-fn with_alignment(l: &mut Lowering, argument: Operand) -> Operand {
+/// A slice starts a whole number of elements into an allocation, which is aligned for any access. As in
+/// Rust, it has at most `isize::MAX` bytes.
+fn with_promises(l: &mut Lowering, argument: Operand) -> Operand {
     let Some(element) = argument.ty.target().and_then(Ty::element) else { return argument };
     let (align, parts) = (width(element.extent().size as usize), l.scalars(&argument));
     let parts = parts.expect("a slice is a pointer and a length");
+    if let Some(most) = (i64::MAX as u64).checked_div(element.extent().size) {
+        let bound = l.emit.index(most + 1);
+        l.emit.insert(|ctx| AssumeBelowOp::new(ctx, parts[1], bound));
+    }
     Operand::of_leaves(&argument.ty, [l.emit.assume_aligned(parts[0], align as u64), parts[1]])
 }
 

@@ -87,11 +87,19 @@ impl<'c> Emitter<'c> {
     /// Inserts the op that `build` makes, as it is.
     pub fn insert<T: Op>(&mut self, build: impl FnOnce(&mut Context) -> T) -> T {
         let op = self.located(build);
-        match self.point {
-            Point::End(block) => op.get_operation().insert_at_back(block, self.ctx),
-            Point::Before(mark) => op.get_operation().insert_before(self.ctx, mark),
-        }
+        self.place(op.get_operation());
         op
+    }
+
+    /// Moves `op` here, from wherever it is.
+    pub(crate) fn place(&mut self, op: Ptr<Operation>) {
+        if op.deref(self.ctx).get_parent_block().is_some() {
+            op.unlink(self.ctx);
+        }
+        match self.point {
+            Point::End(block) => op.insert_at_back(block, self.ctx),
+            Point::Before(mark) => op.insert_before(self.ctx, mark),
+        }
     }
 
     /// Inserts an op with no operands at the start of the kernel, and gives its result.

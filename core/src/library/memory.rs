@@ -6,12 +6,12 @@ use bytemuck::Pod;
 use warpweft_macros::library;
 
 use super::{
-    primitives::element,
+    primitives::{element, regroup},
     unchecked::{address, aligned},
 };
 use crate::{
-    front::{Lowering, Operand, Outcome},
-    ir::{CacheHint, PrefetchOp, WIDEST_ACCESS},
+    front::{Data, DeviceType, Lowering, Operand, Outcome, Ty},
+    ir::*,
 };
 
 /// How long the caches should hold what an access to a buffer touches. It changes no result.
@@ -75,6 +75,99 @@ pub fn store_wide<T: Pod, const N: usize>(
         true => store(aligned(first, width), values, cache),
         false => store(aligned(first, 1), values, cache),
     }
+}
+
+/// `slice` as arrays that each move up to 16 bytes at a time, if it is aligned for that and none is
+/// left over.
+#[library]
+pub fn wide_chunks<T: Pod, const N: usize>(slice: &[T]) -> Option<&[[T; N]]> {
+    Some(&*regrouped(slice)?)
+}
+
+/// The same, to write.
+#[library]
+pub fn wide_chunks_mut<T: Pod, const N: usize>(slice: &mut [T]) -> Option<&mut [[T; N]]> {
+    regrouped(slice)
+}
+
+#[library]
+fn regrouped<'a, T: Pod, const N: usize>(slice: &[T]) -> Option<&'a mut [[T; N]]> {
+    let (first, width) = (element(slice, 0), const { width(size_of::<[T; N]>()) });
+    if !(address(first).is_multiple_of(width) & slice.len().is_multiple_of(N)) {
+        return None;
+    }
+    Some(regroup(aligned::<T, [T; 1]>(first, width), slice.len() / N))
+}
+
+/// The four bytes of `value` from `4 * position` on, with zeros beyond its end. Words are what atomics
+/// can pass on.
+#[library]
+pub fn word<T: Pod>(value: T, position: usize) -> u32 {
+    intrinsic!(|l, arguments, ty| {
+        let (position, mut word) = (l.scalar(&arguments[1])?, l.emit.constant(Scalar::I32, 0));
+        for (offset, number) in l.numbers(&arguments[0])? {
+            let (scalar, emit) = (Scalar::expect(l.emit.ctx, number), &mut l.emit);
+            let bits = emit.cast(Cast::Bits, number, scalar.as_integer());
+            let bits = emit.cast(
+                Cast::Unsigned,
+                bits,
+                if scalar.bits() == 64 { Scalar::I64 } else { Scalar::I32 },
+            );
+            for (own, part) in (offset / 4..).zip(emit.unpack(bits, Scalar::I32)) {
+                let (placed, zero) = (
+                    emit.binary_with(Binary::Shl, part, offset % 4 * 8),
+                    emit.constant(Scalar::I32, 0),
+                );
+                let is_wanted = emit.compare_with(Comparison::Eq, position, own);
+                let placed = emit.select(is_wanted, placed, zero);
+                word = emit.binary(Binary::Or, placed, word);
+            }
+        }
+        Ok(Operand::leaf(ty, word))
+    })
+}
+
+/// The inverse of [`word`]. It calls `word` once with each position, in order.
+#[library]
+pub fn from_words<T: Pod>(mut word: impl FnMut(usize) -> u32) -> T {
+    let words = words_of::<T>();
+    #[unroll]
+    for position in 0..words.len() {
+        *element(words, position) = word(position);
+    }
+    assembled(words)
+}
+
+/// A new local array with the words of a `T`.
+#[library]
+fn words_of<T>() -> &'static mut [u32] {
+    intrinsic!(|l, _, ty| {
+        let count = size_of::<T>().div_ceil(4) as u64;
+        let ptr = l.variable(&Ty::array(u32::device_type(), count)).ptr;
+        Ok(Operand::of_leaves(ty, [ptr, l.emit.index(count)]))
+    })
+}
+
+#[library]
+fn assembled<T>(words: &[u32]) -> T {
+    intrinsic!(|l, arguments, ty| {
+        let (words, place) = (l.dereference(&arguments[0])?.ptr, l.variable(ty));
+        for (offset, number) in l.numbers(&Operand { ty: ty.clone(), data: Data::Undefined })? {
+            let (scalar, emit) = (Scalar::expect(l.emit.ctx, number), &mut l.emit);
+            let parts = (0..scalar.bytes().div_ceil(4)).map(|part| {
+                let ptr = emit.offset_by(words, (offset / 4 + part) * 4);
+                let word = emit.load(ptr, Scalar::I32.get(emit.ctx));
+                emit.binary_with(Binary::UShr, word, offset % 4 * 8)
+            });
+            let parts = Vec::from_iter(parts);
+            let bits = emit.pack(&parts, Scalar::I64);
+            let bits = emit.cast(Cast::Unsigned, bits, scalar.as_integer());
+            let (number, ptr) =
+                (emit.cast(Cast::Bits, bits, scalar), emit.offset_by(place.ptr, offset));
+            emit.store(ptr, number);
+        }
+        l.load(&place)
+    })
 }
 
 /// Starts to bring `source` into L2, if it is in a buffer.

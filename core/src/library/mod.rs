@@ -19,6 +19,7 @@ mod primitives;
 pub mod shared_memory;
 pub mod std_functions;
 pub mod std_methods;
+pub mod team;
 pub mod tensor;
 pub mod tile;
 mod unchecked;

@@ -61,7 +61,7 @@ pub fn infer_address_spaces(ctx: &mut Context, kernel: KernelOp) -> bool {
 }
 
 /// The pointers that `pointer` derives from, or `None` if it could be anything.
-fn sources(ctx: &Context, pointer: Value) -> Option<Vec<Value>> {
+pub(super) fn sources(ctx: &Context, pointer: Value) -> Option<Vec<Value>> {
     let Some(op) = pointer.defining_op() else {
         let (jumps, index) = (pointer.defining_block()?.preds(ctx), pointer.find_index(ctx));
         let passed = |source| terminator(ctx, source).deref(ctx).get_operand(index);

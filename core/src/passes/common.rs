@@ -10,7 +10,7 @@ use crate::ir::{base::*, *};
 /// How many earlier look-alikes an op is compared with, which keeps the pass linear.
 const CANDIDATES: usize = 64;
 
-/// Replaces each pure op with an equal one that dominates it.
+/// Replaces each pure op or read-only load with an equal one that dominates it.
 pub fn share_common_values(ctx: &mut Context, kernel: KernelOp) {
     let dominators = Dominators::new(ctx, kernel);
     let mut seen: HMap<(TypeId, Vec<Value>), Vec<Ptr<Operation>>> = HMap::new();
@@ -18,7 +18,10 @@ pub fn share_common_values(ctx: &mut Context, kernel: KernelOp) {
         for op in ops_of(ctx, block) {
             let object = Operation::get_op_dyn(op, ctx);
             // The emitter shares constants already.
-            if object.is::<ConstantOp>() || !is_pure(ctx, &*object) {
+            let never_changes = object
+                .downcast_ref::<LoadOp>()
+                .is_some_and(|load| load.cache(ctx) == CacheHint::ReadOnly);
+            if object.is::<ConstantOp>() || !(is_pure(ctx, &*object) || never_changes) {
                 continue;
             }
             let earlier = seen.entry((object.as_any().type_id(), operands(ctx, op))).or_default();

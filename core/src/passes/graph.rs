@@ -16,6 +16,12 @@ pub fn successors(ctx: &Context, block: Block) -> Vec<Block> {
     terminator(ctx, block).deref(ctx).successors().collect()
 }
 
+/// Whether `op` is pure, and can run anywhere that it has its operands.
+pub(super) fn is_free(ctx: &Context, op: Ptr<Operation>) -> bool {
+    let object = Operation::get_op_dyn(op, ctx);
+    is_speculatable(ctx, &*object) && is_pure(ctx, &*object)
+}
+
 /// The terminator of `block`, if it is a `T`.
 pub fn ends_with<T: Op>(ctx: &Context, block: Block) -> Option<T> {
     Operation::get_op(terminator(ctx, block), ctx)

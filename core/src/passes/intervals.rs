@@ -9,42 +9,31 @@ use crate::ir::{base::*, declare::OpExt, *};
 /// How many facts about one value are consulted, which keeps the pass linear.
 const RECENT_FACTS: usize = 32;
 
-struct Analysis {
+pub(super) struct Analysis {
     dominators: Dominators,
     order: Order,
     intervals: HMap<Value, Interval>,
     /// What is known in the blocks that a block dominates, and in the rest of that block.
     bounds: HMap<Value, Vec<(Block, Interval)>>,
-    relations: HMap<(Comparison, Value, Value), Vec<Block>>,
+    /// By the left side.
+    relations: HMap<Value, Vec<(Block, Comparison, Value)>>,
     here: Block,
 }
 
-enum Rewrite {
+pub(super) enum Rewrite {
     /// The op's result is this constant.
     Result(u64),
     /// The op's first operand, a condition, is this constant.
     Condition(bool),
-    /// The op leaves its first operand as it is.
-    Identity,
+    /// The op's result is its operand at this position.
+    Operand(usize),
     /// The op can be this unsigned one, at this width.
     Unsigned(Binary, Scalar),
 }
 
 /// Folds whatever the intervals decide, and makes divisions as narrow and unsigned as they allow.
 pub fn use_intervals(ctx: &mut Context, kernel: KernelOp) -> bool {
-    let mut analysis = Analysis {
-        dominators: Dominators::new(ctx, kernel),
-        order: Order::new(ctx, kernel),
-        intervals: HMap::new(),
-        bounds: HMap::new(),
-        relations: HMap::new(),
-        here: kernel.entry(ctx),
-    };
-    let rewrites = loop {
-        if let Some(rewrites) = analysis.sweep(ctx) {
-            break rewrites;
-        }
-    };
+    let rewrites = Analysis::settled(ctx, kernel).1;
     let emit = &mut Emitter::new(ctx, kernel);
     for (op, rewrite) in &rewrites {
         emit.before(*op);
@@ -56,7 +45,7 @@ pub fn use_intervals(ctx: &mut Context, kernel: KernelOp) -> bool {
                 continue;
             }
             Rewrite::Result(bits) => emit.constant(Scalar::expect(emit.ctx, results[0]), bits),
-            Rewrite::Identity => operands[0],
+            Rewrite::Operand(position) => operands[position],
             Rewrite::Unsigned(kind, width) => {
                 let [lhs, rhs] = [0, 1].map(|i| emit.cast(Cast::Unsigned, operands[i], width));
                 let narrow = emit.binary(kind, lhs, rhs);
@@ -73,6 +62,27 @@ fn integer_type(ctx: &Context, value: Value) -> Option<Scalar> {
 }
 
 impl Analysis {
+    pub fn settled(ctx: &Context, kernel: KernelOp) -> (Self, Vec<(Ptr<Operation>, Rewrite)>) {
+        let mut analysis = Self {
+            dominators: Dominators::new(ctx, kernel),
+            order: Order::new(ctx, kernel),
+            intervals: HMap::new(),
+            bounds: HMap::new(),
+            relations: HMap::new(),
+            here: kernel.entry(ctx),
+        };
+        loop {
+            if let Some(rewrites) = analysis.sweep(ctx) {
+                return (analysis, rewrites);
+            }
+        }
+    }
+
+    /// The most that `value` is where it is defined.
+    pub fn high(&self, value: Value) -> u64 {
+        self.intervals.get(&value).map_or(u64::MAX, |interval| interval.high)
+    }
+
     /// Visits every op once. Gives the rewrites, unless a loop's intervals are still growing.
     fn sweep(&mut self, ctx: &Context) -> Option<Vec<(Ptr<Operation>, Rewrite)>> {
         self.bounds.clear();
@@ -111,8 +121,16 @@ impl Analysis {
                 self.assume(ctx, condition, true);
             }
         }
+        if let Some(promise) = object.downcast_ref::<AssumeBelowOp>() {
+            self.relate(ctx, Comparison::ULt, promise.index(ctx), promise.bound(ctx));
+        }
         let inference = op_cast::<dyn InferInterval>(&*object)?;
         let result = object.result(ctx);
+        if object.downcast_ref::<BinaryOp>().is_some_and(|op| op.kind(ctx) == Binary::UMin) {
+            let sides =
+                object.operands(ctx).into_iter().map(|side| (self.here, Comparison::ULe, side));
+            self.relations.entry(result).or_default().extend(sides);
+        }
         let ty = integer_type(ctx, result)?;
         let operands: Vec<_> =
             object.operands(ctx).iter().map(|&v| self.interval(ctx, v)).collect();
@@ -129,9 +147,10 @@ impl Analysis {
         let high = a.high.max(b.high);
         let is_mask = b.single().is_some_and(|mask| mask & mask.wrapping_add(1) == 0);
         match kind {
-            URem if a.high < b.low => Some(Rewrite::Identity),
-            UMin if a.high <= b.low => Some(Rewrite::Identity),
-            And if is_mask && a.high <= b.low => Some(Rewrite::Identity),
+            URem if a.high < b.low => Some(Rewrite::Operand(0)),
+            UMin if a.high <= b.low => Some(Rewrite::Operand(0)),
+            UMin if b.high <= a.low => Some(Rewrite::Operand(1)),
+            And if is_mask && a.high <= b.low => Some(Rewrite::Operand(0)),
             SDiv if high <= ty.mask() >> 1 => Some(Rewrite::Unsigned(UDiv, ty)),
             SRem if high <= ty.mask() >> 1 => Some(Rewrite::Unsigned(URem, ty)),
             UDiv | URem if ty == Scalar::I64 && high <= u32::MAX.into() => {
@@ -173,14 +192,32 @@ impl Analysis {
             .fold(defined, |known, (_, fact)| known.intersection(*fact).unwrap_or(known))
     }
 
-    fn holds(&self, kind: Comparison, lhs: Value, rhs: Value) -> bool {
-        let recorded = |kind| {
-            let blocks = self.relations.get(&(kind, lhs, rhs)).into_iter().flatten();
-            blocks.rev().take(RECENT_FACTS).any(|&b| self.dominators.dominates(b, self.here))
+    /// The comparisons that are known to hold with `lhs` on the left.
+    fn facts(&self, lhs: Value) -> impl Iterator<Item = (Comparison, Value)> {
+        let recent = self.relations.get(&lhs).into_iter().flatten().rev().take(RECENT_FACTS);
+        let valid = recent.filter(|(block, ..)| self.dominators.dominates(*block, self.here));
+        valid.map(|&(_, kind, rhs)| (kind, rhs))
+    }
+
+    /// Whether the comparison follows from a chain of at most `1 + links` facts.
+    fn holds(&self, ctx: &Context, kind: Comparison, [lhs, rhs]: [Value; 2], links: u32) -> bool {
+        use Comparison::*;
+        let follows = |(fact, middle)| {
+            let rest = match (kind, fact) {
+                (ULt | ULe, ULt) => ULe,
+                (SLt | SLe, SLt) => SLe,
+                (ULt | ULe, ULe | Eq) | (SLt | SLe, SLe | Eq) => kind,
+                _ => return (kind, rhs) == (fact, middle),
+            };
+            (middle == rhs && matches!(rest, ULe | SLe))
+                || (links > 0 && self.holds(ctx, rest, [middle, rhs], links - 1))
         };
-        recorded(kind)
-            || (kind == Comparison::ULe && recorded(Comparison::ULt))
-            || (kind == Comparison::SLe && recorded(Comparison::SLt))
+        // Taking something from a number that has it makes it less.
+        let lessened = BinaryOp::with_constant(ctx, lhs, Binary::Add).filter(|&(whole, addend)| {
+            let taken = addend.wrapping_neg() & Scalar::expect(ctx, lhs).mask();
+            (1..=self.interval(ctx, whole).low).contains(&taken)
+        });
+        self.facts(lhs).chain(lessened.map(|(whole, _)| (ULt, whole))).any(follows)
     }
 
     /// The value of `condition` at the op being visited, where more may be known than at its own.
@@ -190,10 +227,10 @@ impl Analysis {
         }
         let compare = defined_by::<CompareOp>(ctx, condition)?;
         let (kind, lhs, rhs) = (compare.kind(ctx), compare.lhs(ctx), compare.rhs(ctx));
-        if self.holds(kind, lhs, rhs) {
+        if self.holds(ctx, kind, [lhs, rhs], 1) {
             return Some(true);
         }
-        if self.holds(kind.opposite()?, rhs, lhs) {
+        if self.holds(ctx, kind.opposite()?, [rhs, lhs], 1) {
             return Some(false);
         }
         let operands = [self.interval(ctx, lhs), self.interval(ctx, rhs)];
@@ -226,7 +263,10 @@ impl Analysis {
 
     fn relate(&mut self, ctx: &Context, kind: Comparison, lhs: Value, rhs: Value) {
         use Comparison::*;
-        self.relations.entry((kind, lhs, rhs)).or_default().push(self.here);
+        self.relations.entry(lhs).or_default().push((self.here, kind, rhs));
+        if kind == Eq {
+            self.relations.entry(rhs).or_default().push((self.here, kind, lhs));
+        }
         let (a, b) = (self.interval(ctx, lhs), self.interval(ctx, rhs));
         let gap = u64::from(matches!(kind, ULt | SLt));
         let signed_max = Scalar::expect(ctx, lhs).mask() >> 1;

@@ -4,7 +4,10 @@
 
 use std::collections::BTreeMap;
 
-use super::agreement::{Agreement, Survivors};
+use super::{
+    agreement::{Agreement, Survivors},
+    aliases::Aliases,
+};
 use crate::ir::{base::*, declare::OpExt, *};
 
 /// A scalar load or store.
@@ -23,8 +26,8 @@ type Batch = IMap<(Value, CacheHint), BTreeMap<i64, Access>>;
 pub fn merge_accesses(ctx: &mut Context, kernel: KernelOp) -> bool {
     let survivors = Survivors::new(ctx, kernel);
     let known = Agreement::new(ctx, &survivors, &HMap::new(), SyncScope::Thread).bits;
-    let mut runs = Vec::new();
-    for batch in survivors.blocks().flat_map(|block| batches(ctx, block)) {
+    let (aliases, mut runs) = (Aliases::new(ctx, kernel), Vec::new());
+    for batch in survivors.blocks().flat_map(|block| batches(ctx, &aliases, block)) {
         for ((base, hint), accesses) in batch {
             let align = 1 << (known[&base].ones | WIDEST_ACCESS).trailing_zeros();
             runs.extend(aligned_runs(accesses, align).into_iter().map(|run| (hint, run)));
@@ -38,7 +41,7 @@ pub fn merge_accesses(ctx: &mut Context, kernel: KernelOp) -> bool {
     !runs.is_empty()
 }
 
-fn batches(ctx: &Context, block: Block) -> Vec<Batch> {
+fn batches(ctx: &Context, aliases: &Aliases, block: Block) -> Vec<Batch> {
     let (mut batches, mut holds_stores) = (vec![Batch::default()], false);
     for (position, op) in block.iter(ctx).enumerate() {
         let object = Operation::get_op_dyn(op, ctx);
@@ -60,8 +63,11 @@ fn batches(ctx: &Context, block: Block) -> Vec<Batch> {
                 start.saturating_add(other.ty.bytes() as i64) <= offset
             })
         };
-        let joins = holds_stores == store.is_some()
-            && (!holds_stores || batch.get(&key).is_some_and(is_apart));
+        let passes = |(other, stores): (&(Value, CacheHint), _)| match *other == key {
+            true => is_apart(stores),
+            false => aliases.are_apart(ctx, other.0, base),
+        };
+        let joins = holds_stores == store.is_some() && (!holds_stores || batch.iter().all(passes));
         if !joins {
             batches.push(Batch::default());
         }

@@ -4,7 +4,9 @@
 
 mod address_spaces;
 mod agreement;
+mod aliases;
 mod branches;
+mod checks;
 mod common;
 mod dead_code;
 mod divergence;
@@ -12,23 +14,29 @@ mod divide;
 mod fold;
 pub mod graph;
 mod intervals;
+mod loops;
 mod merge;
+mod narrow;
 mod promote;
+mod selects;
 mod thread_jumps;
-mod unroll;
 
 pub use address_spaces::infer_address_spaces;
+pub use aliases::{forward_stores, mark_read_only_loads};
 pub use branches::simplify_branches;
+pub use checks::group_checks;
 pub use common::share_common_values;
 pub use dead_code::remove_dead_code;
 pub use divergence::mark_collectives;
 pub use divide::expand_constant_division;
 pub use fold::fold;
 pub use intervals::use_intervals;
+pub use loops::{hoist_checks, hoist_invariants, reduce_strength, unroll::unroll_loops};
 pub use merge::merge_accesses;
+pub use narrow::narrow_integers;
 pub use promote::promote_locals;
+pub use selects::select_branches;
 pub use thread_jumps::thread_jumps;
-pub use unroll::unroll_loops;
 
 use crate::{
     error::CompileError,
@@ -55,6 +63,16 @@ pub fn build_ssa(ctx: &mut Context, kernel: KernelOp) {
     }
 }
 
+/// Does only what a kernel cannot run without: it unrolls, and refuses divergent collectives.
+pub fn legalize(ctx: &mut Context, kernel: KernelOp) -> Result<(), CompileError> {
+    build_ssa(ctx, kernel);
+    while loops::unroll::refuse_rolled_loops(ctx, kernel).is_err() && unroll_loops(ctx, kernel) {
+        build_ssa(ctx, kernel);
+    }
+    loops::unroll::refuse_rolled_loops(ctx, kernel)?;
+    divergence::check_convergence(ctx, kernel)
+}
+
 /// Runs every pass until there is nothing left to gain, and refuses divergent collectives.
 pub fn optimize(ctx: &mut Context, kernel: KernelOp) -> Result<(), CompileError> {
     loop {
@@ -67,15 +85,42 @@ pub fn optimize(ctx: &mut Context, kernel: KernelOp) -> Result<(), CompileError>
             break;
         }
     }
-    unroll::refuse_rolled_loops(ctx, kernel)?;
+    loops::unroll::refuse_rolled_loops(ctx, kernel)?;
+    // What follows moves code, and would make the check's verdict and its lines harder to foresee.
     divergence::check_convergence(ctx, kernel)?;
-    // Last, since a division says more about its result's range than its expansion does.
-    if expand_constant_division(ctx, kernel) {
+    while select_branches(ctx, kernel) {
+        simplify_branches(ctx, kernel);
+    }
+    mark_read_only_loads(ctx, kernel);
+    if forward_stores(ctx, kernel) {
+        tidy(ctx, kernel);
+    }
+    hoist_invariants(ctx, kernel);
+    if hoist_checks(ctx, kernel) {
+        promote_locals(ctx, kernel);
+        tidy(ctx, kernel);
+        hoist_invariants(ctx, kernel);
+        use_intervals(ctx, kernel);
+    }
+    // This late, since a division says more about its result's range than its expansion does.
+    expand_constant_division(ctx, kernel);
+    tidy(ctx, kernel);
+    group_checks(ctx, kernel);
+    merge_accesses(ctx, kernel);
+    if reduce_strength(ctx, kernel) {
+        tidy(ctx, kernel);
+    }
+    // Last, since it hides the constants in addresses.
+    if narrow_integers(ctx, kernel) {
         share_common_values(ctx, kernel);
     }
     remove_dead_code(ctx, kernel);
-    if merge_accesses(ctx, kernel) {
-        remove_dead_code(ctx, kernel);
-    }
     Ok(())
+}
+
+fn tidy(ctx: &mut Context, kernel: KernelOp) {
+    fold(ctx, kernel);
+    simplify_branches(ctx, kernel);
+    share_common_values(ctx, kernel);
+    remove_dead_code(ctx, kernel);
 }

@@ -54,7 +54,7 @@ fn shortcuts(ctx: &Context, block: Block) -> Option<Vec<(Block, Block)>> {
             .filter_map(|(&argument, value)| Some((argument, constant_bits(ctx, value)?)))
             .collect();
         for &step in steps.iter().rev() {
-            let bits = super::unroll::evaluate(ctx, step, &known)?;
+            let bits = super::loops::unroll::evaluate(ctx, step, &known)?;
             known.insert(step.deref(ctx).get_result(0), bits);
         }
         let outcome = *known.get(&branch.operand(ctx, 0))?;

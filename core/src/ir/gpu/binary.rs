@@ -168,6 +168,7 @@ impl Simplify for BinaryOp {
                     Some(emit.binary(kind, rhs, lhs))
                 }
                 And | Or | UMin | UMax | SMin | SMax if lhs == rhs => Some(lhs),
+                Or => super::PackedOp::of_roundings(emit, lhs, rhs),
                 Sub | Xor if lhs == rhs => Some(emit.constant(ty, 0)),
                 // The length of `x..x + n` is `n`.
                 Sub => defined_by::<Self>(emit.ctx, lhs)

@@ -303,6 +303,7 @@ impl StoreOp {
 
 impl Verify for StoreOp {
     fn verify(&self, ctx: &Context) -> Result<()> {
+        super::wide::verify_store_hint(ctx, self, self.cache(ctx))?;
         verify_access(ctx, self, self.value(ctx))
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{AddressSpace, Scalar, declare::prelude::*};
+use super::{Binary, BinaryOp, Cast, CastOp};
+use crate::ir::{AddressSpace, Emitter, Scalar, declare::prelude::*};
 
 /// The most bytes that one access can move.
 pub const WIDEST_ACCESS: u64 = 16;
@@ -20,6 +21,12 @@ pub enum CacheHint {
     Streaming,
     /// In L1, for as long as they can.
     Keep,
+    /// As they see fit, with the promise that it does not change while the kernel runs. Only for loads.
+    ReadOnly,
+}
+
+pub(super) fn verify_store_hint(ctx: &Context, op: &dyn Op, hint: CacheHint) -> Result<()> {
+    require(ctx, op, hint != CacheHint::ReadOnly, "cannot be read-only")
 }
 
 fn verify_vector(ctx: &Context, op: &dyn Op, values: &[Value]) -> Result<()> {
@@ -81,6 +88,7 @@ impl StoreVectorOp {
 
 impl Verify for StoreVectorOp {
     fn verify(&self, ctx: &Context) -> Result<()> {
+        verify_store_hint(ctx, self, self.cache(ctx))?;
         verify_vector(ctx, self, &self.operands(ctx)[1..])
     }
 }
@@ -122,6 +130,8 @@ pub enum Packed {
     Min,
     /// The greater, likewise.
     Max,
+    /// Two `f32`s, each rounded to the nearest. The first is the low half.
+    Round,
 }
 
 /// Computes on both halves of `i32`s that each hold two `f16`s or two `bf16`s.
@@ -155,6 +165,25 @@ impl PackedOp {
 
     attribute!(kind: Packed = get_attr_gpu_packed_kind);
     attribute!(element: Scalar = get_attr_gpu_packed_element);
+
+    /// `high | low` as one op, if those are two roundings in the halves of a word.
+    pub(super) fn of_roundings(emit: &mut Emitter, high: Value, low: Value) -> Option<Value> {
+        let ctx = &*emit.ctx;
+        let rounded = |word| {
+            let source = |value, kind| {
+                defined_by::<CastOp>(ctx, value).filter(|cast| cast.kind(ctx) == kind)
+            };
+            let bits = source(word, Cast::Unsigned)
+                .filter(|cast| cast.types(ctx) == (Scalar::I16, Scalar::I32))?;
+            let rounding = source(source(bits.value(ctx), Cast::Bits)?.value(ctx), Cast::Float)?;
+            Some((rounding.value(ctx), rounding.types(ctx).1))
+        };
+        let (high, _) =
+            BinaryOp::with_constant(ctx, high, Binary::Shl).filter(|&(_, by)| by == 16)?;
+        let ((low, element), (high, other)) = (rounded(low)?, rounded(high)?);
+        (element == other)
+            .then(|| emit.value(|ctx| Self::new(ctx, Packed::Round, element, vec![low, high])))
+    }
 }
 
 impl Verify for PackedOp {
@@ -166,9 +195,13 @@ impl Verify for PackedOp {
             self.get_attr_gpu_packed_kind(ctx).map(|k| if *k == Packed::Fma { 3 } else { 2 });
         let pairs = self.operands(ctx);
         let typed = count == Some(pairs.len())
-            && all_are(ctx, &pairs, Scalar::I32)
+            && all_are(
+                ctx,
+                &pairs,
+                if self.kind(ctx) == Packed::Round { Scalar::F32 } else { Scalar::I32 },
+            )
             && all_are(ctx, &[self.result(ctx)], Scalar::I32);
-        require(ctx, self, typed, "needs as many i32 as its kind takes, and gives one")
+        require(ctx, self, typed, "needs the operands that its kind takes, and gives an i32")
     }
 }
 

@@ -11,7 +11,10 @@ use warpweft_macros::library;
 use super::adapters::{Adapter, fields};
 use crate::{
     front::DeviceType,
-    library::{number::Integer, primitives::convert},
+    library::{
+        number::{Integer, Number},
+        primitives::convert,
+    },
 };
 
 /// The number of steps from `start` up to `end`, which is not below it.
@@ -50,7 +53,9 @@ where
         if item >= self.end {
             return None;
         }
-        self.start = item + convert((gap + 1).min(distance(item, self.end)));
+        // It saturates in the form that the passes know as a counter's.
+        let step: T::Unsigned = convert((gap + 1).min(convert(<T::Unsigned as Number>::MAX)));
+        self.start = item + convert(step.min(convert(<T as Number>::MAX - item)));
         Some(item)
     }
 

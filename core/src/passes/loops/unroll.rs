@@ -3,13 +3,14 @@
 //! The count comes from running the loop on constants alone, so its shape does not matter: any
 //! step, any iterator, and any number of exits that depend on run-time values.
 
-use super::{
-    MAX_OPS,
-    graph::{self, Dominators, Order},
-};
+use super::{block_like, copy_blocks, demote_escaping_values};
 use crate::{
     error::CompileError,
     ir::{base::*, declare::OpExt, *},
+    passes::{
+        MAX_OPS,
+        graph::{self, Dominators, Order},
+    },
 };
 
 /// The most ops that a loop grows to unasked.
@@ -64,13 +65,13 @@ pub fn unroll_loops(ctx: &mut Context, kernel: KernelOp) -> bool {
     }
     let emit = &mut Emitter::new(ctx, kernel);
     // All values escape through memory before any loop that uses one is copied.
-    chosen.iter().for_each(|(chosen, _)| chosen.demote_escaping_values(emit));
+    chosen.iter().for_each(|(chosen, _)| demote_escaping_values(emit, &chosen.blocks));
     chosen.iter().for_each(|(chosen, trips)| chosen.replicate(emit, *trips));
     !chosen.is_empty()
 }
 
 /// Fails if a loop is still marked for unrolling.
-pub(super) fn refuse_rolled_loops(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError> {
+pub fn refuse_rolled_loops(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError> {
     let Some(jump) = kernel.blocks(ctx).into_iter().find_map(|block| demanding_jump(ctx, block))
     else {
         return Ok(());
@@ -91,7 +92,7 @@ fn lookup(ctx: &Context, value: Value, known: &HMap<Value, u64>) -> Option<u64> 
 }
 
 /// The result of `op`, if its operands are constants or in `known`.
-pub(super) fn evaluate(ctx: &Context, op: Ptr<Operation>, known: &HMap<Value, u64>) -> Option<u64> {
+pub fn evaluate(ctx: &Context, op: Ptr<Operation>, known: &HMap<Value, u64>) -> Option<u64> {
     let operands: Option<Vec<_>> =
         op.deref(ctx).operands().map(|v| lookup(ctx, v, known)).collect();
     op_cast::<dyn Evaluate>(&*Operation::get_op_dyn(op, ctx))?.evaluate(ctx, &operands?)
@@ -166,78 +167,23 @@ impl Loop {
         }
     }
 
-    fn demote_escaping_values(&self, emit: &mut Emitter) {
-        for &block in &self.blocks {
-            let results = ops_of(emit.ctx, block).into_iter().flat_map(|op| results(emit.ctx, op));
-            let values: Vec<_> = arguments(emit.ctx, block).into_iter().chain(results).collect();
-            for value in values {
-                let mut uses = value.uses(emit.ctx);
-                uses.retain(|used| !self.blocks.contains(&block_of(emit.ctx, used.user_op())));
-                if !uses.is_empty() {
-                    let variable = graph::demote(emit, value, uses);
-                    emit.before(terminator(emit.ctx, block));
-                    emit.store(variable, value);
-                }
-            }
-        }
-    }
-
     /// Replaces the loop with `trips` copies of it in a row. Folding then prunes each copy.
     fn replicate(&self, emit: &mut Emitter, trips: usize) {
         let header = self.blocks[0];
-        let copy_of = |emit: &mut Emitter, block: Block| {
-            let types = arguments(emit.ctx, block).iter().map(|v| v.get_type(emit.ctx)).collect();
-            emit.new_block(types)
-        };
-        let mut start = copy_of(emit, header);
+        let mut start = block_like(emit, header);
         header.retarget_some_preds_to(emit.ctx, |_, source| !self.blocks.contains(&source), start);
         for _ in 0..trips {
-            let mut copies: HMap<Block, Block> =
-                self.blocks.iter().map(|&block| (block, copy_of(emit, block))).collect();
-            // The copy of the header that was just made is where this trip's back edges go.
-            let next_start = copies.insert(header, start).expect("the header is in the loop");
-            let mut values: HMap<Value, Value> = HMap::new();
-            for block in &self.blocks {
-                let copy = copies[block];
-                values
-                    .extend(arguments(emit.ctx, *block).into_iter().zip(arguments(emit.ctx, copy)));
-                for op in ops_of(emit.ctx, *block) {
-                    let new = copy_op(emit.ctx, op, &mut values);
-                    new.insert_at_back(copy, emit.ctx);
-                }
-                for (edge, target) in graph::successors(emit.ctx, *block).into_iter().enumerate() {
-                    let end = terminator(emit.ctx, copy);
-                    if target == header {
-                        Operation::replace_successor(end, emit.ctx, edge, next_start);
-                        if let Some(jump) = demanding_jump(emit.ctx, copy) {
-                            graph::redirect(emit, copy, next_start, jump.operands(emit.ctx));
-                        }
-                    } else if let Some(&inside) = copies.get(&target) {
-                        Operation::replace_successor(end, emit.ctx, edge, inside);
-                    }
+            let next = block_like(emit, header);
+            copy_blocks(emit, &self.blocks, start, next);
+            for latch in next.preds(emit.ctx) {
+                if let Some(jump) = demanding_jump(emit.ctx, latch) {
+                    graph::redirect(emit, latch, next, jump.operands(emit.ctx));
                 }
             }
-            start = next_start;
+            start = next;
         }
         emit.before(terminator(emit.ctx, header));
         emit.at_end(start);
         emit.insert(UnreachableOp::new);
     }
-}
-
-/// A copy of `op` over the counterparts in `values`, which gains those of its results.
-fn copy_op(
-    ctx: &mut Context,
-    op: Ptr<Operation>,
-    values: &mut HMap<Value, Value>,
-) -> Ptr<Operation> {
-    let operands = op.deref(ctx).operands().map(|v| *values.get(&v).unwrap_or(&v)).collect();
-    let types = op.deref(ctx).result_types().collect();
-    let attributes = op.deref(ctx).attributes.clone();
-    let object = Operation::get_op_dyn(op, ctx);
-    let copy = op_cast::<dyn MaterializableOp>(&*object)
-        .expect("every op in a verified kernel is materializable")
-        .materialize(ctx, types, operands, attributes);
-    values.extend(results(ctx, op).into_iter().zip(results(ctx, copy)));
-    copy
 }

@@ -1,0 +1,147 @@
+//! Kernels as anyone would first write them, with their checks, beside the same lines from `nvcc`.
+//!
+//! Neither side fuses multiplications, so they must agree bit for bit.
+
+use std::{fs, process::Command};
+
+use anyhow::{Context, Result, bail, ensure};
+use warpweft::{Error, prelude::*};
+
+use crate::{
+    case::Case,
+    inputs::{Draw, random},
+    raw::Function,
+    report::Measurement,
+    timing::{Batch, buffer_sets},
+};
+
+#[kernel]
+fn matmul(n: usize, a: &[f32], c: &mut [f32]) {
+    let (row, column) = (global_idx().y, global_idx().x);
+    if row < n && column < n {
+        let mut sum = 0.0;
+        for k in 0..n {
+            sum += a[row * n + k] * a[k * n + column];
+        }
+        c[row * n + column] = sum;
+    }
+}
+
+#[kernel]
+fn stencil(n: usize, heat: &[f32], next: &mut [f32]) {
+    let (y, x) = (global_idx().y, global_idx().x);
+    if y >= 1 && y < n - 1 && x >= 1 && x < n - 1 {
+        let i = y * n + x;
+        let around = heat[i - 1] + heat[i + 1] + heat[i - n] + heat[i + n];
+        next[i] = heat[i] + 0.2 * (around - 4.0 * heat[i]);
+    }
+}
+
+#[kernel]
+fn nbody(n: usize, bodies: &[f32], pulls: &mut [f32]) {
+    let i = global_idx().x;
+    if i < n {
+        let (x, y, z) = (bodies[4 * i], bodies[4 * i + 1], bodies[4 * i + 2]);
+        let (mut ax, mut ay, mut az) = (0.0, 0.0, 0.0);
+        for j in 0..n {
+            let (dx, dy, dz) = (bodies[4 * j] - x, bodies[4 * j + 1] - y, bodies[4 * j + 2] - z);
+            let square = dx * dx + dy * dy + dz * dz + 0.01;
+            let pull = bodies[4 * j + 3] / (square * square.sqrt());
+            (ax, ay, az) = (ax + dx * pull, ay + dy * pull, az + dz * pull);
+        }
+        (pulls[3 * i], pulls[3 * i + 1], pulls[3 * i + 2]) = (ax, ay, az);
+    }
+}
+
+#[kernel]
+fn mandelbrot(n: usize, offset: &[f32], steps: &mut [f32]) {
+    let (row, column) = (global_idx().y, global_idx().x);
+    if row < n && column < n {
+        let re = (column as f32 + offset[0]) * 3.0 / n as f32 - 2.0;
+        let im = (row as f32 + offset[1]) * 3.0 / n as f32 - 1.5;
+        let (mut x, mut y) = (0.0, 0.0);
+        let mut step = 0u32;
+        while step < 256 && x * x + y * y <= 4.0 {
+            (x, y) = (x * x - y * y + re, 2.0 * x * y + im);
+            step += 1;
+        }
+        steps[row * n + column] = step as f32;
+    }
+}
+
+/// MurmurHash3's rounds, over a sliding window.
+#[kernel]
+fn hash(n: usize, keys: &[f32], buckets: &mut [f32]) {
+    let i = global_idx().x;
+    if i < n {
+        let mut state = i as u32;
+        for j in 0..n / 4096 {
+            let word = keys[i + j]
+                .to_bits()
+                .wrapping_mul(0xcc9e_2d51)
+                .rotate_left(15)
+                .wrapping_mul(0x1b87_3593);
+            state = (state ^ word).rotate_left(13).wrapping_mul(5).wrapping_add(0xe654_6b64);
+        }
+        state = (state ^ state >> 16).wrapping_mul(0x85eb_ca6b);
+        buckets[i] = ((state ^ state >> 13) % 1_000_003) as f32;
+    }
+}
+
+type Launch = fn(&Device, Grid, usize, &Buffer<f32>, &mut Buffer<f32>) -> Result<(), Error>;
+
+fn compile_ports(gpu: &Device) -> Result<Vec<u8>> {
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("plain.cu"), include_str!("plain.cu"))?;
+    let card = format!("-arch=sm_{}", gpu.capability());
+    let mut nvcc = Command::new("nvcc");
+    nvcc.current_dir(&folder).args(["-O3", "--fmad=false", "-cubin", &card, "plain.cu"]);
+    ensure!(nvcc.status().context("cannot run nvcc")?.success(), "nvcc failed");
+    Ok(fs::read(folder.path().join("plain.cubin"))?)
+}
+
+impl Case<'_> {
+    /// Our time and then `nvcc`'s.
+    pub fn plain(&self, kernel: &str) -> Result<Vec<Measurement>> {
+        macro_rules! launch {
+            ($kernel:ident) => {
+                |gpu, grid, n, input, output| gpu.launch(grid, $kernel(n, input, output))
+            };
+        }
+        let (square, line) = ([32, 8], [256, 1]);
+        // The size, the block, and the lengths of the input and the output.
+        let (ours, n, block, lens): (Launch, usize, [usize; 2], [usize; 2]) = match kernel {
+            "matmul" => (launch!(matmul), 2048, square, [1 << 22; 2]),
+            "stencil" => (launch!(stencil), 8192, square, [1 << 26; 2]),
+            "nbody" => (launch!(nbody), 1 << 16, line, [4 << 16, 3 << 16]),
+            "mandelbrot" => (launch!(mandelbrot), 4096, square, [2, 1 << 24]),
+            "hash" => (launch!(hash), 1 << 21, line, [(1 << 21) + 512, 1 << 21]),
+            _ => bail!("there is no plain kernel called {kernel}"),
+        };
+        let (gpu, blocks) =
+            (self.gpu, [n / block[0], if block == square { n / block[1] } else { 1 }]);
+        let port = Function::load(gpu, &compile_ports(gpu)?, kernel)?;
+        let count = buffer_sets(gpu, 4 * (lens[0] + lens[1]))?.min(4);
+        let inputs =
+            (0..count).map(|_| random(gpu, Draw::Uniform, lens[0])).collect::<Result<Vec<_>>>()?;
+
+        let time = |launch: &dyn Fn(&Buffer<f32>, &mut Buffer<f32>) -> Result<()>| {
+            let mut outputs =
+                (0..count).map(|_| gpu.zeros(lens[1])).collect::<Result<Vec<_>, _>>()?;
+            launch(&inputs[0], &mut outputs[0])?;
+            let burst =
+                Batch::new(gpu, count, |set| launch(&inputs[set], &mut outputs[set]))?.burst()?;
+            anyhow::Ok((Measurement::timed(self.name, burst), outputs[0].to_vec()?))
+        };
+        let (own, output) =
+            time(&|input, output| Ok(ours(gpu, Grid::new(blocks, block), n, input, output)?))?;
+        let (peer, expected) = time(&|input, output| {
+            // SAFETY: the port takes these three, and stays inside buffers of these lengths.
+            unsafe {
+                port.launch(blocks, block, &mut [n as u64, input.address(), output.address()])
+            }
+        })?;
+        ensure!(output == expected && output.iter().any(|&x| x != 0.0), "the outputs differ");
+        Ok(vec![own, peer.by("nvcc, unchecked")])
+    }
+}

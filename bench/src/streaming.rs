@@ -1,0 +1,155 @@
+//! The memory-bound cases, against references from the host.
+
+use anyhow::Result;
+use warpweft::{bf16, prelude::*};
+use warpweft_kernels::{self as kernels, Map, Sum, Zip};
+
+use crate::{
+    case::{Case, Reference, Terms, Work},
+    inputs::{Draw, Drawn, random, tabulate},
+    report::Measurement,
+};
+
+/// The length of a case whose name has none.
+pub const LEN: usize = 1 << 28;
+const ALPHA: f32 = 2.5;
+const EPSILON: f32 = 1e-6;
+const BF16_TOLERANCE: f64 = 4e-3;
+
+#[device]
+struct Same;
+
+#[device]
+impl Map<f32, f32> for Same {
+    fn apply(&self, x: f32) -> f32 {
+        x
+    }
+}
+
+#[device]
+struct Saxpy(f32);
+
+#[device]
+impl Zip<f32, f32, f32> for Saxpy {
+    fn apply(&self, x: f32, y: f32) -> f32 {
+        self.0 * x + y
+    }
+}
+
+fn terms(bytes: usize, outputs: usize, tolerance: f64) -> Terms {
+    Terms { bytes, work: Work::Bytes, outputs, tolerance }
+}
+
+fn boxed(reference: impl Fn(usize) -> f64 + Sync + 'static) -> Result<Reference> {
+    Ok(Box::new(reference))
+}
+
+/// What `statistic` makes of each row of `x`.
+fn by_row(x: &[bf16], columns: usize, statistic: impl Fn(f64) -> f64 + Sync) -> Vec<f64> {
+    tabulate(x.len() / columns, |row| {
+        x[row * columns..][..columns].iter().map(|x| statistic(x.to_f64())).sum()
+    })
+}
+
+impl Case<'_> {
+    pub fn copy(&self, len: usize) -> Result<Measurement> {
+        self.measure(
+            terms(8 * len, len, 0.0),
+            || random::<f32>(self.gpu, Draw::Normal, len),
+            |x| x.to_vec().map(|x| boxed(move |i| x[i].into()))?,
+            |x, out| kernels::map(self.gpu, Same, x, out),
+        )
+    }
+
+    pub fn saxpy(&self, len: usize) -> Result<Measurement> {
+        let normal = || random::<f32>(self.gpu, Draw::Normal, len);
+        self.measure(
+            terms(12 * len, len, 1e-6),
+            || Ok((normal()?, normal()?)),
+            |(x, y)| {
+                let (x, y) = (x.to_vec()?, y.to_vec()?);
+                boxed(move |i| f64::from(ALPHA) * f64::from(x[i]) + f64::from(y[i]))
+            },
+            |(x, y), out| kernels::zip(self.gpu, Saxpy(ALPHA), x, y, out),
+        )
+    }
+
+    pub fn sum(&self, len: usize) -> Result<Measurement> {
+        self.measure(
+            terms(4 * len, 1, 1e-5),
+            || random::<f32>(self.gpu, Draw::Uniform, len),
+            |x| {
+                let sum = x.to_vec()?.into_iter().map(f64::from).sum();
+                boxed(move |_| sum)
+            },
+            |x, out| kernels::reduce(self.gpu, Sum, x, out),
+        )
+    }
+
+    pub fn scan<T: Drawn>(&self, len: usize, draw: Draw, tolerance: f64) -> Result<Measurement> {
+        self.measure(
+            terms(8 * len, len, tolerance),
+            || random::<T>(self.gpu, draw, len),
+            |x| {
+                let (x, mut total) = (x.to_vec()?, 0.0);
+                let mut totals = tabulate(len, |i| x[i].into());
+                for cell in &mut totals {
+                    total += *cell;
+                    *cell = total;
+                }
+                boxed(move |i| totals[i])
+            },
+            |x, out| kernels::scan(self.gpu, Sum, x, out),
+        )
+    }
+
+    pub fn histogram(&self, len: usize, draw: Draw) -> Result<Measurement> {
+        self.measure::<_, u32>(
+            terms(len, 256, 0.0),
+            || random::<u8>(self.gpu, draw, len),
+            |x| {
+                let mut counts = [0u32; 256];
+                x.to_vec()?.into_iter().for_each(|value| counts[usize::from(value)] += 1);
+                boxed(move |value| counts[value].into())
+            },
+            |x, out| kernels::histogram(self.gpu, x, out),
+        )
+    }
+
+    pub fn transpose(&self, shape @ [rows, columns]: [usize; 2]) -> Result<Measurement> {
+        self.measure(
+            terms(8 * rows * columns, rows * columns, 0.0),
+            || random::<f32>(self.gpu, Draw::Normal, rows * columns),
+            |x| x.to_vec().map(|x| boxed(move |i| x[i % rows * columns + i / rows].into()))?,
+            |x, out| kernels::transpose(self.gpu, shape, x, out),
+        )
+    }
+
+    pub fn softmax(&self, shape @ [rows, columns]: [usize; 2]) -> Result<Measurement> {
+        self.measure(
+            terms(4 * rows * columns, rows * columns, BF16_TOLERANCE),
+            || random::<bf16>(self.gpu, Draw::Normal, rows * columns),
+            |x| {
+                let x = x.to_vec()?;
+                let sums = by_row(&x, columns, f64::exp);
+                boxed(move |i| x[i].to_f64().exp() / sums[i / columns])
+            },
+            |x, out| kernels::softmax(self.gpu, shape, x, out),
+        )
+    }
+
+    pub fn rms_norm(&self, shape @ [rows, columns]: [usize; 2]) -> Result<Measurement> {
+        let normal = |len| random::<bf16>(self.gpu, Draw::Normal, len);
+        self.measure(
+            terms(4 * rows * columns + 2 * columns, rows * columns, BF16_TOLERANCE),
+            || Ok((normal(rows * columns)?, normal(columns)?)),
+            |(x, weight)| {
+                let (x, weight) = (x.to_vec()?, weight.to_vec()?);
+                let means = by_row(&x, columns, |x| x * x / columns as f64);
+                let root = move |i: usize| (means[i / columns] + f64::from(EPSILON)).sqrt();
+                boxed(move |i| x[i].to_f64() / root(i) * weight[i % columns].to_f64())
+            },
+            |(x, weight), out| kernels::rms_norm(self.gpu, shape, x, weight, EPSILON, out),
+        )
+    }
+}

@@ -1,0 +1,158 @@
+//! Splits slices among threads, in wide chunks.
+
+mod slices;
+
+pub use slices::{Inputs, Outputs};
+use warpweft_macros::library;
+
+use self::slices::{CHUNK_BYTES, Zipped, lead};
+use super::{
+    element::Element,
+    position::{block_dim, global_dim, global_rank, lane_id, thread_rank},
+    primitives::element,
+    tile::{commit_copies, wait_copies},
+    unchecked::{address, start_copy},
+};
+
+/// Threads that share out the elements of some slices, so that each element is one thread's.
+///
+/// Each thread takes 16 bytes at a time, and neighbouring threads take neighbouring chunks. Any number
+/// of threads will do, and any length and alignment. No index is left to check. All of the threads must
+/// make each call with the same slices, but none waits for another.
+#[library]
+#[derive(Clone, Copy, Debug)]
+pub struct Team {
+    rank: usize,
+    size: usize,
+}
+
+#[library]
+impl Team {
+    /// All threads of the launch. `Grid::cover_chunks` gives each one chunk, which is the fastest.
+    pub fn grid() -> Self {
+        Self { rank: global_rank(), size: global_dim().volume() }
+    }
+
+    /// The threads of this block.
+    pub fn block() -> Self {
+        Self { rank: thread_rank(), size: block_dim().volume() }
+    }
+
+    /// The 32 lanes of this warp.
+    pub fn warp() -> Self {
+        let threads = block_dim().volume();
+        assert!(threads.is_multiple_of(32), "a block of {threads} threads is not whole warps");
+        Self { rank: lane_id(), size: 32 }
+    }
+
+    /// Calls `visit` with each of this thread's elements, in no particular order.
+    ///
+    /// `inputs` is a slice, a range of `usize`s, or a tuple of those. As with `zip`, the shortest decides
+    /// how many elements there are.
+    pub fn for_each<I: Inputs>(self, inputs: I, mut visit: impl FnMut(I::Item)) {
+        self.update((), inputs, |_, item| visit(item));
+    }
+
+    /// The same, with elements to change as well. `outputs` is a mutable slice or a tuple of them, and
+    /// `inputs` may be `()`. An old value that `change` does not use is not loaded.
+    pub fn update<O: Outputs, I: Inputs>(
+        self,
+        outputs: O,
+        inputs: I,
+        change: impl FnMut(&mut O::Item, I::Item),
+    ) {
+        let all = (outputs, inputs);
+        match const { <(O, I)>::CHUNK } {
+            16 => self.in_chunks::<O, I, 16>(all, change),
+            8 => self.in_chunks::<O, I, 8>(all, change),
+            4 => self.in_chunks::<O, I, 4>(all, change),
+            2 => self.in_chunks::<O, I, 2>(all, change),
+            _ => self.in_chunks::<O, I, 1>(all, change),
+        }
+    }
+
+    fn in_chunks<O: Outputs, I: Inputs, const N: usize>(
+        self,
+        all: (O, I),
+        mut change: impl FnMut(&mut O::Item, I::Item),
+    ) {
+        let (len, lead) = (all.shortest(), all.lead::<N>().unwrap_or(0));
+        let is_aligned = all.is_aligned::<N>(lead);
+        self.share::<N>(len, lead, |start, is_chunk| {
+            if is_chunk {
+                // One test for all, so that no load waits for another slice's to be unpacked.
+                let mut items = match is_aligned {
+                    true => all.load::<N>(start, true),
+                    false => all.load::<N>(start, false),
+                };
+                #[unroll]
+                for (output, input) in &mut items {
+                    change(output, *input);
+                }
+                let changed = items.map(|(output, _)| output);
+                match is_aligned {
+                    true => all.0.store(start, changed, true),
+                    false => all.0.store(start, changed, false),
+                }
+            } else {
+                let [(mut output, input)] = all.load::<1>(start, true);
+                change(&mut output, input);
+                all.0.store(start, [output], true);
+            }
+        });
+    }
+
+    /// Calls `take` with the start of each of this thread's chunks, which follow `lead` elements, and
+    /// then with each of its elements that are in none.
+    fn share<const N: usize>(self, len: usize, lead: usize, mut take: impl FnMut(usize, bool)) {
+        let chunks = len.saturating_sub(lead) / N;
+        let mut chunk = self.rank;
+        while chunk < chunks {
+            take(lead + chunk * N, true);
+            chunk += self.size;
+        }
+        let mut spare = self.rank;
+        while N > 1 && spare < len - chunks * N {
+            take(if spare < lead { spare } else { spare + chunks * N }, false);
+            spare += self.size;
+        }
+    }
+
+    /// Copies `source`, which is in a buffer, to `room`, which is in shared memory, and gives the copy.
+    /// It is a fault unless `room` has 16 bytes more than that needs.
+    ///
+    /// All of the loads are in flight at once. Each thread waits for its own, and for any other copies of
+    /// its own, so the whole can be read after a barrier.
+    pub fn stage<'a, T: Element>(self, source: &[T], room: &'a mut [T]) -> &'a mut [T] {
+        match size_of::<T>() {
+            1 => self.stage_chunks::<T, 16>(source, room),
+            2 => self.stage_chunks::<T, 8>(source, room),
+            4 => self.stage_chunks::<T, 4>(source, room),
+            _ => self.stage_chunks::<T, 2>(source, room),
+        }
+    }
+
+    fn stage_chunks<'a, T: Element, const N: usize>(
+        self,
+        source: &[T],
+        room: &'a mut [T],
+    ) -> &'a mut [T] {
+        let (len, capacity) = (source.len(), room.len());
+        assert!(
+            len + N <= capacity,
+            "staging {len} elements needs room for {N} more, not {capacity} in all"
+        );
+        let gap = address(element(source, 0)).wrapping_sub(address(element(room, 0)));
+        let shift = gap % CHUNK_BYTES / size_of::<T>();
+        let target = super::primitives::subslice(room, shift, shift + len);
+        self.share::<N>(len, lead::<T, N>(source), |start, is_chunk| match is_chunk {
+            true => {
+                start_copy(element(target, start), element(source, start), CHUNK_BYTES, CHUNK_BYTES)
+            }
+            false => *element(target, start) = *element(source, start),
+        });
+        commit_copies();
+        wait_copies::<0>();
+        target
+    }
+}

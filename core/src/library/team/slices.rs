@@ -1,0 +1,227 @@
+//! What a [`Team`](super::Team) shares out.
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+use warpweft_macros::library;
+
+pub(super) use self::sealed::{Written, Zipped};
+use crate::library::{
+    memory::width,
+    primitives::element,
+    unchecked::{address, aligned},
+};
+
+pub(super) const CHUNK_BYTES: usize = crate::ir::WIDEST_ACCESS as usize;
+
+/// The most bytes of one slice in a chunk, when another's elements are much smaller.
+const MAX_CHUNK_BYTES: usize = 64;
+
+mod sealed {
+    use super::*;
+
+    #[library]
+    pub trait Zipped {
+        /// An element of each.
+        type Item: Copy;
+        /// The fewest elements that fill the widest access in every slice, and the size of the largest.
+        const FILLING: usize;
+        const LARGEST: usize;
+        const CHUNK: usize = {
+            let most = MAX_CHUNK_BYTES.div_ceil(Self::LARGEST.next_power_of_two());
+            if Self::FILLING < most { Self::FILLING } else { most }
+        };
+
+        fn shortest(&self) -> usize;
+
+        /// The elements before the first slice's first aligned chunk.
+        fn lead<const N: usize>(&self) -> Option<usize>;
+
+        fn is_aligned<const N: usize>(&self, start: usize) -> bool;
+
+        /// The items from `start` on, which are all there.
+        fn load<const N: usize>(&self, start: usize, is_aligned: bool) -> [Self::Item; N];
+    }
+
+    #[library]
+    pub trait Written: Zipped {
+        fn store<const N: usize>(&self, start: usize, items: [Self::Item; N], is_aligned: bool);
+    }
+}
+
+/// Elements to read: a `&[T]`, a `Range<usize>`, `()`, or a tuple of up to four of these.
+#[diagnostic::on_unimplemented(
+    message = "a team cannot read `{Self}`",
+    note = "it reads slices, ranges and tuples of them; write `&x[..]` for an array or a `&mut [T]`"
+)]
+pub trait Inputs: Zipped {}
+
+/// Elements to change: a `&mut [T]`, `()`, or a tuple of up to four of these.
+#[diagnostic::on_unimplemented(
+    message = "a team cannot change `{Self}`",
+    note = "it changes mutable slices and tuples of them; write `&mut x[..]` for an array"
+)]
+pub trait Outputs: Written {}
+
+#[library]
+pub(super) fn lead<T, const N: usize>(slice: &[T]) -> usize {
+    let (size, width) = const { (size_of::<T>(), width(size_of::<[T; N]>())) };
+    if size.is_power_of_two() {
+        address(element(slice, 0)).wrapping_neg() % width / size
+    } else {
+        0
+    }
+}
+
+#[library]
+fn starts_chunk<T, const N: usize>(slice: &[T], start: usize) -> bool {
+    address(element(slice, start)).is_multiple_of(const { width(size_of::<[T; N]>()) })
+}
+
+/// The `N` elements from `start`, which are known to be aligned if `is_wide`.
+#[library]
+fn chunk<'a, T, const N: usize>(slice: &[T], start: usize, is_wide: bool) -> &'a mut [T; N] {
+    match is_wide && N > 1 {
+        true => aligned(element(slice, start), const { width(size_of::<[T; N]>()) }),
+        false => aligned(element(slice, start), 1),
+    }
+}
+
+macro_rules! slices {
+    ($($slice:ty),*) => {$(
+        #[library]
+        impl<T: Pod> Zipped for $slice {
+            type Item = T;
+            const FILLING: usize = CHUNK_BYTES / width(size_of::<T>());
+            const LARGEST: usize = size_of::<T>();
+
+            fn shortest(&self) -> usize {
+                self.len()
+            }
+
+            fn lead<const N: usize>(&self) -> Option<usize> {
+                Some(lead::<T, N>(self))
+            }
+
+            fn is_aligned<const N: usize>(&self, start: usize) -> bool {
+                starts_chunk::<T, N>(self, start)
+            }
+
+            fn load<const N: usize>(&self, start: usize, is_aligned: bool) -> [T; N] {
+                match is_aligned || starts_chunk::<T, N>(self, start) {
+                    true => *chunk(self, start, true),
+                    false => *chunk(self, start, false),
+                }
+            }
+        }
+    )*};
+}
+
+slices!(&[T], &mut [T]);
+
+impl<T: Pod + crate::front::DeviceType> Inputs for &[T] {}
+impl<T: Pod + crate::front::DeviceType> Outputs for &mut [T] {}
+
+#[library]
+impl<T: Pod> Written for &mut [T] {
+    fn store<const N: usize>(&self, start: usize, items: [T; N], is_aligned: bool) {
+        match is_aligned || starts_chunk::<T, N>(self, start) {
+            true => *chunk(self, start, true) = items,
+            false => *chunk(self, start, false) = items,
+        }
+    }
+}
+
+macro_rules! computed {
+    ($($ty:ty: $item:ty, |$this:pat_param, $position:pat_param| ($len:expr, $value:expr);)*) => {$(
+        impl Inputs for $ty {}
+
+        #[library]
+        impl Zipped for $ty {
+            type Item = $item;
+            const FILLING: usize = 1;
+            const LARGEST: usize = 0;
+
+            fn shortest(&self) -> usize {
+                let $this = self;
+                $len
+            }
+
+            fn lead<const N: usize>(&self) -> Option<usize> {
+                None
+            }
+
+            fn is_aligned<const N: usize>(&self, _: usize) -> bool {
+                true
+            }
+
+            fn load<const N: usize>(&self, start: usize, _: bool) -> [$item; N] {
+                core::array::from_fn(|i| {
+                    let ($this, $position) = (self, start + i);
+                    $value
+                })
+            }
+        }
+    )*};
+}
+
+computed! {
+    (): (), |_, _| (usize::MAX, ());
+    Range<usize>: usize, |range, i| (range.len(), range.start + i);
+}
+
+impl Outputs for () {}
+
+#[library]
+impl Written for () {
+    fn store<const N: usize>(&self, _: usize, _: [(); N], _: bool) {}
+}
+
+const fn greatest<const N: usize>(values: [usize; N]) -> usize {
+    let (mut most, mut position) = (0, 0);
+    while position < N {
+        most = if values[position] > most { values[position] } else { most };
+        position += 1;
+    }
+    most
+}
+
+macro_rules! tuples {
+    ($(($($part:ident $i:tt),*))*) => {$(
+        impl<$($part: Inputs + crate::front::DeviceType),*> Inputs for ($($part,)*) {}
+        impl<$($part: Outputs + crate::front::DeviceType),*> Outputs for ($($part,)*) {}
+
+        #[library]
+        impl<$($part: Zipped),*> Zipped for ($($part,)*) {
+            type Item = ($($part::Item,)*);
+            const FILLING: usize = greatest([$($part::FILLING),*]);
+            const LARGEST: usize = greatest([$($part::LARGEST),*]);
+
+            fn shortest(&self) -> usize {
+                usize::MAX$(.min(self.$i.shortest()))*
+            }
+
+            fn lead<const N: usize>(&self) -> Option<usize> {
+                None$(.or(self.$i.lead::<N>()))*
+            }
+
+            fn is_aligned<const N: usize>(&self, start: usize) -> bool {
+                $(self.$i.is_aligned::<N>(start))&*
+            }
+
+            fn load<const N: usize>(&self, start: usize, is_aligned: bool) -> [Self::Item; N] {
+                let parts = ($(self.$i.load::<N>(start, is_aligned),)*);
+                core::array::from_fn(|i| ($(parts.$i[i],)*))
+            }
+        }
+
+        #[library]
+        impl<$($part: Written),*> Written for ($($part,)*) {
+            fn store<const N: usize>(&self, start: usize, items: [Self::Item; N], is_aligned: bool) {
+                $(self.$i.store(start, items.map(|item| item.$i), is_aligned);)*
+            }
+        }
+    )*};
+}
+
+tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));

@@ -1,0 +1,304 @@
+//! How a loop's values change from round to round, and how many rounds there are.
+//!
+//! Most answers are *guarded*: they come with an `i1`, computed before the loop, and hold if it does.
+
+use super::{Innermost, copy_op, is_free};
+use crate::ir::{Binary::*, Comparison::*, base::*, declare::OpExt, *};
+
+/// Rounds and steps are guarded to be below this, so that their product is far from overflowing.
+const MODEST: u64 = 1 << 31;
+
+/// A value that is `start + round * step`, wrapping, if `guard` holds. With no step, it stays the same.
+#[derive(Clone, Copy)]
+pub(super) struct Linear {
+    pub start: Value,
+    pub step: Option<Value>,
+    pub guard: Value,
+}
+
+/// What a loop's test says of its rounds.
+#[derive(Clone, Copy)]
+pub(super) struct Count {
+    /// No round has a higher number. It is an `i64` below [`MODEST`].
+    pub last: Value,
+    /// It includes that there is a first round.
+    pub guard: Value,
+    /// Whether rounds have consecutive numbers. If not, a round's is how far the counter has come.
+    pub is_exact: bool,
+    /// Whether the test passes in each of them.
+    pub is_whole_test: bool,
+}
+
+pub(super) struct Evolution<'l> {
+    of_loop: &'l Innermost,
+    known: HMap<Value, Option<Linear>>,
+    count: Option<Count>,
+    /// The values that are only linear under their guards, and have simpler forms then.
+    pub guarded: Vec<(Value, Linear)>,
+}
+
+/// The conditions that each have their outcome exactly when `condition` has `outcome`.
+fn conjuncts(ctx: &Context, condition: Value, outcome: bool) -> Vec<(Value, bool)> {
+    let (mut pending, mut seen, mut parts) = (vec![(condition, outcome)], HSet::new(), Vec::new());
+    while let Some((condition, outcome)) = pending.pop() {
+        let joint = defined_by::<BinaryOp>(ctx, condition)
+            .filter(|op| op.kind(ctx) == if outcome { And } else { Or });
+        if !seen.insert((condition, outcome)) {
+            continue;
+        } else if let Some((negated, 1)) = BinaryOp::with_constant(ctx, condition, Xor) {
+            pending.push((negated, !outcome));
+        } else if let Some(joint) = joint {
+            pending.extend(joint.operands(ctx).into_iter().map(|side| (side, outcome)));
+        } else {
+            parts.push((condition, outcome));
+        }
+    }
+    parts
+}
+
+/// The `<` or `<=` on integers that holds when `condition` has `outcome`.
+fn ordering(
+    ctx: &Context,
+    (condition, outcome): (Value, bool),
+) -> Option<(Comparison, [Value; 2])> {
+    let compare = defined_by::<CompareOp>(ctx, condition)?;
+    let (kind, lhs, rhs) = (compare.kind(ctx), compare.lhs(ctx), compare.rhs(ctx));
+    matches!(kind, ULt | ULe | SLt | SLe).then_some(())?;
+    Some(if outcome { (kind, [lhs, rhs]) } else { (kind.opposite()?, [rhs, lhs]) })
+}
+
+impl<'l> Evolution<'l> {
+    /// Every method emits where its emitter is, which must be before the loop.
+    pub fn new(of_loop: &'l Innermost) -> Self {
+        Self { of_loop, known: HMap::new(), count: None, guarded: Vec::new() }
+    }
+
+    pub fn linear(&mut self, emit: &mut Emitter, value: Value) -> Option<Linear> {
+        if !self.of_loop.defines(emit.ctx, value) {
+            return Some(Linear { start: value, step: None, guard: emit.bool(true) });
+        } else if let Some(&known) = self.known.get(&value) {
+            return known;
+        }
+        // A value that depends on itself in any other way than a counter is not linear.
+        self.known.insert(value, None);
+        let linear = match value.defining_op() {
+            Some(op) => self.result_of(emit, op, value),
+            None => self.increment(emit.ctx, value).and_then(|(start, step, falls)| {
+                let step = self.fixed(emit, step)?;
+                let step = if falls { emit.binary_with(Mul, step, u64::MAX) } else { step };
+                Some(Linear { start, step: Some(step), guard: emit.bool(true) })
+            }),
+        };
+        self.known.insert(value, linear);
+        linear
+    }
+
+    /// `value` before the loop, if it is the same in every round.
+    fn fixed(&mut self, emit: &mut Emitter, value: Value) -> Option<Value> {
+        self.linear(emit, value).filter(|linear| linear.step.is_none()).map(|linear| linear.start)
+    }
+
+    /// For an argument of the header: its first value, what a round adds, and whether it subtracts that.
+    fn increment(&self, ctx: &Context, argument: Value) -> Option<(Value, Value, bool)> {
+        (argument.defining_block() == Some(self.of_loop.header())).then_some(())?;
+        let [start, next] = [self.of_loop.entry, self.of_loop.latch]
+            .map(|jump| jump.operand(ctx, argument.find_index(ctx)));
+        let kind = match defined_by::<OffsetOp>(ctx, next) {
+            Some(_) => Add,
+            None => defined_by::<BinaryOp>(ctx, next)?.kind(ctx),
+        };
+        match (kind, &operands(ctx, next.defining_op()?)[..]) {
+            (Add | Sub, &[own, step]) if own == argument => Some((start, step, kind == Sub)),
+            (Add, &[step, own]) if own == argument => Some((start, step, false)),
+            _ => None,
+        }
+    }
+
+    fn result_of(
+        &mut self,
+        emit: &mut Emitter,
+        op: Ptr<Operation>,
+        value: Value,
+    ) -> Option<Linear> {
+        is_free(emit.ctx, op).then_some(())?;
+        let given = operands(emit.ctx, op);
+        let parts: Vec<_> = given.iter().map(|&v| self.linear(emit, v)).collect::<Option<_>>()?;
+        let mut guard = emit.all(&Vec::from_iter(parts.iter().map(|part| part.guard)));
+        let steps = Vec::from_iter(parts.iter().map(|part| part.step));
+        let kind = match Operation::get_op::<BinaryOp>(op, emit.ctx) {
+            Some(binary) => Some(binary.kind(emit.ctx)),
+            None => Operation::is_op::<OffsetOp>(op, emit.ctx).then_some(Add),
+        };
+        let mut is_guarded = false;
+        let step = match (kind, &steps[..]) {
+            _ if steps.iter().all(Option::is_none) => None,
+            (Some(kind @ (Add | Sub)), &[Some(a), Some(b)]) => Some(emit.binary(kind, a, b)),
+            (Some(Add | Sub), &[step, None]) | (Some(Add), &[None, step]) => step,
+            (Some(Sub), &[None, Some(step)]) => Some(emit.binary_with(Mul, step, u64::MAX)),
+            (Some(kind @ (Mul | Shl)), &[Some(step), None]) => {
+                Some(emit.binary(kind, step, parts[1].start))
+            }
+            (Some(Mul), &[None, Some(step)]) => Some(emit.binary(Mul, step, parts[0].start)),
+            (None, &[Some(step)]) => {
+                let cast = Operation::get_op::<CastOp>(op, emit.ctx)?;
+                let (kind, (from, to)) = (cast.kind(emit.ctx), cast.types(emit.ctx));
+                matches!(kind, Cast::Unsigned | Cast::Signed).then_some(())?;
+                is_guarded = to.bits() > from.bits();
+                if is_guarded {
+                    guard = self.last(emit, parts[0], kind == Cast::Signed)?.1;
+                }
+                Some(emit.cast(Cast::Signed, step, to))
+            }
+            _ => return None,
+        };
+        let mut starts = given.into_iter().zip(parts.iter().map(|part| part.start)).collect();
+        let copy = copy_op(emit.ctx, op, &mut starts);
+        emit.place(copy);
+        let linear = Linear { start: starts[&value], step, guard };
+        self.guarded.extend(is_guarded.then_some((value, linear)));
+        Some(linear)
+    }
+
+    /// An integer in the last round, and the guard that it does not wrap on its way there.
+    fn last(&self, emit: &mut Emitter, linear: Linear, is_signed: bool) -> Option<(Value, Value)> {
+        let Some(step) = linear.step else { return Some((linear.start, linear.guard)) };
+        let (ty, rounds) = (Scalar::expect(emit.ctx, step), self.count?.last);
+        let widen = if is_signed { Cast::Signed } else { Cast::Unsigned };
+        let start = emit.cast(widen, linear.start, Scalar::I64);
+        let step = emit.cast(Cast::Signed, step, Scalar::I64);
+        let span = emit.binary(Mul, step, rounds);
+        let last = emit.binary(Add, start, span);
+        let mut is_within = |value, magnitude: u64| {
+            let shifted = emit.binary_with(Add, value, magnitude);
+            emit.compare_with(ULt, shifted, 2 * magnitude)
+        };
+        let (is_modest, is_central) = (is_within(step, MODEST), is_within(start, 1 << 62));
+        let narrowed = emit.cast(Cast::Unsigned, last, ty);
+        let stays = match (ty, is_signed) {
+            (Scalar::I64, true) => [is_modest, is_central],
+            (Scalar::I64, false) => {
+                let either = emit.binary(Or, start, last);
+                [is_modest, emit.compare_with(ULt, either, 1 << 63)]
+            }
+            _ => {
+                let restored = emit.cast(widen, narrowed, Scalar::I64);
+                [emit.bool(true), emit.compare(Eq, restored, last)]
+            }
+        };
+        Some((narrowed, emit.all(&[linear.guard, stays[0], stays[1]])))
+    }
+
+    /// The guard that `condition` holds in every round that passes the loop's test.
+    pub fn always(&mut self, emit: &mut Emitter, condition: Value) -> Option<Value> {
+        let mut guards = Vec::new();
+        for part @ (condition, outcome) in conjuncts(emit.ctx, condition, true) {
+            if let Some(fixed) = self.fixed(emit, condition) {
+                guards.push(if outcome { fixed } else { emit.not(fixed) });
+                continue;
+            }
+            // Two lines that are in order at both ends are so in between.
+            let (kind, [lhs, rhs]) = ordering(emit.ctx, part)?;
+            let [lhs, rhs] = [self.linear(emit, lhs)?, self.linear(emit, rhs)?];
+            let [a, b] = [lhs, rhs].map(|side| self.last(emit, side, matches!(kind, SLt | SLe)));
+            let ((a, a_stays), (b, b_stays)) = (a?, b?);
+            guards.extend([a_stays, b_stays, emit.compare(kind, lhs.start, rhs.start)]);
+            guards.push(emit.compare(kind, a, b));
+        }
+        Some(emit.all(&guards))
+    }
+
+    /// Finds the counter in the header's test. What needs the number of rounds works from then on.
+    pub fn count(&mut self, emit: &mut Emitter) -> Option<Count> {
+        let (branch, outcome) = self.of_loop.test(emit.ctx)?;
+        let parts = conjuncts(emit.ctx, branch.condition(emit.ctx), outcome);
+        let count = parts.iter().find_map(|&part| {
+            let (kind, sides) = ordering(emit.ctx, part)?;
+            self.count_by(emit, kind, sides)
+        })?;
+        self.count = Some(Count { is_whole_test: count.is_exact && parts.len() == 1, ..count });
+        self.count
+    }
+
+    fn count_by(
+        &mut self,
+        emit: &mut Emitter,
+        kind: Comparison,
+        [lhs, rhs]: [Value; 2],
+    ) -> Option<Count> {
+        let (counter, bound, falls) = match self.fixed(emit, rhs) {
+            Some(bound) => (lhs, bound, false),
+            None => (rhs, self.fixed(emit, lhs)?, true),
+        };
+        let ty = Scalar::expect(emit.ctx, bound);
+        let max = ty.mask() >> u32::from(matches!(kind, SLt | SLe));
+        let (start, step, is_regular, clamped) = match self.linear(emit, counter) {
+            Some(linear) => (linear.start, linear.step?, true, None),
+            None if falls => return None,
+            None => {
+                let (start, step, false) = self.increment(emit.ctx, counter)? else { return None };
+                let (most, is_regular) = self.irregular_step(emit, counter, step, max)?;
+                (start, most, is_regular, is_regular.then_some(step))
+            }
+        };
+        // With every bit flipped, a falling counter rises.
+        let [from, to] = [start, bound].map(|value| if falls { emit.not(value) } else { value });
+        let stride = if falls { emit.binary_with(Mul, step, u64::MAX) } else { step };
+        let highest = emit.binary_with(Sub, to, matches!(kind, ULt | SLt).into());
+        let (max, distance) = (emit.constant(ty, max), emit.binary(Sub, highest, from));
+        let room = emit.binary(Sub, max, highest);
+        let mut last = emit.cast(Cast::Unsigned, distance, Scalar::I64);
+
+        let exact = constant_bits(emit.ctx, stride).filter(|&stride| is_regular && stride != 0);
+        let yes = emit.bool(true);
+        self.known.clear();
+        let own_step = if let Some(stride) = exact {
+            last = emit.binary_with(UDiv, last, stride);
+            step
+        } else {
+            counter.defining_block()?;
+            self.known
+                .extend(arguments(emit.ctx, self.of_loop.header()).into_iter().map(|v| (v, None)));
+            emit.constant(ty, if falls { u64::MAX } else { 1 })
+        };
+        self.known.insert(counter, Some(Linear { start, step: Some(own_step), guard: yes }));
+        self.guarded
+            .extend(clamped.map(|value| (value, Linear { start: step, step: None, guard: yes })));
+        let guards = [
+            emit.compare(kind, from, to),
+            emit.compare(ULe, stride, room),
+            emit.compare_with(ULt, last, MODEST),
+        ];
+        Some(Count {
+            last,
+            guard: emit.all(&guards),
+            is_exact: exact.is_some(),
+            is_whole_test: false,
+        })
+    }
+
+    /// The most that `step` is, and whether it is always that unless `counter` would pass `max`. The
+    /// former is an inclusive range's step, and the latter that of `step_by`.
+    fn irregular_step(
+        &mut self,
+        emit: &mut Emitter,
+        counter: Value,
+        step: Value,
+        max: u64,
+    ) -> Option<(Value, bool)> {
+        let ctx = &*emit.ctx;
+        if let Some(cast) = defined_by::<CastOp>(ctx, step) {
+            let (from, to) = cast.types(ctx);
+            return (from == Scalar::I1).then(|| (emit.constant(to, 1), false));
+        }
+        let least = defined_by::<BinaryOp>(ctx, step).filter(|op| op.kind(ctx) == UMin)?;
+        let is_room = |value| {
+            defined_by::<BinaryOp>(ctx, value).is_some_and(|op| {
+                (op.kind(ctx), constant_bits(ctx, op.lhs(ctx)), op.rhs(ctx))
+                    == (Sub, Some(max), counter)
+            })
+        };
+        let sides = [least.lhs(ctx), least.rhs(ctx)];
+        let most = sides[1 - sides.into_iter().position(is_room)?];
+        Some((self.fixed(emit, most)?, true))
+    }
+}
