@@ -192,17 +192,6 @@ fn compute_sanitizer_agrees() {
 }
 
 #[test]
-fn a_race_names_both_threads() {
-    let fault = finding(&Device::simulator(), 7);
-    let (read, write) = (&fault.locations()[0], &fault.other_locations()[0]);
-    let expected = format!(
-        "kernel `planted` faulted: data race: nothing orders this read at byte 0 of a buffer with another thread's write\n \
-         --> {read}\n  = in block [1, 0, 0], thread [0, 0, 0]\nnote: that write is in block [0, 0, 0], thread [0, 0, 0]\n --> {write}"
-    );
-    assert_eq!(fault.to_string(), expected);
-}
-
-#[test]
 fn early_reads_and_unchecked_accesses_are_reported() {
     let simulator = Device::simulator();
     for (way, message) in [
@@ -224,6 +213,34 @@ fn early_reads_and_unchecked_accesses_are_reported() {
         );
     }
     run(&Device::simulator_with(Simulation::default().check_memory(false)), 7, false).unwrap();
+}
+
+#[test]
+fn later_accesses_do_not_hide_a_race() {
+    #[kernel]
+    #[rustfmt::skip]
+    fn hide(way: u32, arrivals: &[Atomic<u32>], out: &mut [u32]) {
+        let (t, i, mut s) = (thread_idx().x, global_rank(), shared::<[u32; 1]>());
+        if t == 0 { s[0] = 0 }
+        sync_block();
+        if way == 0 && t == 0 { out[1 + i] = s[0] } // hidden 0
+        Atomic::from_mut(&mut s[0]).fetch_add(1, Relaxed); // hidden 1
+        if way == 1 && t == 63 { out[1 + i] = s[0] }
+        if way == 2 {
+            out[1 + i] = out[0]; // hidden 2
+            // The other blocks arrive before all their threads have read.
+            if block_idx().x == 2 { sync_block() }
+            if t == 0 && arrivals[0].fetch_add(1, AcqRel) == 2 { out[0] = 1 }
+        }
+    }
+
+    let simulator = Device::simulator();
+    for way in 0..3 {
+        let (mut arrivals, mut out) = (simulator.zeros(1).unwrap(), simulator.zeros(193).unwrap());
+        let fault = fault_of(&simulator, Grid::new(3, 64), hide(way, &mut arrivals, &mut out));
+        assert!(fault.message().starts_with("data race"), "{fault}");
+        assert_eq!(fault.other_locations()[0].line, line(&format!("hidden {way}")), "{fault}");
+    }
 }
 
 #[test]

@@ -99,12 +99,11 @@ impl Checks {
         if !self.watches_memory {
             return Ok(());
         }
-        let (new, geometry) =
-            (Stamp::new(self.block.clock.moment(actor.thread), actor.step, kind), self.geometry);
+        let new = Stamp::new(self.block.clock.moment(actor.thread), actor.step, kind);
         let judge = &mut Judge {
             clock: &mut self.block.clock,
             releases: &self.releases,
-            cluster_of: &|block| geometry.cluster_of(block),
+            geometry: &self.geometry,
             starts_unwritten: is_shared(address),
         };
         let shadow = if is_shared(address) { &mut self.block.shared } else { &mut self.global };

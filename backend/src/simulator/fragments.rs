@@ -4,7 +4,7 @@
 
 use std::array::from_fn;
 
-use half::{bf16, f16};
+use half::f16;
 use warpweft_core::{
     ir::{Encoding, Product, Scalar},
     library::fp8::{F8E4M3, F8E5M2},
@@ -46,33 +46,63 @@ pub fn gather(register: &Lanes, transpose: bool) -> [[u8; 16]; 8] {
     rows
 }
 
-/// The element in the low bits of `bits`.
-fn decode(encoding: Encoding, bits: u64) -> f64 {
-    match encoding {
-        Encoding::F16 => f16::from_bits(bits as u16).to_f64(),
-        Encoding::BF16 => bf16::from_bits(bits as u16).to_f32().into(),
-        Encoding::TF32 => f32::from_bits(bits as u32 & !0x1fff).into(),
-        Encoding::F64 => f64::from_bits(bits),
-        Encoding::S8 => (bits as i8).into(),
-        Encoding::U8 => (bits as u8).into(),
-        Encoding::E4M3 => F8E4M3::from_bits(bits as u8).to_f32().into(),
-        Encoding::E5M2 => F8E5M2::from_bits(bits as u8).to_f32().into(),
-    }
-}
+/// Eight rows of A or columns of B, side by side for each place in the inner dimension.
+type Lines = [[f64; 8]; 32];
 
-/// Eight rows of A or columns of B, from one register for each stretch of the inner dimension.
-fn lines<'a>(encoding: Encoding, registers: impl Iterator<Item = &'a &'a Lanes>) -> [[f64; 32]; 8] {
-    let bits = encoding.storage().bits() as usize;
-    let (per_register, mut lines) = (32usize.div_ceil(bits), [[0.0; 32]; 8]);
-    for (stretch, register) in registers.enumerate() {
+/// Fills `lines` from one register for each stretch of the inner dimension.
+fn decode<'a>(
+    encoding: Encoding,
+    registers: impl Iterator<Item = &'a &'a Lanes>,
+    lines: &mut Lines,
+) {
+    /// A register has `N` elements, and `element` gives the one in the low bits.
+    fn with<const N: usize>(
+        register: &Lanes,
+        stretch: usize,
+        lines: &mut Lines,
+        element: impl Fn(u64) -> f64,
+    ) {
+        let lines = &mut lines[4 * N * stretch..][..4 * N];
         for (lane, (group, thread)) in (0..32).map(coordinates).enumerate() {
-            for i in 0..per_register {
-                let k = (4 * stretch + thread) * per_register + i;
-                lines[group][k] = decode(encoding, register[lane] >> (i * bits));
+            for i in 0..N {
+                lines[N * thread + i][group] = element(register[lane] >> (i * 32 / N));
             }
         }
     }
-    lines
+
+    for (at, register) in registers.enumerate() {
+        match encoding {
+            Encoding::F16 => {
+                with::<2>(register, at, lines, |x| f16::from_bits(x as u16).to_f64_const())
+            }
+            Encoding::BF16 => {
+                with::<2>(register, at, lines, |x| f32::from_bits((x as u32) << 16).into())
+            }
+            Encoding::TF32 => {
+                with::<1>(register, at, lines, |x| f32::from_bits(x as u32 & !0x1fff).into())
+            }
+            Encoding::F64 => with::<1>(register, at, lines, f64::from_bits),
+            Encoding::S8 => with::<4>(register, at, lines, |x| (x as i8).into()),
+            Encoding::U8 => with::<4>(register, at, lines, |x| (x as u8).into()),
+            Encoding::E4M3 => {
+                with::<4>(register, at, lines, |x| F8E4M3::from_bits(x as u8).to_f32().into())
+            }
+            Encoding::E5M2 => {
+                with::<4>(register, at, lines, |x| F8E5M2::from_bits(x as u8).to_f32().into())
+            }
+        }
+    }
+}
+
+/// Each row times each column. A row's eight sums advance together, which the host can vectorise.
+fn dot_products(rows: &[[f64; 8]], columns: &[[f64; 8]]) -> [[f64; 8]; 8] {
+    let mut products = [[-0.0; 8]; 8];
+    for (row, sums) in products.iter_mut().enumerate() {
+        for (a, b) in rows.iter().zip(columns) {
+            sums.iter_mut().zip(b).for_each(|(sum, b)| *sum += a[row] * b);
+        }
+    }
+    products
 }
 
 /// `mma`, with 16 rows if A has four registers and 8 if it has one.
@@ -87,34 +117,46 @@ pub fn multiply_accumulate(
 ) -> Vec<Lanes> {
     let halves = a.len() / b.len();
     let depth = 4 * b.len() * 32usize.div_ceil(product.a.storage().bits() as usize);
-    let columns = lines(product.b, b.iter());
-    let mut results = Vec::new();
+    let [mut rows, mut columns] = [Lines::default(); 2];
+    decode(product.b, b.iter(), &mut columns);
+    let mut results = Vec::with_capacity(c.len());
     for (half, c) in c.chunks(c.len() / halves).enumerate() {
-        let rows = lines(product.a, a.iter().skip(half).step_by(halves));
-        let dot = |lane: usize, second: usize, start: f64| {
+        decode(product.a, a.iter().skip(half).step_by(halves), &mut rows);
+        let (rows, columns) = (&rows[..depth], &columns[..depth]);
+        let products = dot_products(rows, columns);
+        let dot = |lane: usize, second: usize| {
             let (group, thread) = coordinates(lane);
-            let pairs = rows[group].iter().zip(&columns[2 * thread + second]).take(depth);
-            match product.sum {
-                Scalar::F64 => pairs.fold(start, |sum, (a, b)| a.mul_add(*b, sum)),
-                _ => pairs.map(|(a, b)| a * b).sum::<f64>() + start,
-            }
+            products[group][2 * thread + second]
         };
-        let add = |lane: usize, second: usize, old: u64| match product.sum {
-            Scalar::F16 => {
-                f16::from_f64(dot(lane, second, decode(Encoding::F16, old))).to_bits().into()
-            }
-            Scalar::F32 => {
-                (dot(lane, second, f32::from_bits(old as u32).into()) as f32).to_bits().into()
-            }
-            Scalar::F64 => dot(lane, second, f64::from_bits(old)).to_bits(),
-            _ => u64::from((old as u32).wrapping_add_signed(dot(lane, second, 0.0) as i32)),
-        };
-        match *c {
-            [pair] => {
-                results.push(from_fn(|l| add(l, 0, pair[l]) | add(l, 1, pair[l] >> 16) << 16))
-            }
-            _ => results.extend([0, 1].map(|second| from_fn(|l| add(l, second, c[second][l])))),
+        if product.sum == Scalar::F16 {
+            results.push(from_fn(|lane| {
+                let [low, high] = [0, 1].map(|second| {
+                    let old = f16::from_bits((c[0][lane] >> (16 * second)) as u16).to_f64();
+                    u64::from(f16::from_f64(dot(lane, second) + old).to_bits())
+                });
+                low | high << 16
+            }));
+            continue;
         }
+        results.extend(c.iter().enumerate().map(|(second, old)| -> Lanes {
+            match product.sum {
+                Scalar::F32 => from_fn(|lane| {
+                    let sum = dot(lane, second) + f64::from(f32::from_bits(old[lane] as u32));
+                    (sum as f32).to_bits().into()
+                }),
+                // Each step is fused here, as on the hardware.
+                Scalar::F64 => from_fn(|lane| {
+                    let ((group, thread), old) = (coordinates(lane), f64::from_bits(old[lane]));
+                    let pairs = rows.iter().zip(columns);
+                    pairs
+                        .fold(old, |sum, (a, b)| a[group].mul_add(b[2 * thread + second], sum))
+                        .to_bits()
+                }),
+                _ => from_fn(|lane| {
+                    (old[lane] as u32).wrapping_add_signed(dot(lane, second) as i32).into()
+                }),
+            }
+        }));
     }
     results
 }

@@ -182,14 +182,11 @@ impl Clock {
                 || (other / LANES == warp && moment.time < self.warps[warp].time))
     }
 
-    #[inline]
-    pub fn is_before(&mut self, releases: &Releases, moment: Moment, thread: usize) -> bool {
-        self.is_plainly_before(moment, thread) || {
-            let own = self.threads.get_mut(&thread).map(|thread| &mut thread.knowledge);
-            let mut holders =
-                own.into_iter().chain([&mut self.warps[thread / LANES], &mut self.whole]);
-            holders.any(|knowledge| knowledge.includes(releases, moment))
-        }
+    /// Whether what `thread` has acquired puts `moment` before.
+    pub fn has_acquired(&mut self, releases: &Releases, moment: Moment, thread: usize) -> bool {
+        let own = self.threads.get_mut(&thread).map(|thread| &mut thread.knowledge);
+        let mut holders = own.into_iter().chain([&mut self.warps[thread / LANES], &mut self.whole]);
+        holders.any(|knowledge| knowledge.includes(releases, moment))
     }
 
     fn release(&mut self, releases: &mut Releases, thread: usize) -> NodeId {

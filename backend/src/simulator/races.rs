@@ -1,11 +1,14 @@
 //! Finds unordered accesses that conflict, and reads of shared memory that holds nothing yet.
 //!
-//! Each piece of memory remembers its last write, its last atomic update and two reads. Of more readers
-//! it keeps the two furthest apart, since a barrier that covers both covers the rest.
+//! Each piece of memory remembers its last write, and since then a [`Crowd`] each of reads, atomic reads
+//! and atomic writes.
 
 use warpweft_core::ir::{WARP_SIZE, base::HMap};
 
-use super::ordering::{Clock, Moment, Releases};
+use super::{
+    checks::Geometry,
+    ordering::{Clock, Moment, Releases},
+};
 use crate::ptx::Scope;
 
 const PAGE_BYTES: u64 = 256;
@@ -64,23 +67,95 @@ impl Stamp {
     }
 
     /// 0 within a warp, 1 within a block, and otherwise 2.
-    fn distance(self, other: Self) -> u8 {
+    fn distance(self, other: Self) -> usize {
         let is_near = u32::from(self.thread ^ other.thread) < WARP_SIZE;
-        if self.block != other.block { 2 } else { u8::from(!is_near) }
+        if self.block != other.block { 2 } else { usize::from(!is_near) }
     }
 }
 
-#[derive(Clone, Copy, Default)]
+/// A cell's position in its page, and how many the page has.
+#[derive(Clone, Copy)]
 struct Cell {
-    write: Stamp,
-    update: Stamp,
-    reads: [Stamp; 2],
+    position: usize,
+    count: usize,
+}
+
+/// One access to each cell of a page. It takes no room until it has one, and most never do.
+#[derive(Default)]
+struct Layer(Box<[Stamp]>);
+
+impl Layer {
+    #[inline]
+    fn get(&self, cell: Cell) -> Option<&Stamp> {
+        self.0.get(cell.position).filter(|stamp| stamp.kind != Kind::Nothing)
+    }
+
+    #[inline]
+    fn set(&mut self, cell: Cell, stamp: Stamp) {
+        if self.0.is_empty() {
+            self.0 = vec![Stamp::default(); cell.count].into();
+        }
+        self.0[cell.position] = stamp;
+    }
+
+    fn divide_cells(&mut self, parts: usize) {
+        self.0 = self.0.iter().flat_map(|&stamp| std::iter::repeat_n(stamp, parts)).collect();
+    }
+}
+
+/// Accesses of one kind, which do not conflict with each other: one, and the last other one at each
+/// [distance](Stamp::distance) from it. A barrier that covers these four covers the rest.
+#[derive(Default)]
+struct Crowd([Layer; 4]);
+
+impl Crowd {
+    #[inline]
+    fn add(&mut self, clock: &Clock, cell: Cell, new: Stamp) {
+        let layer = match self.0[0].get(cell) {
+            Some(first) if !clock.is_plainly_before(first.moment(), new.thread.into()) => {
+                1 + first.distance(new)
+            }
+            _ => 0,
+        };
+        self.0[layer].set(cell, new);
+    }
+
+    #[inline]
+    fn has(&self, cell: Cell) -> bool {
+        self.0[0].get(cell).is_some()
+    }
+
+    #[inline]
+    fn expect_before(&self, judge: &mut Judge, cell: Cell, new: Stamp) -> Result<(), Finding> {
+        let mut stamps = self.0.iter().filter_map(|layer| layer.get(cell));
+        stamps.try_for_each(|old| judge.expect_before(old, new))
+    }
+
+    /// The same, and then forgets them, since the write `new` stands for all that is before it.
+    #[inline]
+    fn give_way(&mut self, judge: &mut Judge, cell: Cell, new: Stamp) -> Result<(), Finding> {
+        if self.has(cell) {
+            self.expect_before(judge, cell, new)?;
+            let stamps = self.0.iter_mut().filter_map(|layer| layer.0.get_mut(cell.position));
+            stamps.for_each(|stamp| *stamp = Stamp::default());
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Atomics {
+    reads: Crowd,
+    writes: Crowd,
 }
 
 /// Its cells are as large as the smallest access to it.
+#[derive(Default)]
 struct Page {
-    cell_bytes: u64,
-    cells: Vec<Cell>,
+    cell_bits: u32,
+    write: Layer,
+    reads: Crowd,
+    atomics: Option<Box<Atomics>>,
 }
 
 pub enum Finding {
@@ -93,15 +168,18 @@ pub enum Finding {
 /// The history of shared memory, or of all buffers.
 #[derive(Default)]
 pub struct Shadow {
-    pages: HMap<u64, Page>,
+    pages: Vec<Page>,
+    /// By a page's number, its position among those.
+    positions: HMap<u64, usize>,
+    /// The entry that was last used, which a warp's next lane mostly needs too.
+    recent: Option<(u64, usize)>,
 }
 
 /// What decides whether two accesses conflict.
 pub struct Judge<'a> {
     pub clock: &'a mut Clock,
     pub releases: &'a Releases,
-    /// The cluster of each block.
-    pub cluster_of: &'a dyn Fn(u32) -> u32,
+    pub geometry: &'a Geometry,
     pub starts_unwritten: bool,
 }
 
@@ -115,77 +193,108 @@ impl Shadow {
         len: u64,
         new: Stamp,
     ) -> Result<(), Finding> {
-        let needed = 1 << (address | len).trailing_zeros();
-        let page = self.pages.entry(address / PAGE_BYTES).or_insert_with(|| Page {
-            cell_bytes: needed,
-            cells: vec![Cell::default(); (PAGE_BYTES / needed) as usize],
-        });
-        if needed < page.cell_bytes {
-            let parts = (page.cell_bytes / needed) as usize;
-            page.cells =
-                page.cells.iter().flat_map(|&cell| std::iter::repeat_n(cell, parts)).collect();
-            page.cell_bytes = needed;
+        let page = self.page(address / PAGE_BYTES, (address | len).trailing_zeros());
+        let [first, cells, count] =
+            [address % PAGE_BYTES, len, PAGE_BYTES].map(|bytes| (bytes >> page.cell_bits) as usize);
+        (first..first + cells)
+            .try_for_each(|position| page.access(judge, Cell { position, count }, new))
+    }
+
+    /// The page of this number, with cells of at most `1 << cell_bits` bytes.
+    #[inline]
+    fn page(&mut self, number: u64, cell_bits: u32) -> &mut Page {
+        let position = match self.recent {
+            Some((recent, position)) if recent == number => position,
+            _ => *self.positions.entry(number).or_insert_with(|| {
+                self.pages.push(Page { cell_bits, ..Page::default() });
+                self.pages.len() - 1
+            }),
+        };
+        self.recent = Some((number, position));
+        let page = &mut self.pages[position];
+        if cell_bits < page.cell_bits {
+            page.divide_cells(cell_bits);
         }
-        let [first, count] =
-            [address % PAGE_BYTES, len].map(|bytes| (bytes >> page.cell_bytes.ilog2()) as usize);
-        page.cells[first..][..count].iter_mut().try_for_each(|cell| cell.access(judge, new))
+        page
     }
 }
 
 impl Judge<'_> {
     #[inline]
-    fn expect_before(&mut self, old: Stamp, new: Stamp) -> Result<(), Finding> {
-        let is_fine = old.kind == Kind::Nothing
-            || match old.kind.scope().min(new.kind.scope()) {
-                Some(Scope::Cta) => old.block == new.block,
-                Some(Scope::Cluster) => {
-                    (self.cluster_of)(old.block) == (self.cluster_of)(new.block)
-                }
-                Some(Scope::Gpu | Scope::Sys) => true,
-                None => false,
+    fn expect_before(&mut self, old: &Stamp, new: Stamp) -> Result<(), Finding> {
+        let is_fine = self.clock.is_plainly_before(old.moment(), new.thread.into())
+            || self.atomics_allow(old, new);
+        if is_fine { Ok(()) } else { Err(Finding::Race(*old)) }
+    }
+
+    /// Whether both are atomics of a scope that has both threads, or other atomics order them.
+    #[inline(never)]
+    fn atomics_allow(&mut self, old: &Stamp, new: Stamp) -> bool {
+        let share_a_scope = match old.kind.scope().min(new.kind.scope()) {
+            Some(Scope::Cta) => old.block == new.block,
+            Some(Scope::Cluster) => {
+                self.geometry.cluster_of(old.block) == self.geometry.cluster_of(new.block)
             }
-            || self.clock.is_before(self.releases, old.moment(), new.thread.into());
-        if is_fine { Ok(()) } else { Err(Finding::Race(old)) }
+            Some(Scope::Gpu | Scope::Sys) => true,
+            None => false,
+        };
+        share_a_scope || self.clock.has_acquired(self.releases, old.moment(), new.thread.into())
     }
 }
 
-impl Cell {
-    #[inline]
-    fn access(&mut self, judge: &mut Judge, new: Stamp) -> Result<(), Finding> {
-        if new.kind == Kind::CopyEnd {
-            // The copy keeps its own line.
-            self.write = Stamp { step: self.write.step, ..new };
-            return Ok(());
-        } else if self.write.kind == Kind::CopyStart {
-            return Err(Finding::InFlight(self.write));
-        }
-        judge.expect_before(self.write, new)?;
-        judge.expect_before(self.update, new)?;
-        if matches!(new.kind, Kind::Read | Kind::AtomicRead(_)) {
-            if judge.starts_unwritten && [self.write.kind, self.update.kind] == [Kind::Nothing; 2] {
-                return Err(Finding::Unwritten);
-            }
-            self.add_read(judge.clock, new);
-            return Ok(());
-        }
-        self.reads.iter().try_for_each(|&read| judge.expect_before(read, new))?;
-        match new.kind {
-            Kind::AtomicWrite(_) => self.update = new,
-            _ => *self = Self { write: new, ..Self::default() },
-        }
-        Ok(())
+impl Page {
+    #[cold]
+    fn divide_cells(&mut self, cell_bits: u32) {
+        let parts = 1 << (std::mem::replace(&mut self.cell_bits, cell_bits) - cell_bits);
+        let atomics =
+            self.atomics.iter_mut().flat_map(|atomics| [&mut atomics.reads, &mut atomics.writes]);
+        let layers = atomics.chain([&mut self.reads]).flat_map(|crowd| &mut crowd.0);
+        layers.chain([&mut self.write]).for_each(|layer| layer.divide_cells(parts));
     }
 
     #[inline]
-    fn add_read(&mut self, clock: &Clock, new: Stamp) {
-        let [first, second] = self.reads;
-        let is_spare = |old: Stamp| {
-            old.kind == Kind::Nothing || clock.is_plainly_before(old.moment(), new.thread.into())
-        };
-        if is_spare(first) {
-            self.reads[0] = new;
-        } else if is_spare(second) || first.distance(new) > first.distance(second) {
-            self.reads[1] = new;
+    fn access(&mut self, judge: &mut Judge, cell: Cell, new: Stamp) -> Result<(), Finding> {
+        let write = self.write.get(cell);
+        match write {
+            Some(&Stamp { step, .. }) if new.kind == Kind::CopyEnd => {
+                // The copy keeps its own line.
+                self.write.set(cell, Stamp { step, ..new });
+                return Ok(());
+            }
+            Some(copy) if copy.kind == Kind::CopyStart => return Err(Finding::InFlight(*copy)),
+            Some(write) => judge.expect_before(write, new)?,
+            None => {}
         }
+        let updates = self.atomics.as_ref().map(|atomics| &atomics.writes);
+        let is_unwritten =
+            judge.starts_unwritten && write.is_none() && !updates.is_some_and(|all| all.has(cell));
+        match new.kind {
+            Kind::Read | Kind::AtomicRead(_) if is_unwritten => return Err(Finding::Unwritten),
+            Kind::Read => {
+                updates.map_or(Ok(()), |updates| updates.expect_before(judge, cell, new))?;
+                self.reads.add(judge.clock, cell, new);
+            }
+            Kind::AtomicRead(_) => {
+                let atomics = self.atomics.get_or_insert_default();
+                atomics.writes.expect_before(judge, cell, new)?;
+                atomics.reads.add(judge.clock, cell, new);
+            }
+            Kind::AtomicWrite(_) => {
+                let atomics = self.atomics.get_or_insert_default();
+                for crowd in [&atomics.writes, &atomics.reads, &self.reads] {
+                    crowd.expect_before(judge, cell, new)?;
+                }
+                atomics.writes.add(judge.clock, cell, new);
+            }
+            Kind::Nothing | Kind::Write | Kind::CopyStart | Kind::CopyEnd => {
+                if let Some(atomics) = &mut self.atomics {
+                    atomics.writes.give_way(judge, cell, new)?;
+                    atomics.reads.give_way(judge, cell, new)?;
+                }
+                self.reads.give_way(judge, cell, new)?;
+                self.write.set(cell, new);
+            }
+        }
+        Ok(())
     }
 }

@@ -27,7 +27,7 @@ impl Simulation {
     }
 
     /// Whether to look for data races, reads of unwritten shared memory, and copies that are read too
-    /// early. That takes 64 bytes for each element that a launch touches.
+    /// early. That takes 16 to 80 bytes for each element that a launch touches, and more for an atomic.
     pub fn check_memory(self, checks_memory: bool) -> Self {
         Self { checks_memory, ..self }
     }
