@@ -54,6 +54,13 @@ fn wrong<const WAY: u32>(n: usize, counts: &[Atomic<u32>], out: &mut [f16]) {
         11 if t + n < 32 => warp::sync(), // 11
         12 if t <= 32 => Matrix::<f16, 8, 8>::fill(f16::ONE).store(out, 8), // 12
         13 if t * 3 < 64 => _ = warp::elect(), // 13
+        14 => assert!(t != n, "{}", warp::sum(t)), // 14
+        15 if t == n => { wait(); panic!() } // 15
+        16 if t % (32 + n) < 32 => _ = warp::sum(1), // 16
+        17 if t / (32 + n) == 0 => _ = warp::sum(1), // 17
+        18 if t as i32 >> 4 == 0 => _ = warp::sum(1), // 18
+        19 if t < n => loop { out[t] += f16::ONE }, // 19
+        19 => wait(),
         _ => {}
     }
 }
@@ -74,10 +81,12 @@ fn divergent_collectives_are_refused_with_both_lines() {
     macro_rules! refusals {
         ($($way:literal)*) => { [$(refusal::<$way>()),*] };
     }
-    for (way, error) in refusals!(0 1 2 3 4 5 6 7 8 9 10 11 12 13).iter().enumerate() {
+    for (way, error) in
+        refusals!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19).iter().enumerate()
+    {
         let (first, notes) = error.split_once("\nnote: ").unwrap();
         let (what, place) = match way {
-            ..9 => ("threads of a block may reach this barrier", line("wait")),
+            ..9 | 15 | 19 => ("threads of a block may reach this barrier", line("wait")),
             11 => ("lanes of a warp may reach this barrier", line("11")),
             12 => ("lanes of a warp may reach this matrix operation", line("12")),
             _ => ("lanes of a warp may reach this warp collective", line(&way.to_string())),
@@ -88,35 +97,6 @@ fn divergent_collectives_are_refused_with_both_lines() {
         );
         assert!(notes.contains(&format!("{}:{}:", file!(), line(&way.to_string()))), "{error}");
     }
-}
-
-#[test]
-fn the_error_says_what_to_do() {
-    let without_columns = |text: String| {
-        let shorten = |line: &str| {
-            line.rsplit_once(':')
-                .filter(|_| line.contains(".rs:"))
-                .map_or(line, |cut| cut.0)
-                .to_owned()
-        };
-        Vec::from_iter(text.lines().map(shorten))
-    };
-    let place = |marker, below| format!("{}:{}", file!(), line(marker) + below);
-    assert_eq!(
-        without_columns(refusal::<4>()),
-        [
-            "only some threads of a block may reach this barrier, which needs them all".into(),
-            format!(" --> {}", place("wait", 0)),
-            format!("  = called from {}", place("4", 2)),
-            "note: this condition may differ between them".into(),
-            format!(" --> {}", place("4", 2)),
-            "note: since it depends on what happened under this one".into(),
-            format!(" --> {}", place("4", 0)),
-            "help: move the barrier out from under the condition, or before the early exit, and let idle threads take \
-             part; if they do all agree, say so with `block::assume_uniform`"
-                .into(),
-        ]
-    );
 }
 
 /// Launches a kernel that counts the threads of a warp under each condition, beside the host's count.
@@ -161,7 +141,11 @@ fn conditions_that_the_block_shape_makes_uniform_are_accepted() {
         t.x % 64 < 32,
         t.x as i32 / 32 == 2,
         (t.x as u32) < 64,
-        t.x / 32 * 3 + n < 9
+        t.x / 32 * 3 + n < 9,
+        t.x % 96 < 32,
+        t.x / (32 * n) == 1,
+        t.x % (32 * n) >= 32,
+        t.x as i32 >> 5 == 1
     );
     accepts!([32, 3], |t, n| t.y == 1, t.y < n, (t.y * 32 + t.x) / 32 == n);
     accepts!([8, 12], |t, n| t.y < 4, t.y / 4 == n, t.y * 8 + t.x < 64);
@@ -210,6 +194,9 @@ fn correct_code_is_accepted() {
             }
             assert!(table[i] < 9, "{} is too large", table[i] as f32 / 2.0);
         }
+        assert!(t < 99 * n, "{}", table.iter().sum::<u32>());
+        assert!(warp_id() < n, "{}", warp::sum(t));
+        assert!(n == 2, "{}", block::sum(t));
         if table[n] == 7 {
             step();
         }

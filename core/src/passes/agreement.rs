@@ -21,17 +21,35 @@ pub struct Survivors {
 
 impl Survivors {
     pub fn new(ctx: &Context, kernel: KernelOp) -> Self {
-        let (mut doomed, mut successors) = (HSet::new(), IMap::default());
-        for block in Order::new(ctx, kernel).blocks.into_iter().rev() {
-            let mut next = graph::successors(ctx, block);
-            next.retain(|next| !doomed.contains(next));
-            if next.is_empty() && graph::ends_with::<ReturnOp>(ctx, block).is_none() {
-                doomed.insert(block);
-            } else {
-                successors.insert(block, next);
+        Self::including(ctx, kernel, &HSet::new())
+    }
+
+    /// With the blocks `kept` too, and those that lead to them.
+    pub fn including(ctx: &Context, kernel: KernelOp, kept: &HSet<Block>) -> Self {
+        let blocks = Order::new(ctx, kernel).blocks;
+        let leading_to = |is_goal: &dyn Fn(Block) -> bool| {
+            let mut pending =
+                Vec::from_iter(blocks.iter().copied().filter(|&block| is_goal(block)));
+            let mut found = HSet::new();
+            while let Some(block) = pending.pop() {
+                if found.insert(block) {
+                    pending.extend(block.preds(ctx));
+                }
             }
+            found
+        };
+        let ending = leading_to(&|block| graph::successors(ctx, block).is_empty());
+        let alive = leading_to(&|block| {
+            graph::ends_with::<ReturnOp>(ctx, block).is_some()
+                || !ending.contains(&block)
+                || kept.contains(&block)
+        });
+        let mut successors = IMap::default();
+        for &block in blocks.iter().filter(|&block| alive.contains(block)) {
+            let mut next = graph::successors(ctx, block);
+            next.retain(|next| alive.contains(next));
+            successors.insert(block, next);
         }
-        successors.reverse();
         let mut predecessors: HMap<_, Vec<_>> =
             successors.keys().map(|&block| (block, Vec::new())).collect();
         for (&block, next) in &successors {
@@ -42,6 +60,10 @@ impl Survivors {
 
     pub fn blocks(&self) -> impl Iterator<Item = Block> {
         self.successors.keys().copied()
+    }
+
+    pub fn contains(&self, block: Block) -> bool {
+        self.successors.contains_key(&block)
     }
 
     /// For each block, those whose branches decide whether it runs.

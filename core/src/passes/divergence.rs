@@ -1,6 +1,9 @@
 //! Refuses a barrier or a collective that only some of its threads may reach.
 
-use super::agreement::{Agreement, Survivors};
+use super::{
+    agreement::{Agreement, Survivors},
+    graph::Order,
+};
 use crate::{
     error::CompileError,
     ir::{base::*, *},
@@ -37,12 +40,30 @@ pub fn mark_collectives(ctx: &mut Context, kernel: KernelOp) {
 /// Fails at the first collective that is in a split block. It is the more exact, the more has been
 /// folded, unrolled and promoted before.
 pub(super) fn check_convergence(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError> {
-    let survivors = Survivors::new(ctx, kernel);
-    let ops = survivors.blocks().flat_map(|block| block.iter(ctx));
+    let ops = Order::new(ctx, kernel).blocks.into_iter().flat_map(|block| block.iter(ctx));
     let collectives = Vec::from_iter(ops.filter_map(|op| Some((op, collective(ctx, op)?))));
     if collectives.is_empty() || kernel.threads(ctx) == 1 {
         return Ok(());
     }
+    let survivors = Survivors::new(ctx, kernel);
+    let (usual, mut doomed): (Vec<_>, Vec<_>) =
+        collectives.into_iter().partition(|&(op, _)| survivors.contains(block_of(ctx, op)));
+    // One on the way to a panic, as in its message, still waits for the threads that go on. A warp
+    // that meets on such a way holds up no other, so each scope is checked alone.
+    while let Some(&(_, (scope, _))) = doomed.first() {
+        let alike = Vec::from_iter(doomed.extract_if(.., |(_, (other, _))| *other == scope));
+        let kept = alike.iter().map(|&(op, _)| block_of(ctx, op)).collect();
+        refuse_split(ctx, kernel, &Survivors::including(ctx, kernel, &kept), alike)?;
+    }
+    if usual.is_empty() { Ok(()) } else { refuse_split(ctx, kernel, &survivors, usual) }
+}
+
+fn refuse_split(
+    ctx: &Context,
+    kernel: KernelOp,
+    survivors: &Survivors,
+    collectives: Vec<(Ptr<Operation>, (SyncScope, String))>,
+) -> Result<(), CompileError> {
     let (controllers, mut agreements) = (survivors.controllers(ctx), HMap::new());
     for (op, (scope, what)) in collectives {
         let among = if scope == SyncScope::Block && kernel.threads(ctx) <= WARP_SIZE {
@@ -52,7 +73,7 @@ pub(super) fn check_convergence(ctx: &Context, kernel: KernelOp) -> Result<(), C
         };
         let agreement = agreements
             .entry(among)
-            .or_insert_with(|| Agreement::new(ctx, &survivors, &controllers, among));
+            .or_insert_with(|| Agreement::new(ctx, survivors, &controllers, among));
         let Some(&branch) = agreement.splits.get(&block_of(ctx, op)) else { continue };
         let (who, module) = if scope == SyncScope::Warp {
             ("lanes of a warp", "warp")

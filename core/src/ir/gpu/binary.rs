@@ -1,7 +1,11 @@
 //! Arithmetic on two scalars.
 
 use super::{constant_bits, narrow, widen};
-use crate::ir::{Emitter, Interval, Scalar, bits::downwards, declare::prelude::*};
+use crate::ir::{
+    Emitter, Interval, Scalar,
+    bits::{downwards, upwards},
+    declare::prelude::*,
+};
 
 /// What a [`BinaryOp`] computes. `U` reads integers as unsigned, `S` as signed; `F` is for floats.
 ///
@@ -266,14 +270,14 @@ known_bits!(BinaryOp => |op, ctx, operands| {
         (And, _) => either.map(|mask| mask & a.ones & b.ones),
         (Shl, Some(amount)) => a.map(|mask| mask << (amount as u32 % width)),
         (UShr, Some(amount)) => a.map(|mask| mask >> (amount as u32 % width)),
+        (SShr, Some(amount)) => a.map(|mask| (Scalar::expect(ctx, op.lhs(ctx)).signed(mask) >> (amount as u32 % width)) as u64),
         (Mul, Some(factor)) if factor.is_power_of_two() => a.map(|mask| mask << factor.ilog2()),
         (Mul, _) => Bits {
             ones: product(a.ones, b.ones),
             varying: product(a.varying, b.ones) | product(a.ones, b.varying),
         },
-        (UDiv, Some(divisor @ 1..)) => {
-            Bits::within(downwards(a.ones), a.varying >> divisor.trailing_zeros() != 0)
-        }
+        (UDiv, _) if !b.varies() => Bits::within(downwards(a.ones), a.varying & upwards(b.ones) != 0),
+        (URem, _) if !b.varies() && a.varying & upwards(b.ones) == 0 => Bits { ones: downwards(a.ones), ..a },
         (UMin | SMin | UMax | SMax, _) => Bits::within(either.ones, true),
         _ => Bits::within(u64::MAX, true),
     }
