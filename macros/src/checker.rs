@@ -5,7 +5,7 @@
 //! faithfully gets none.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, format_ident, quote};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
     FnArg, GenericParam, Generics, ImplItem, ItemImpl, Path, PathArguments, Safety, Signature,
     Stmt, Type, parse_quote, visit::Visit, visit_mut::VisitMut,
@@ -14,7 +14,7 @@ use syn::{
 use crate::{
     bounds::{is_anonymous, mentions},
     items::Mode,
-    names::{is_primitive, runtime},
+    names::{hidden, is_primitive, runtime},
     tidy::StripUnroll,
     twin::{Source, has_result},
 };
@@ -52,6 +52,30 @@ fn inferred_arguments(generics: &Generics) -> TokenStream {
     quote!(#(#lifetimes,)* #(#others,)*)
 }
 
+/// Gives each of a function's own `?`s an operand that fits, as `probe::question` explains.
+struct FitQuestionMarks;
+
+impl VisitMut for FitQuestionMarks {
+    fn visit_expr_try_mut(&mut self, attempt: &mut syn::ExprTry) {
+        self.visit_expr_mut(&mut attempt.expr);
+        let (written, [operand, output]) = (&attempt.expr, ["operand", "output"].map(hidden));
+        // The new operand spans the old one, so that any other error about it stays the same.
+        let spans = Vec::from_iter(written.to_token_stream().into_iter().map(|token| token.span()));
+        let (first, last, runtime) = (spans[0], spans[spans.len() - 1], runtime(spans[0]));
+        let argument = quote_spanned!(last=> (match (#written, #runtime::slot()) {
+            (#operand, #output) => {
+                if false { return #output.value(); }
+                #runtime::question::question(#runtime::slot_of(&#operand), #output).operand().value()
+            }
+        }));
+        *attempt.expr = syn::parse_quote_spanned!(first=> #runtime::Probe.id #argument);
+    }
+
+    fn visit_expr_closure_mut(&mut self, _: &mut syn::ExprClosure) {}
+
+    fn visit_item_mut(&mut self, _: &mut syn::Item) {}
+}
+
 impl Source<'_> {
     fn can_be_gated(&self) -> bool {
         let is_borrowed = |ty: &Type| ty.to_token_stream().to_string().contains(['&', '\'']);
@@ -66,8 +90,8 @@ impl Source<'_> {
             && !self.misuses_question_mark()
     }
 
-    /// Whether it has a `?` and returns a number or nothing. rustc words that error differently in a
-    /// copy, so such a function gets none.
+    /// Whether it has a `?` and plainly returns no `Option` or `Result`. rustc words that error
+    /// differently in a copy, so such a function gets none.
     pub fn misuses_question_mark(&self) -> bool {
         struct Search(bool);
         impl Visit<'_> for Search {
@@ -84,7 +108,7 @@ impl Source<'_> {
         search.0
             && match self.output() {
                 Type::Path(ty) => ty.path.get_ident().is_some_and(is_primitive),
-                ty => matches!(ty, Type::Tuple(_)),
+                ty => matches!(ty, Type::Tuple(_) | Type::Array(_) | Type::Reference(_)),
             }
     }
 
@@ -119,6 +143,9 @@ impl Source<'_> {
         let (runtime, declared) = (runtime(Span::call_site()), self.declared());
         let mut body = self.body.expect("only a function with a body is gated").clone();
         StripUnroll.visit_block_mut(&mut body);
+        if !is_anonymous(&self.output()) {
+            FitQuestionMarks.visit_block_mut(&mut body);
+        }
         let opening: Vec<Stmt> =
             parse_quote!(let _: () = loop {}; #(let #declared = #runtime::any();)*);
         body.stmts.splice(0..0, opening);

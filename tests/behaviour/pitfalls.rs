@@ -42,6 +42,36 @@ fn a_bf16_dot_product_keeps_its_sign() {
 }
 
 #[test]
+fn a_question_mark_can_throw() {
+    #[device]
+    fn half(x: u32) -> Result<u32, u64> {
+        if x % 2 == 1 {
+            Err(x)?;
+        }
+        Ok(x / 2)
+    }
+
+    #[device]
+    fn small_half(x: u32) -> Option<u32> {
+        if x > 2 {
+            None?;
+        }
+        half(x).ok()
+    }
+
+    #[kernel]
+    fn halve(out: &mut [u32]) {
+        let t = thread_idx().x;
+        out[t] = small_half(t as u32).unwrap_or(9);
+    }
+
+    let gpu = gpu();
+    let mut out = gpu.zeros(5).unwrap();
+    gpu.launch(Grid::new(1, 5), halve(&mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [0, 9, 1, 9, 9]);
+}
+
+#[test]
 fn special_constants_keep_their_bits() {
     const SINGLES: [f32; 5] =
         [f32::NEG_INFINITY, f32::NAN, f32::from_bits(0xffc0_1234), 1e-45, -0.0];

@@ -4,6 +4,7 @@
 //! it infers stays in the type parameters of the [`Slot`]s, which the functions in [`row`] read.
 
 pub mod hiding;
+pub mod question;
 pub mod values;
 
 use std::{collections, marker::PhantomData};
@@ -162,14 +163,18 @@ impl<T: ?Sized> Indexed<T> {
 pub trait Try {
     /// What it gives when it goes on.
     type Output;
+    /// The same type with another output.
+    type With<U>;
 }
 
 impl<T> Try for Option<T> {
     type Output = T;
+    type With<U> = Option<U>;
 }
 
 impl<T, E> Try for Result<T, E> {
     type Output = T;
+    type With<U> = Result<U, E>;
 }
 
 /// Records types in a shadow. Everything in one goes through it, so that when the gate makes it

@@ -282,7 +282,7 @@ pub mod row {
         }
     }
 
-    pub fn conversion<R: Propagates<T>, T>(_: Slot<R>, _: Slot<T>) -> Row {
+    pub fn conversion<R: Propagates<T>, T>(_: Slot<T>, _: Slot<R>) -> Row {
         R::conversion()
     }
 

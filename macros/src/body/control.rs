@@ -11,7 +11,10 @@ use super::{
     Translation, Translator, patterns, refusals::refuse_mutable_static, refuse_conditions,
     unsupported,
 };
-use crate::names::{has_attribute, hidden, runtime};
+use crate::{
+    items::Mode,
+    names::{has_attribute, hidden, runtime},
+};
 
 /// The variable that holds where `break` or `continue` goes. A label's has the label's hygiene.
 fn target(kind: &str, label: Option<&Lifetime>) -> Ident {
@@ -77,9 +80,16 @@ impl Translator {
                     (attempt.question_token.span, self.value(&attempt.expr)?);
                 let (slot, site, value) = (self.slot(span), self.site(span), hidden("value"));
                 let operand = self.slot(span);
-                let (row, conversion) = (
-                    self.row(span, "ty", &[&slot]),
-                    self.row(span, "conversion", &[&slot, &operand]),
+                let (row, runtime) = (self.row(span, "ty", &[&slot]), runtime(span));
+                // Only a user's function is compiled as well, and so reports a `?` that does not fit.
+                let fitting = match self.mode {
+                    Mode::User => {
+                        quote::quote_spanned!(span=> #runtime::question::question(#operand, #slot).operand())
+                    }
+                    _ => quote!(#operand),
+                };
+                let conversion = self.push_row(
+                    quote::quote_spanned!(span=> #runtime::row::conversion(#fitting, #slot)),
                 );
                 let branch = quote::quote_spanned!(span=> #p.branch(#slot, #operand, #shadow));
                 let shadow = quote!((match #branch {

@@ -102,6 +102,13 @@ fn has_module_glob(tree: &UseTree) -> bool {
     }
 }
 
+/// Whether `expr` is `Err(..)?` or `None?`.
+fn always_propagates(expr: &Expr) -> bool {
+    let is = |expr: &Expr, name| matches!(expr, Expr::Path(path) if path.path.is_ident(name));
+    let Expr::Try(attempt) = expr else { return false };
+    is(&attempt.expr, "None") || matches!(&*attempt.expr, Expr::Call(call) if is(&call.func, "Err"))
+}
+
 impl Translator {
     pub fn new(
         signature: &Signature,
@@ -272,7 +279,9 @@ impl Translator {
                     }
                     Stmt::Expr(expr, semicolon) => {
                         let (shadow, call) = this.expression(expr)?;
-                        (quote!(#shadow #semicolon), quote!(#call;))
+                        // The type that it never gives would be inferred as `!`, which is no device type.
+                        let unit = semicolon.filter(|_| always_propagates(expr)).map(|_| quote!(let () =));
+                        (quote!(#unit #shadow #semicolon), quote!(#call;))
                     }
                     Stmt::Macro(syn::StmtMacro { attrs, mac, semi_token }) => {
                         refuse_conditions(attrs)?;

@@ -137,7 +137,15 @@ impl Translator {
                 match is_relative(name_and_owner(&module).0) {
                     true => quote_spanned!(span=> { #fallback { use #module::*; #usage } }),
                     false => {
-                        quote_spanned!(span=> { use #module as __module; { #fallback { use __module::*; #usage } } })
+                        // With a cover, the import of a misspelt module is no further error.
+                        let rt = runtime(span);
+                        let cover = module
+                            .get_ident()
+                            .map(|name| quote!(use #rt::values::no_function as #name;));
+                        quote_spanned!(span=> {
+                            use #rt::values::no_module as __module;
+                            { #cover use #module as __module; { #fallback { use __module::*; #usage } } }
+                        })
                     }
                 }
             }

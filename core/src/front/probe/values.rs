@@ -18,6 +18,9 @@ impl NoFunction {
 /// Stands in for the function itself.
 pub fn no_function() {}
 
+/// Stands in for the module that it should be in.
+pub mod no_module {}
+
 /// The twin of a path of type `T` that is in lower case.
 #[diagnostic::on_unimplemented(
     message = "`{T}` cannot be used in device code",

@@ -1,0 +1,62 @@
+//! Lets a copy of a function accept a `?` that the function itself is refused for, since rustc would
+//! word the copy's error differently and so show both.
+//!
+//! Method lookup goes through these types in turn, and takes the first `operand` whose bounds may hold.
+
+use std::ops::Deref;
+
+use super::{Slot, Try, slot};
+
+/// A `?` on a `T`, in a function that returns `R`.
+pub struct Question<T, R>(Misfit<T, R>);
+/// Both are an `Option` or a `Result`, but `?` cannot turn the one into the other.
+pub struct Misfit<T, R>(Other<T>, Slot<R>);
+/// Any other mistake.
+pub struct Other<T>(Slot<T>);
+
+/// What `?` can return as, when its operand is a `T`.
+pub trait Fits<T> {}
+impl<T, U> Fits<Option<T>> for Option<U> {}
+impl<T, U, E, F: From<E>> Fits<Result<T, E>> for Result<U, F> {}
+
+/// The `?` with these two types.
+pub fn question<T, R>(operand: Slot<T>, output: Slot<R>) -> Question<T, R> {
+    Question(Misfit(Other(operand), output))
+}
+
+impl<T, R: Fits<T>> Question<T, R> {
+    /// The operand's own type.
+    pub fn operand(&self) -> Slot<T> {
+        slot()
+    }
+}
+
+impl<T: Try, R: Try> Misfit<T, R> {
+    /// A type that does fit, and goes on with the same.
+    pub fn operand(&self) -> Slot<R::With<T::Output>> {
+        slot()
+    }
+}
+
+impl<T> Other<T> {
+    /// The operand's own type.
+    pub fn operand(&self) -> Slot<T> {
+        self.0
+    }
+}
+
+impl<T, R> Deref for Question<T, R> {
+    type Target = Misfit<T, R>;
+
+    fn deref(&self) -> &Misfit<T, R> {
+        &self.0
+    }
+}
+
+impl<T, R> Deref for Misfit<T, R> {
+    type Target = Other<T>;
+
+    fn deref(&self) -> &Other<T> {
+        &self.0
+    }
+}
