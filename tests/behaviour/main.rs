@@ -21,6 +21,7 @@ mod language;
 mod loops;
 mod math;
 mod matrices;
+mod messages;
 mod names;
 mod numbers;
 mod numeric_code;
