@@ -91,3 +91,32 @@ impl FromStr for Target {
         Ok(Self { capability: card.ok_or(UnknownTarget)?.0, ptx_version: NEWEST_PTX })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use warpweft_core::ir::{base::Context, parse_kernel};
+
+    use super::*;
+    use crate::tools::{Card, compile_kernel};
+
+    #[test]
+    fn a_driver_that_is_too_old_for_a_kernel_gets_the_cause_and_the_remedy() {
+        let text = r#"warpweft.ir 1
+gpu.kernel "fp8" [32, 1, 1] {
+^entry(%out: gpu.ptr<Global>, %x: i32, %z: f32):
+    %a, %b, %c, %d = matrix.mma E4M3, E4M3, F32 (%x, %x, %x, %x, %x, %x, %z, %z, %z, %z) : f32, f32, f32, f32
+    gpu.store %out, %a
+    gpu.return
+}"#;
+        let compile = |driver| {
+            let ctx = &mut Context::new();
+            let kernel = parse_kernel(ctx, "fp8.ir", text).unwrap();
+            compile_kernel(ctx, kernel, Card(Target::with_driver(90, driver)))
+        };
+        assert_eq!(
+            compile(12_030).unwrap_err().to_string(),
+            "`matrix.mma` needs PTX 8.4 here, but the driver has 8.3; update it\n --> fp8.ir:4:5"
+        );
+        assert!(compile(12_040).unwrap().contains(".version 8.4\n"));
+    }
+}

@@ -91,6 +91,24 @@ fn structs_arrays_enums_and_behaviour_pass_by_value() {
 }
 
 #[test]
+fn padded_structs_of_another_crate_pass_by_value() {
+    use warpweft_other_crate::{InOrder, Reordered};
+
+    #[kernel]
+    fn unpack(before: u8, x: Reordered, y: InOrder, after: u8, out: &mut [[u64; 8]]) {
+        let [before, after] = [before, after].map(u64::from);
+        out[0] = [before, x.a.into(), x.b, x.c.into(), y.a.into(), y.b, y.c.into(), after];
+    }
+
+    let (gpu, large) = (gpu(), 0x0123_4567_89ab_cdef);
+    let (x, y) =
+        (Reordered { a: 201, b: large, c: 60_001 }, InOrder { a: 202, b: !large, c: 60_002 });
+    let mut out = gpu.zeros(1).unwrap();
+    gpu.launch(Grid::new(1, 1), unpack(1, x, y, 2, &mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [[1, 201, large, 60_001, 202, !large, 60_002, 2]]);
+}
+
+#[test]
 fn views_are_parts_of_a_buffer() {
     let gpu = gpu();
     let (x, mut y) = (gpu.upload(&[1.0f32, 2.0, 3.0]).unwrap(), gpu.zeros(5).unwrap());
