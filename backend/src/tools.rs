@@ -137,6 +137,7 @@ impl NamedPass {
             "Advances pointers instead of computing addresses"
         ),
         plain!("narrow-integers", narrow_integers, "Computes in 32 bits what fits in them"),
+        plain!("unroll-partly", unroll_partly, "Runs short counted loops several rounds at a time"),
         plain!("merge-accesses", merge_accesses, "Merges aligned, neighbouring loads or stores"),
         plain!("build-ssa", build_ssa, "Promotes variables and tidies up, until nothing changes"),
         Self {

@@ -252,3 +252,19 @@ fn the_simulator_checks_an_assumption() {
     );
     assert_eq!((fault.locations()[0].line, fault.thread()), (line("assumes"), [40, 0, 0]));
 }
+
+#[kernel]
+fn strided_sums(n: usize, out: &mut [usize]) {
+    for i in (thread_idx().x..64 * n).step_by(64) {
+        out[thread_idx().x] += warp::sum(i);
+    }
+}
+
+#[test]
+fn the_lanes_of_a_warp_leave_a_strided_loop_together() {
+    let (gpu, expected) =
+        (gpu(), [(0..32).chain(64..96).sum::<usize>(), (32..64).chain(96..128).sum()]);
+    let mut out = gpu.zeros(64).unwrap();
+    gpu.launch(Grid::new(1, 64), strided_sums(2, &mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), expected.map(|sum| [sum; 32]).concat());
+}

@@ -234,3 +234,25 @@ fn a_fault_reaches_another_thread_that_waits_for_that_work() {
     assert_eq!(heard(gpu.sync()), Err("mistake 3".into()));
     assert_eq!((heard(gpu.sync()), elsewhere(|| heard(gpu.sync()))), (Ok(()), Ok(())));
 }
+
+#[kernel]
+fn count_to_what_one_thread_read(n: usize, x: &[u32], out: &mut [u32]) {
+    let mut rounds = shared::<usize>();
+    if thread_idx().x == 0 {
+        *rounds = x[n] as usize;
+    }
+    sync_block();
+    for round in 0..*rounds {
+        out[thread_idx().x] = out[thread_idx().x] * 3 + round as u32;
+    }
+}
+
+#[test]
+fn no_thread_counts_to_what_a_faulted_one_never_wrote() {
+    let unchecked = warpweft::Simulation::default().check_memory(false).max_instructions(1 << 20);
+    let gpu = if gpu().is_simulator() { Device::simulator_with(unchecked) } else { gpu() };
+    let (x, mut out) = (gpu.zeros(4).unwrap(), gpu.zeros(64).unwrap());
+    let fault = fault_of(&gpu, Grid::new(1, 64), count_to_what_one_thread_read(9, &x, &mut out));
+    assert_eq!(fault.message(), "index out of bounds: the len is 4 but the index is 9");
+    assert_eq!(out.to_vec().unwrap(), [0; 64]);
+}

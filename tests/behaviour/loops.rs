@@ -88,6 +88,21 @@ macro_rules! of_each_type {
     )*};
 }
 
+/// With no exit but its test, a loop is partly unrolled too.
+mod straight {
+    same_as_host! {
+        mod counted {
+            pub fn run(a: u32, b: u32) -> u64 {
+                let x: [u64; 50] = core::array::from_fn(|i| i as u64 * 0x9e37_79b9 ^ a as u64);
+                let (x, start, end) = (&x[..50 - a as usize % 3], a % 64, b % 53);
+                let up = (start..end).fold(0, |sum: u64, i| sum * 3 + x[i as usize]);
+                let down = (start as usize..end as usize).rev().fold(up, |sum, i| sum * 5 + x[i - 1]);
+                (a..a.saturating_add(b % 99)).step_by(3).fold(down, |sum, i| sum * 7 + i as u64)
+            }
+        }
+    }
+}
+
 of_each_type!(wide: usize, narrow: u32, signed: i32);
 
 #[kernel]

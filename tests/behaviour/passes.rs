@@ -111,7 +111,8 @@ fn checks_that_cannot_fail_go() {
 
 #[test]
 fn checks_that_can_fail_stay() {
-    assert_counts(&optimized!(samples::unprovable::twin(any(), any())), &[("gpu.check", 3)]);
+    // One before the loop, two in it, and one in its version for a `y` that is long enough.
+    assert_counts(&optimized!(samples::unprovable::twin(any(), any())), &[("gpu.check", 4)]);
 }
 
 #[test]

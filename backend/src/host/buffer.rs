@@ -108,7 +108,10 @@ impl<T> DeviceSlice<T> {
     {
         let device = &self.home.device;
         self.home.use_on(device, false);
-        let mut elements = bytemuck::zeroed_vec(self.len);
+        let mut elements = bytemuck::try_zeroed_vec(self.len).map_err(|()| Error::Io {
+            action: format!("allocate {} elements on the host", self.len),
+            source: std::io::ErrorKind::OutOfMemory.into(),
+        })?;
         if size_of_val(&elements[..]) > 0 {
             device.executor().read(self.address, bytemuck::cast_slice_mut(&mut elements))?;
         }

@@ -11,7 +11,7 @@ use warpweft_core::{
     passes::graph::{self, Order},
 };
 
-use super::{accesses::is_generic_atomic, selection::Selector, waiting::waiting_loops};
+use super::{accesses::is_generic_atomic, selection::Selector, waiting::polling_points};
 use crate::{
     mailbox::{self, Site},
     ptx::{Access, Arithmetic, Instruction, Scope, Strength, Test, Type},
@@ -21,7 +21,7 @@ pub(super) struct Reports {
     pub sites: Vec<Site>,
     has_sites: bool,
     guarded: HSet<Ptr<Operation>>,
-    polling: HSet<Block>,
+    polling: HSet<Ptr<Operation>>,
     /// The parameters: the mailbox's address, and the kernel's tag.
     mailbox: Option<(Value, Value)>,
     /// The block that records a fault, for each number of values.
@@ -34,14 +34,14 @@ impl Reports {
         let ops = || order.blocks.iter().flat_map(|block| block.iter(ctx));
         let can_fault = ops().any(is_check);
         let has_sites = can_fault || ops().any(|op| Operation::is_op::<PrintOp>(op, ctx));
-        let polling = if can_fault { waiting_loops(ctx, kernel) } else { HSet::new() };
+        let polling = if can_fault { polling_points(ctx, kernel) } else { HSet::new() };
 
         // Each entry is a block, and whether a lane may have exited unnoticed before it.
-        let mut pending: Vec<_> =
-            order.blocks.iter().map(|&block| (block, polling.contains(&block))).collect();
+        let mut pending: Vec<_> = order.blocks.iter().map(|&block| (block, false)).collect();
         let (mut guarded, mut seen) = (HSet::new(), HSet::new());
         while let Some((block, mut is_suspect)) = pending.pop() {
             for op in block.iter(ctx) {
+                is_suspect |= polling.contains(&op);
                 let is_strict = Operation::is_op::<MmaOp>(op, ctx)
                     || Operation::is_op::<StMatrixOp>(op, ctx)
                     || Operation::is_op::<WarpBarrierOp>(op, ctx)
@@ -212,9 +212,9 @@ impl Selector<'_> {
         }
     }
 
-    /// At the start of `block`, exits if it heads a waiting loop and there has been a fault.
-    pub(super) fn poll(&mut self, block: Block) {
-        if self.reports.polling.contains(&block) {
+    /// Exits if there has been a fault, and `op` is where a loop must know of that.
+    pub(super) fn poll(&mut self, op: Ptr<Operation>) {
+        if self.reports.polling.contains(&op) {
             let (mailbox, zero) = (self.mailbox().0, self.immediate(64, 0));
             let claimed = self.one(read(mailbox::CLAIMED), &[mailbox]);
             let is_clear = self.one(Instruction::Setp(Test::Eq, Type::U64), &[claimed, zero]);

@@ -87,6 +87,13 @@ impl Selector<'_> {
 
     fn binary(&mut self, kind: Binary, scalar: Scalar, a: Value, b: Value) -> Value {
         use Binary::*;
+        // `ptxas` would multiply a 64-bit number in earnest.
+        if let Some(factor) =
+            constant_bits(self.emit.ctx, b).filter(|c| kind == Mul && c.is_power_of_two())
+        {
+            let amount = self.immediate(32, factor.ilog2().into());
+            return self.binary(Shl, scalar, a, amount);
+        }
         let signed = matches!(kind, SMulHigh | SDiv | SRem | SMin | SMax | SShr);
         let (ty, a) = (arithmetic_type(scalar, signed), self.extend(a, scalar, signed));
         let untyped = Type::untyped(ty.bits());

@@ -65,9 +65,9 @@ pub fn select(
     selector.check_target("a cluster of blocks").map_err(|why| located(&selector, why))?;
     for &block in &order.blocks {
         selector.emit.at_end(selector.blocks[&block]);
-        selector.poll(block);
         for op in ops_of(selector.emit.ctx, block) {
             selector.emit.location = op.deref(selector.emit.ctx).loc().clone();
+            selector.poll(op);
             let object = Operation::get_op_dyn(op, selector.emit.ctx);
             let chosen = selector.select(&*object).map_err(|why| located(&selector, why))?;
             (selector.check_target(format_args!("`{}`", object.get_opid())))

@@ -1,32 +1,83 @@
-//! Finds the loops that may be waiting for another thread, and so never end if it faults.
+//! Finds the loops that may never end once another thread has faulted.
+//!
+//! One that waits for that thread must look for a fault on each round. One that counts up to what that
+//! thread should have given it need only look before it starts.
 
 use warpweft_core::{
     ir::{base::*, *},
     passes::graph::{self, Dominators},
 };
 
-/// The headers of the loops that hear from other threads, and have an exit that is not a mere count.
-pub(super) fn waiting_loops(ctx: &Context, kernel: KernelOp) -> HSet<Block> {
-    let tree = Dominators::new(ctx, kernel).loops(ctx, kernel);
-    let is_waiting = |&id: &_| {
-        let blocks: ISet<Block> = tree.blocks(id).collect();
-        let mut ops = blocks.iter().flat_map(|block| block.iter(ctx));
-        ops.any(|op| synchronizes(ctx, op)) && !is_counted(ctx, tree.loop_header(id), &blocks)
-    };
-    tree.loops().filter(is_waiting).map(|id| tree.loop_header(id)).collect()
+/// The ops before which a thread must exit if there has been a fault.
+pub(super) fn polling_points(ctx: &Context, kernel: KernelOp) -> HSet<Ptr<Operation>> {
+    let mut points = HSet::new();
+    if !kernel.ops(ctx).into_iter().any(|op| synchronizes(ctx, op)) {
+        return points;
+    }
+    let (tree, hearsay) = (Dominators::new(ctx, kernel).loops(ctx, kernel), hearsay(ctx, kernel));
+    let listens =
+        |&id: &_| tree.blocks(id).flat_map(|block| block.iter(ctx)).any(|op| synchronizes(ctx, op));
+    let listening = HSet::from_iter(tree.loops().filter(listens));
+    for id in tree.loops() {
+        let (header, blocks) = (tree.loop_header(id), ISet::from_iter(tree.blocks(id)));
+        let exits = blocks.iter().filter(|&&block| {
+            graph::successors(ctx, block).iter().any(|successor| !blocks.contains(successor))
+        });
+        let tests = Vec::from_iter(exits.flat_map(|&block| operands(ctx, terminator(ctx, block))));
+        let own_test =
+            graph::ends_with::<BranchOp>(ctx, header).map(|branch| branch.condition(ctx));
+        let bounds =
+            own_test.filter(|test| tests.contains(test)).map_or(tests.clone(), |test| vec![test]);
+        if listening.contains(&id) && !is_counted(ctx, header, &blocks, tests) {
+            points.extend(header.deref(ctx).get_head());
+        } else if bounds.iter().any(|test| hearsay.contains(test)) {
+            // Nothing new can be heard inside a loop that does not listen.
+            let around = std::iter::successors(Some(id), |&id| {
+                tree.loop_parent(id).filter(|outer| !listening.contains(outer))
+            });
+            let outermost = around.last().unwrap_or(id);
+            let entries = tree.loop_header(outermost).preds(ctx).into_iter();
+            points.extend(
+                entries
+                    .filter(|from| !tree.contains(outermost, from))
+                    .map(|from| terminator(ctx, from)),
+            );
+        }
+    }
+    points
 }
 
 fn synchronizes(ctx: &Context, op: Ptr<Operation>) -> bool {
     op_cast::<dyn Synchronizes>(&*Operation::get_op_dyn(op, ctx)).is_some()
 }
 
-/// Whether the loop's exits follow from what the thread knew when it entered.
-fn is_counted(ctx: &Context, header: Block, blocks: &ISet<Block>) -> bool {
-    let exits = blocks.iter().filter(|&&block| {
-        graph::successors(ctx, block).iter().any(|successor| !blocks.contains(successor))
-    });
-    let mut pending: Vec<_> =
-        exits.flat_map(|&block| operands(ctx, terminator(ctx, block))).collect();
+/// The values that may have come from another thread.
+fn hearsay(ctx: &Context, kernel: KernelOp) -> HSet<Value> {
+    let listens = |&op: &Ptr<Operation>| {
+        let hint = (Operation::get_op::<LoadOp>(op, ctx).map(|load| load.cache(ctx)))
+            .or(Operation::get_op::<LoadVectorOp>(op, ctx).map(|load| load.cache(ctx)));
+        hint != Some(CacheHint::ReadOnly)
+            && !Operation::is_op::<AllocateOp>(op, ctx)
+            && !is_pure(ctx, &*Operation::get_op_dyn(op, ctx))
+    };
+    let sources = kernel.ops(ctx).into_iter().filter(listens);
+    let (mut pending, mut heard) =
+        (Vec::from_iter(sources.flat_map(|op| results(ctx, op))), HSet::new());
+    while let Some(value) = pending.pop() {
+        for used in heard.insert(value).then(|| value.uses(ctx)).into_iter().flatten() {
+            match Operation::get_op::<JumpOp>(used.user_op(), ctx) {
+                Some(jump) => {
+                    pending.push(jump.target(ctx).deref(ctx).get_argument(used.find_index(ctx)))
+                }
+                None => pending.extend(results(ctx, used.user_op())),
+            }
+        }
+    }
+    heard
+}
+
+/// Whether the `pending` tests of a loop follow from what the thread knew when it entered.
+fn is_counted(ctx: &Context, header: Block, blocks: &ISet<Block>, mut pending: Vec<Value>) -> bool {
     let mut seen = HSet::new();
     while let Some(value) = pending.pop() {
         match (value.defining_op(), value.defining_block()) {

@@ -22,6 +22,18 @@ pub fn reinterpret<A, B>(value: A) -> B {
     })
 }
 
+/// An `if` with no branch.
+#[library]
+pub fn select<T>(condition: bool, if_true: T, if_false: T) -> T {
+    intrinsic!(|l, arguments, ty| {
+        let (condition, [a, b]) =
+            (l.scalar(&arguments[0])?, [1, 2].map(|i| l.leaves(&arguments[i])));
+        let chosen: Vec<_> =
+            a.into_iter().zip(b).map(|(a, b)| l.emit.select(condition, a, b)).collect();
+        Ok(l.assemble(ty, chosen))
+    })
+}
+
 /// A value that is overwritten before it is read.
 #[library]
 pub fn uninitialized<T>() -> T {

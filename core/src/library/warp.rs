@@ -7,7 +7,7 @@ use std::ops::Add;
 
 use warpweft_macros::library;
 
-use super::position::lane_id;
+use super::{position::lane_id, primitives::select};
 use crate::{
     front::{Lowering, Operand, Outcome, Ty},
     ir::*,
@@ -181,16 +181,4 @@ fn is_number<T>(value: T) -> bool {
 #[library]
 pub(super) fn plain<T>(value: T) -> T {
     intrinsic!(|l, arguments, _| l.map_scalars(&arguments[0], &mut |_, number| number))
-}
-
-/// An `if` with no branch.
-#[library]
-fn select<T>(condition: bool, if_true: T, if_false: T) -> T {
-    intrinsic!(|l, arguments, ty| {
-        let (condition, [a, b]) =
-            (l.scalar(&arguments[0])?, [1, 2].map(|i| l.leaves(&arguments[i])));
-        let chosen: Vec<_> =
-            a.into_iter().zip(b).map(|(a, b)| l.emit.select(condition, a, b)).collect();
-        Ok(l.assemble(ty, chosen))
-    })
 }

@@ -31,7 +31,9 @@ pub use divergence::mark_collectives;
 pub use divide::expand_constant_division;
 pub use fold::fold;
 pub use intervals::use_intervals;
-pub use loops::{hoist_checks, hoist_invariants, reduce_strength, unroll::unroll_loops};
+pub use loops::{
+    hoist_checks, hoist_invariants, reduce_strength, unroll::unroll_loops, unroll_partly,
+};
 pub use merge::merge_accesses;
 pub use narrow::narrow_integers;
 pub use promote::promote_locals;
@@ -107,7 +109,9 @@ pub fn optimize(ctx: &mut Context, kernel: KernelOp) -> Result<(), CompileError>
     tidy(ctx, kernel);
     group_checks(ctx, kernel);
     merge_accesses(ctx, kernel);
-    if reduce_strength(ctx, kernel) {
+    let is_reduced = reduce_strength(ctx, kernel);
+    remove_dead_code(ctx, kernel);
+    if unroll_partly(ctx, kernel) | is_reduced {
         tidy(ctx, kernel);
     }
     // Last, since it hides the constants in addresses.

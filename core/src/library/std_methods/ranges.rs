@@ -13,7 +13,7 @@ use crate::{
     front::DeviceType,
     library::{
         number::{Integer, Number},
-        primitives::convert,
+        primitives::{convert, select},
     },
 };
 
@@ -53,9 +53,9 @@ where
         if item >= self.end {
             return None;
         }
-        // It saturates in the form that the passes know as a counter's.
-        let step: T::Unsigned = convert((gap + 1).min(convert(<T::Unsigned as Number>::MAX)));
-        self.start = item + convert(step.min(convert(<T as Number>::MAX - item)));
+        // It saturates in the form that the passes know as a counter's, and can find uniform.
+        let step: T = convert((gap + 1).min(convert(<T::Unsigned as Number>::MAX)));
+        self.start = select(item < <T as Number>::MIN - step, item + step, <T as Number>::MAX);
         Some(item)
     }
 

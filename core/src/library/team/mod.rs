@@ -9,7 +9,7 @@ use self::slices::{CHUNK_BYTES, Zipped, lead};
 use super::{
     element::Element,
     position::{block_dim, global_dim, global_rank, lane_id, thread_rank},
-    primitives::element,
+    primitives::{element, subslice},
     tile::{commit_copies, wait_copies},
     unchecked::{address, start_copy},
 };
@@ -77,44 +77,40 @@ impl Team {
         mut change: impl FnMut(&mut O::Item, I::Item),
     ) {
         let (len, lead) = (all.shortest(), all.lead::<N>().unwrap_or(0));
-        let is_aligned = all.is_aligned::<N>(lead);
-        self.share::<N>(len, lead, |start, is_chunk| {
-            if is_chunk {
-                // One test for all, so that no load waits for another slice's to be unpacked.
-                let mut items = match is_aligned {
-                    true => all.load::<N>(start, true),
-                    false => all.load::<N>(start, false),
-                };
-                #[unroll]
-                for (output, input) in &mut items {
-                    change(output, *input);
-                }
-                let changed = items.map(|(output, _)| output);
-                match is_aligned {
-                    true => all.0.store(start, changed, true),
-                    false => all.0.store(start, changed, false),
-                }
-            } else {
-                let [(mut output, input)] = all.load::<1>(start, true);
-                change(&mut output, input);
-                all.0.store(start, [output], true);
+        let mut chunk = |start, is_aligned| {
+            let mut items = all.load::<N>(start, is_aligned);
+            #[unroll]
+            for (output, input) in &mut items {
+                change(output, *input);
             }
+            all.0.store(start, items.map(|(output, _)| output), is_aligned);
+        };
+        match N == 1 || all.is_aligned::<N>(lead) {
+            true => self.chunks::<N>(len, lead, |start| chunk(start, true)),
+            false => self.chunks::<N>(len, lead, |start| chunk(start, false)),
+        }
+        self.edges::<N>(len, lead, |position| {
+            let [(mut output, input)] = all.load::<1>(position, true);
+            change(&mut output, input);
+            all.0.store(position, [output], true);
         });
     }
 
-    /// Calls `take` with the start of each of this thread's chunks, which follow `lead` elements, and
-    /// then with each of its elements that are in none.
-    fn share<const N: usize>(self, len: usize, lead: usize, mut take: impl FnMut(usize, bool)) {
-        let chunks = len.saturating_sub(lead) / N;
-        let mut chunk = self.rank;
+    /// Calls `take` with the start of each of this thread's chunks, which follow `lead` elements.
+    fn chunks<const N: usize>(self, len: usize, lead: usize, mut take: impl FnMut(usize)) {
+        let (mut chunk, chunks) = (self.rank, len.saturating_sub(lead) / N);
         while chunk < chunks {
-            take(lead + chunk * N, true);
+            take(lead + chunk * N);
             chunk += self.size;
         }
-        let mut spare = self.rank;
-        while N > 1 && spare < len - chunks * N {
-            take(if spare < lead { spare } else { spare + chunks * N }, false);
-            spare += self.size;
+    }
+
+    /// Calls it with each of this thread's elements that are in no chunk.
+    fn edges<const N: usize>(self, len: usize, lead: usize, mut take: impl FnMut(usize)) {
+        let (mut edge, covered) = (self.rank, len.saturating_sub(lead) / N * N);
+        while edge < 2 * N - 2 && edge < len - covered {
+            take(if edge < lead { edge } else { edge + covered });
+            edge += self.size;
         }
     }
 
@@ -144,13 +140,12 @@ impl Team {
         );
         let gap = address(element(source, 0)).wrapping_sub(address(element(room, 0)));
         let shift = gap % CHUNK_BYTES / size_of::<T>();
-        let target = super::primitives::subslice(room, shift, shift + len);
-        self.share::<N>(len, lead::<T, N>(source), |start, is_chunk| match is_chunk {
-            true => {
-                start_copy(element(target, start), element(source, start), CHUNK_BYTES, CHUNK_BYTES)
-            }
-            false => *element(target, start) = *element(source, start),
+        let target = subslice(room, shift, shift + len);
+        let lead = lead::<T, N>(source);
+        self.chunks::<N>(len, lead, |start| {
+            start_copy(element(target, start), element(source, start), CHUNK_BYTES, CHUNK_BYTES);
         });
+        self.edges::<N>(len, lead, |at| *element(target, at) = *element(source, at));
         commit_copies();
         wait_copies::<0>();
         target

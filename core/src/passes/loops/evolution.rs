@@ -67,6 +67,19 @@ fn ordering(
     Some(if outcome { (kind, [lhs, rhs]) } else { (kind.opposite()?, [rhs, lhs]) })
 }
 
+/// What `next` adds to `counter`, and whether it subtracts that instead.
+fn increment(ctx: &Context, counter: Value, next: Value) -> Option<(Value, bool)> {
+    let kind = match defined_by::<OffsetOp>(ctx, next) {
+        Some(_) => Add,
+        None => defined_by::<BinaryOp>(ctx, next)?.kind(ctx),
+    };
+    match (kind, &operands(ctx, next.defining_op()?)[..]) {
+        (Add | Sub, &[own, step]) if own == counter => Some((step, kind == Sub)),
+        (Add, &[step, own]) if own == counter => Some((step, false)),
+        _ => None,
+    }
+}
+
 impl<'l> Evolution<'l> {
     /// Every method emits where its emitter is, which must be before the loop.
     pub fn new(of_loop: &'l Innermost) -> Self {
@@ -83,7 +96,8 @@ impl<'l> Evolution<'l> {
         self.known.insert(value, None);
         let linear = match value.defining_op() {
             Some(op) => self.result_of(emit, op, value),
-            None => self.increment(emit.ctx, value).and_then(|(start, step, falls)| {
+            None => self.passed(emit.ctx, value).and_then(|(start, next)| {
+                let (step, falls) = increment(emit.ctx, value, next)?;
                 let step = self.fixed(emit, step)?;
                 let step = if falls { emit.binary_with(Mul, step, u64::MAX) } else { step };
                 Some(Linear { start, step: Some(step), guard: emit.bool(true) })
@@ -98,20 +112,11 @@ impl<'l> Evolution<'l> {
         self.linear(emit, value).filter(|linear| linear.step.is_none()).map(|linear| linear.start)
     }
 
-    /// For an argument of the header: its first value, what a round adds, and whether it subtracts that.
-    fn increment(&self, ctx: &Context, argument: Value) -> Option<(Value, Value, bool)> {
-        (argument.defining_block() == Some(self.of_loop.header())).then_some(())?;
-        let [start, next] = [self.of_loop.entry, self.of_loop.latch]
-            .map(|jump| jump.operand(ctx, argument.find_index(ctx)));
-        let kind = match defined_by::<OffsetOp>(ctx, next) {
-            Some(_) => Add,
-            None => defined_by::<BinaryOp>(ctx, next)?.kind(ctx),
-        };
-        match (kind, &operands(ctx, next.defining_op()?)[..]) {
-            (Add | Sub, &[own, step]) if own == argument => Some((start, step, kind == Sub)),
-            (Add, &[step, own]) if own == argument => Some((start, step, false)),
-            _ => None,
-        }
+    /// For an argument of the header: its first value, and its next.
+    fn passed(&self, ctx: &Context, argument: Value) -> Option<(Value, Value)> {
+        let passed = |jump: JumpOp| jump.operand(ctx, argument.find_index(ctx));
+        (argument.defining_block() == Some(self.of_loop.header()))
+            .then(|| (passed(self.of_loop.entry), passed(self.of_loop.latch)))
     }
 
     fn result_of(
@@ -230,26 +235,33 @@ impl<'l> Evolution<'l> {
             None => (rhs, self.fixed(emit, lhs)?, true),
         };
         let ty = Scalar::expect(emit.ctx, bound);
-        let max = ty.mask() >> u32::from(matches!(kind, SLt | SLe));
-        let (start, step, is_regular, clamped) = match self.linear(emit, counter) {
+        let (max, less) =
+            if matches!(kind, SLt | SLe) { (ty.mask() >> 1, SLt) } else { (ty.mask(), ULt) };
+        let (start, step, is_regular, has_room) = match self.linear(emit, counter) {
             Some(linear) => (linear.start, linear.step?, true, None),
             None if falls => return None,
             None => {
-                let (start, step, false) = self.increment(emit.ctx, counter)? else { return None };
-                let (most, is_regular) = self.irregular_step(emit, counter, step, max)?;
-                (start, most, is_regular, is_regular.then_some(step))
+                let (start, step, has_room) = self.irregular(emit, counter)?;
+                (start, step, has_room.is_some(), has_room)
             }
         };
         // With every bit flipped, a falling counter rises.
         let [from, to] = [start, bound].map(|value| if falls { emit.not(value) } else { value });
         let stride = if falls { emit.binary_with(Mul, step, u64::MAX) } else { step };
-        let highest = emit.binary_with(Sub, to, matches!(kind, ULt | SLt).into());
+        let highest = emit.binary_with(Sub, to, (kind == less).into());
         let (max, distance) = (emit.constant(ty, max), emit.binary(Sub, highest, from));
         let room = emit.binary(Sub, max, highest);
         let mut last = emit.cast(Cast::Unsigned, distance, Scalar::I64);
 
         let exact = constant_bits(emit.ctx, stride).filter(|&stride| is_regular && stride != 0);
         let yes = emit.bool(true);
+        let mut never_saturates = yes;
+        if let Some(has_room) = has_room {
+            let (_, [own, limit]) =
+                ordering(emit.ctx, (has_room, true)).filter(|(test, _)| *test == less)?;
+            let limit = self.fixed(emit, limit).filter(|_| own == counter)?;
+            never_saturates = emit.compare(less, highest, limit);
+        }
         self.known.clear();
         let own_step = if let Some(stride) = exact {
             last = emit.binary_with(UDiv, last, stride);
@@ -262,8 +274,9 @@ impl<'l> Evolution<'l> {
         };
         self.known.insert(counter, Some(Linear { start, step: Some(own_step), guard: yes }));
         self.guarded
-            .extend(clamped.map(|value| (value, Linear { start: step, step: None, guard: yes })));
+            .extend(has_room.map(|test| (test, Linear { start: yes, step: None, guard: yes })));
         let guards = [
+            never_saturates,
             emit.compare(kind, from, to),
             emit.compare(ULe, stride, room),
             emit.compare_with(ULt, last, MODEST),
@@ -276,29 +289,22 @@ impl<'l> Evolution<'l> {
         })
     }
 
-    /// The most that `step` is, and whether it is always that unless `counter` would pass `max`. The
-    /// former is an inclusive range's step, and the latter that of `step_by`.
-    fn irregular_step(
+    /// The first value and the step of a rising counter that is not quite linear. A `step_by` saturates,
+    /// and comes with the test that it need not. An inclusive range adds 1 or nothing.
+    fn irregular(
         &mut self,
         emit: &mut Emitter,
         counter: Value,
-        step: Value,
-        max: u64,
-    ) -> Option<(Value, bool)> {
-        let ctx = &*emit.ctx;
-        if let Some(cast) = defined_by::<CastOp>(ctx, step) {
-            let (from, to) = cast.types(ctx);
-            return (from == Scalar::I1).then(|| (emit.constant(to, 1), false));
-        }
-        let least = defined_by::<BinaryOp>(ctx, step).filter(|op| op.kind(ctx) == UMin)?;
-        let is_room = |value| {
-            defined_by::<BinaryOp>(ctx, value).is_some_and(|op| {
-                (op.kind(ctx), constant_bits(ctx, op.lhs(ctx)), op.rhs(ctx))
-                    == (Sub, Some(max), counter)
-            })
+    ) -> Option<(Value, Value, Option<Value>)> {
+        let (start, next) = self.passed(emit.ctx, counter)?;
+        let Some(choice) = defined_by::<SelectOp>(emit.ctx, next) else {
+            let (step, false) = increment(emit.ctx, counter, next)? else { return None };
+            let (from, to) = defined_by::<CastOp>(emit.ctx, step)?.types(emit.ctx);
+            return (from == Scalar::I1).then(|| (start, emit.constant(to, 1), None));
         };
-        let sides = [least.lhs(ctx), least.rhs(ctx)];
-        let most = sides[1 - sides.into_iter().position(is_room)?];
-        Some((self.fixed(emit, most)?, true))
+        let (step, false) = increment(emit.ctx, counter, choice.if_true(emit.ctx))? else {
+            return None;
+        };
+        Some((start, self.fixed(emit, step)?, Some(choice.condition(emit.ctx))))
     }
 }

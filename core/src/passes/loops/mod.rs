@@ -2,11 +2,13 @@
 
 mod evolution;
 mod hoist;
+mod partial;
 mod strength;
 pub(super) mod unroll;
 mod version;
 
 pub use hoist::hoist_invariants;
+pub use partial::unroll_partly;
 pub use strength::reduce_strength;
 pub use version::hoist_checks;
 
