@@ -247,6 +247,8 @@ struct Module {
 impl Module {
     fn load(stream: &Arc<CudaStream>, kernel: &str, ptx: &str) -> Result<Self, Error> {
         enter(stream)?;
+        let mut ptx = ptx.to_owned(); // TEMPORARY
+        for rule in std::env::var("PTX_SUB").unwrap_or_default().split(',').filter_map(|rule| rule.split_once('=')) { ptx = ptx.replace(rule.0, rule.1); }
         let (text, mut log) =
             (CString::new(ptx).expect("our PTX has no NUL"), vec![0u8; LOG_BYTES]);
         let mut options = [

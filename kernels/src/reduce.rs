@@ -17,6 +17,15 @@ pub fn reduce<T: Pod + Argument>(
     out: &mut DeviceSlice<T>,
 ) -> Result<(), Error> {
     expect_len("out", out.len(), &[1])?;
+    if crate::knob("SUM_STAGE", 0) > 0 {
+        let (threads, each) = (if x.len() < 40000 { 1024 } else { crate::knob("SUM_THREADS", 256) }, crate::knob("SUM_STAGE", 0));
+        let blocks = x.len().div_ceil(threads * each).max(1);
+        let grid = Grid::new(blocks, threads).with_shared::<T>(threads * each + 16);
+        if blocks == 1 { return gpu.launch(grid, reduce_tiles(operator, each, x, out)); }
+        let mut totals = gpu.scratch(blocks)?;
+        gpu.launch(grid, reduce_tiles(operator, each, x, &mut totals))?;
+        return reduce(gpu, operator, &totals, out);
+    }
     match size_of::<T>() {
         ..=4 if crate::knob("SUM_ROWS", 8) == 4 => reduce_by::<T, 4>(gpu, operator, x, out),
         ..=4 => reduce_by::<T, 8>(gpu, operator, x, out),
@@ -30,8 +39,8 @@ fn reduce_by<T: Pod + Argument, const ROWS: usize>(
     x: &DeviceSlice<T>,
     out: &mut DeviceSlice<T>,
 ) -> Result<(), Error> {
-    let threads = crate::knob("SUM_THREADS", 256);
-    let most = crate::knob("SUM_BLOCKS", 8192);
+    let threads = crate::knob("SUM_THREADS", 512);
+    let most = crate::knob("SUM_BLOCKS", 16384);
     let runs = x.len().div_ceil(threads / WARP_SIZE * ROWS * ROW);
     let steps = runs.div_ceil(most).max(1);
     if runs <= 1 {
@@ -67,6 +76,16 @@ fn reduce_blocks<T: Pod, const ROWS: usize>(
         total = combine(total, in_run);
     }
     let total = block::reduce(if lane_id() == 0 { total } else { operator.identity() }, combine);
+    if thread_idx().x == 0 {
+        totals[block_idx().x] = total;
+    }
+}
+
+#[kernel]
+fn reduce_tiles<T: Pod>(operator: impl Operator<T>, each: usize, x: &[T], totals: &mut [T]) {
+    let combine = |earlier, later| operator.combine(earlier, later);
+    let tile = crate::runs::stage_tile(x, block_idx().x, each);
+    let total = block::reduce(crate::runs::run_of(tile, each).iter().copied().fold(operator.identity(), combine), combine);
     if thread_idx().x == 0 {
         totals[block_idx().x] = total;
     }

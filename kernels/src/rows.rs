@@ -116,7 +116,7 @@ fn plan<T>(
     expect_len("out", out.len(), &shape)?;
     let bytes = columns.saturating_mul(size_of::<T>());
     let threads = (bytes / crate::knob("ROW_BYTES", 64))
-        .clamp(WARP_SIZE, crate::knob("ROW_THREADS", 1024))
+        .clamp(WARP_SIZE, crate::knob("ROW_THREADS", 512))
         .next_power_of_two();
     let together = if threads == WARP_SIZE { 8 } else { 1 };
     let grid = Grid::new(rows.min(x.len()).div_ceil(together), [threads, together]);

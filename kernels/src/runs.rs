@@ -5,7 +5,7 @@ use std::array::from_fn;
 use warpweft::{
     WARP_SIZE,
     bytemuck::Pod,
-    memory::{wide_chunks, wide_chunks_mut},
+    memory::{wide_chunks},
     prelude::*,
 };
 
@@ -28,21 +28,18 @@ pub fn load_run<T: Pod, const ROWS: usize>(
     }
 }
 
-/// The inverse of [`load_run`].
+/// Tile `number` of `x`, which has `each` elements for each thread, in shared memory.
 #[device]
-pub fn store_run<T: Pod, const ROWS: usize>(out: &mut [T], start: usize, run: [[T; CHUNK]; ROWS]) {
-    let Some(rest) = out.get_mut(start..) else { return };
-    if let Some(chunks) = rest.get_mut(..ROWS * ROW).and_then(wide_chunks_mut) {
-        #[unroll]
-        for row in 0..ROWS {
-            chunks[row * WARP_SIZE + lane_id()] = run[row];
-        }
-        return;
-    }
-    #[unroll]
-    for i in 0..ROWS * CHUNK {
-        if let Some(target) = rest.get_mut(i / CHUNK * ROW + lane_id() * CHUNK + i % CHUNK) {
-            *target = run[i / CHUNK][i % CHUNK];
-        }
-    }
+pub fn stage_tile<T: Pod>(x: &[T], number: usize, each: usize) -> &'static mut [T] {
+    let rest = &x[(number * block_dim().x * each).min(x.len())..];
+    let tile = Team::block().stage(&rest[..rest.len().min(block_dim().x * each)], warpweft::shared_slice());
+    sync_block();
+    tile
+}
+
+/// This thread's part of a tile.
+#[device]
+pub fn run_of<T>(tile: &mut [T], each: usize) -> &mut [T] {
+    let [start, end] = [0, 1].map(|next| ((thread_idx().x + next) * each).min(tile.len()));
+    &mut tile[start..end]
 }

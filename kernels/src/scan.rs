@@ -5,17 +5,16 @@
 //! decoupled look-back.
 
 use warpweft::{
-    Argument, DeviceSlice, Error, WARP_SIZE,
+    Argument, DeviceSlice, Error,
     atomic::{Atomic, Ordering::Relaxed},
     bytemuck::Pod,
     memory::{from_words, word},
     prelude::*,
-    warp_count,
 };
 
 use crate::{
     Operator, expect_len,
-    runs::{ROW, load_run, store_run},
+    runs::{run_of, stage_tile},
 };
 
 /// Enqueues `out[i] = ` the elements of `x` up to and including `i`, combined in order.
@@ -27,11 +26,7 @@ pub fn scan<T: Pod + Argument>(
     x: &DeviceSlice<T>,
     out: &mut DeviceSlice<T>,
 ) -> Result<(), Error> {
-    match size_of::<T>() {
-        ..=4 if crate::knob("SCAN_ROWS", 8) == 16 => launch::<T, 16, true>(gpu, operator, x, out),
-        ..=4 => launch::<T, 8, true>(gpu, operator, x, out),
-        _ => launch::<T, 2, true>(gpu, operator, x, out),
-    }
+    launch::<T, true>(gpu, operator, x, out)
 }
 
 /// The same as [`scan`] without element `i` itself, so `out[0]` is the identity.
@@ -41,67 +36,44 @@ pub fn exclusive_scan<T: Pod + Argument>(
     x: &DeviceSlice<T>,
     out: &mut DeviceSlice<T>,
 ) -> Result<(), Error> {
-    match size_of::<T>() {
-        ..=4 => launch::<T, 8, false>(gpu, operator, x, out),
-        _ => launch::<T, 2, false>(gpu, operator, x, out),
-    }
+    launch::<T, false>(gpu, operator, x, out)
 }
 
-fn launch<T: Pod + Argument, const ROWS: usize, const INCLUSIVE: bool>(
+fn launch<T: Pod + Argument, const INCLUSIVE: bool>(
     gpu: &Device,
     operator: impl Operator<T>,
     x: &DeviceSlice<T>,
     out: &mut DeviceSlice<T>,
 ) -> Result<(), Error> {
-    const { assert!(size_of::<T>() > 0, "a scan needs elements with a size") };
     expect_len("out", out.len(), &[x.len()])?;
-    let threads = crate::knob("SCAN_THREADS", 256);
-    let blocks = x.len().div_ceil(threads / WARP_SIZE * ROWS * ROW);
+    let (threads, each) = (crate::knob("SCAN_THREADS", 256), crate::knob("SCAN_EACH", 29) * 4 / size_of::<T>());
+    let blocks = x.len().div_ceil(threads * each);
     let mut posts = gpu.zeros(blocks * size_of::<T>().div_ceil(4))?;
-    gpu.launch(
-        Grid::new(blocks, threads),
-        scan_blocks::<T, ROWS, INCLUSIVE>(operator, x, out, &mut posts),
-    )
+    let grid = Grid::new(blocks, threads).with_shared::<T>(threads * each + 16);
+    gpu.launch(grid, scan_blocks::<T, INCLUSIVE>(operator, each, x, out, &mut posts))
 }
 
 #[kernel]
-fn scan_blocks<T: Pod, const ROWS: usize, const INCLUSIVE: bool>(
+fn scan_blocks<T: Pod + Argument, const INCLUSIVE: bool>(
     operator: impl Operator<T>,
+    each: usize,
     x: &[T],
     out: &mut [T],
     posts: &[Atomic<u64>],
 ) {
-    let (identity, combine) =
-        (operator.identity(), |earlier, later| operator.combine(earlier, later));
-    let start = (block_idx().x * warp_count() + warp_id()) * ROWS * ROW;
-    let mut rows = load_run::<T, ROWS>(x, start, identity);
-
-    let mut in_warp = identity;
-    #[unroll]
-    for chunk in &mut rows {
-        let [a, b, c, d] = *chunk;
-        let own = combine(combine(a, b), combine(c, d));
-        let mut total = combine(in_warp, warp::exclusive_scan(own, identity, combine));
-        #[unroll]
-        for element in chunk {
-            let before = total;
-            total = combine(total, *element);
-            *element = if INCLUSIVE { total } else { before };
-        }
-        in_warp = warp::broadcast(total, WARP_SIZE - 1);
-    }
-
-    let mut totals = shared::<[T; 32]>();
-    if lane_id() == 0 {
-        totals[warp_id()] = in_warp;
+    let (identity, combine) = (operator.identity(), |earlier, later| operator.combine(earlier, later));
+    let tile = stage_tile(x, block_idx().x, each);
+    let own = run_of(tile, each).iter().copied().fold(identity, combine);
+    let in_block = block::exclusive_scan(own, identity, combine);
+    let whole = block::broadcast(combine(in_block, own), block_dim().x - 1);
+    let mut total = combine(look_back(operator, posts, whole), in_block);
+    for element in run_of(tile, each) {
+        let before = total;
+        total = combine(total, *element);
+        *element = if INCLUSIVE { total } else { before };
     }
     sync_block();
-    let up_to = |warps: usize| {
-        (0..warp_count())
-            .fold(identity, |sum, warp| if warp < warps { combine(sum, totals[warp]) } else { sum })
-    };
-    let before = combine(look_back(operator, posts, up_to(warp_count())), up_to(warp_id()));
-    store_run(out, start, rows.map(|chunk| chunk.map(|element| combine(before, element))));
+    Team::block().update(&mut out[block_idx().x * block_dim().x * each..], &*tile, |out, total| *out = total);
 }
 
 /// The total of all earlier blocks, given this one's `own`. Each thread reads one post at a time.

@@ -19,59 +19,43 @@ pub fn transpose<T: Element>(
 ) -> Result<(), Error> {
     expect_len("x", x.len(), &shape)?;
     expect_len("out", out.len(), &shape)?;
-    let band = crate::knob("T_BAND", 1 << 30);
-    macro_rules! go {
-        ($r:literal, $c:literal, $e:literal) => {
-            gpu.launch(
-                Grid::new(rows.div_ceil($r) * columns.div_ceil($c), $r * $c / $e),
-                transpose_tiles::<T, $r, $c, $e>(
-                    band,
-                    x.tensor(shape)?,
-                    out.tensor_mut([columns, rows])?,
-                ),
-            )
-        };
-    }
+    macro_rules! go { ($r:literal, $c:literal, $e:literal) => {
+        gpu.launch(Grid::new(rows.div_ceil($r) * columns.div_ceil($c), $r * $c / $e), transpose_tiles::<T, $r, $c, $e>(shape, x, out))
+    }}
     match crate::knob("T_TILE", 0) {
-        0 => go!(64, 64, 16),
-        1 => go!(64, 64, 8),
-        2 => go!(128, 64, 16),
-        3 => go!(128, 32, 16),
+        0 => go!(64, 64, 8),
+        1 => go!(64, 64, 16),
+        2 => go!(128, 64, 8),
+        3 => go!(128, 32, 8),
+        4 => go!(64, 32, 8),
+        5 => go!(128, 64, 16),
         _ => go!(256, 32, 16),
     }
 }
 
 /// A block reads a tile along its rows and writes it along its columns, `EACH` elements a thread.
 #[kernel]
-fn transpose_tiles<T: Element, const ROWS: usize, const COLUMNS: usize, const EACH: usize>(
-    band: usize,
-    x: Tensor<T, 2>,
-    out: TensorMut<T, 2>,
-) {
-    let (down, across) =
-        (x.shape()[0].div_ceil(ROWS) as u32, x.shape()[1].div_ceil(COLUMNS) as u32);
-    let band = (band as u32).min(down);
-    let (block, per_band) = (block_idx().x as u32, band * across);
-    let (first, place) = (block / per_band * band, block % per_band);
-    let tall = band.min(down - first);
-    let (top, left) = ((first + place % tall) as usize * ROWS, (place / tall) as usize * COLUMNS);
-    let x = x.clamp(Constant(T::default())).slice([top, left], [ROWS, COLUMNS]);
-    let out = out.clamp(Constant(T::default())).slice([left, top], [COLUMNS, ROWS]);
-    let place = |step: usize, width: usize| {
-        [thread_idx().x / width + step * (block_dim().x / width), thread_idx().x % width]
-    };
-
+fn transpose_tiles<T: Element, const ROWS: usize, const COLUMNS: usize, const EACH: usize>([rows, columns]: [usize; 2], x: &[T], out: &mut [T]) {
+    // Blocks go down first, so that those which write parts of one cache line run together.
+    let down = rows.div_ceil(ROWS) as u32;
+    let (top, left) = ((block_idx().x as u32 % down) as usize * ROWS, (block_idx().x as u32 / down) as usize * COLUMNS);
+    let (thread, threads, outside) = (thread_idx().x, block_dim().x, Constant(T::default()));
     let tile = SharedTile::<T, ROWS, COLUMNS, Padded<1>>::new();
-    let elements: [T; EACH] = from_fn(|step| x.get(place(step, COLUMNS)));
+
+    let (row, column, step) = (thread / COLUMNS, thread % COLUMNS, threads / COLUMNS);
+    let x = Tensor::new(x, [rows, columns]).clamp(outside).slice([top + row, left + column], [ROWS, 1]);
+    let elements: [T; EACH] = from_fn(|i| x.get([i * step, 0]));
     #[unroll]
-    for (step, element) in elements.into_iter().enumerate() {
-        let [row, column] = place(step, COLUMNS);
-        tile.set(row, column, element);
+    for (i, &element) in elements.iter().enumerate() {
+        tile.set(row + i * step, column, element);
     }
     sync_block();
+
+    let (column, row, step) = (thread / ROWS, thread % ROWS, threads / ROWS);
+    let out = TensorMut::new(out, [columns, rows]).clamp(outside).slice([left + column, top + row], [COLUMNS, 1]);
+    let elements: [T; EACH] = from_fn(|i| tile.get(row, column + i * step));
     #[unroll]
-    for step in 0..EACH {
-        let [column, row] = place(step, ROWS);
-        out.set([column, row], tile.get(row, column));
+    for (i, &element) in elements.iter().enumerate() {
+        out.set([i * step, 0], element);
     }
 }

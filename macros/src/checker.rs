@@ -77,16 +77,29 @@ impl VisitMut for FitQuestionMarks {
 }
 
 impl Source<'_> {
+    /// Whether the result has a lifetime that it leaves out.
+    fn elides(&self) -> bool {
+        let output = self.output().to_token_stream().to_string();
+        output.contains("'_") || output.split('&').skip(1).any(|rest| !rest.trim_start().starts_with('\''))
+    }
+
+    fn borrows_from_argument(&self) -> bool {
+        self.elides() && self.signature.receiver().is_none() && !is_anonymous(&self.output())
+    }
+
     fn can_be_gated(&self) -> bool {
         let is_borrowed = |ty: &Type| ty.to_token_stream().to_string().contains(['&', '\'']);
         // The checker has a reference parameter of its own, which must not upset lifetime elision.
         let elision_changes = is_borrowed(&self.output())
             && self.parameters().iter().any(|(_, ty)| is_anonymous(ty) && is_borrowed(ty));
+        // An `async fn`'s result implies no bounds.
+        let is_own = |word: &Ident| self.signature.generics.type_params().any(|own| own.ident == *word);
         self.mode == Mode::User
             && self.body.is_some()
             && matches!(self.signature.safety, Safety::Default)
             && self.signature.asyncness.is_none()
             && !elision_changes
+            && !(self.elides() && !self.borrows_from_argument() && mentions(self.output(), is_own))
             && !self.misuses_question_mark()
     }
 
@@ -135,7 +148,9 @@ impl Source<'_> {
             |input: &FnArg| !matches!(input, FnArg::Typed(typed) if !is_anonymous(&typed.ty));
         signature.inputs = signature.inputs.into_iter().filter(stays).collect();
         signature.inputs.push(parse_quote!(_: ::core::marker::PhantomData<fn(#(#implying),*)>));
-        signature.inputs.push(parse_quote!(_: &impl ::core::marker::Sized));
+        // An elided lifetime in the result becomes this reference's, and the result's types must outlive it.
+        let outliving = self.borrows_from_argument().then(|| self.output());
+        signature.inputs.push(parse_quote!(_: &(impl ::core::marker::Sized, ::core::marker::PhantomData<fn(#outliving)>)));
         signature
     }
 
@@ -223,6 +238,7 @@ impl Source<'_> {
             || projects_self(quote!(#parameters #where_clause #(#implying)*))
             || self.parameters().iter().any(|(_, ty)| is_anonymous(ty) && mentions(ty, is_generic))
             || self.names_other_types(&types)
+            || self.borrows_from_argument()
         {
             return None;
         }

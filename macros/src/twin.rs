@@ -154,7 +154,7 @@ impl Source<'_> {
                 let patterns: Vec<_> = parameters.iter().map(|(pattern, _)| pattern).collect();
                 let (shadow, calls) = translator.function(&patterns, body)?;
                 let open = checker.as_ref().map_or(quote!(#runtime::Probe), |Checker { path, .. }| {
-                    quote!((&#runtime::Watch(#path(#(#checked,)* ::core::marker::PhantomData, &#runtime::NOT_SEND))).verdict().open())
+                    quote!((&#runtime::Watch(#path(#(#checked,)* ::core::marker::PhantomData, &(#runtime::NOT_SEND, ::core::marker::PhantomData)))).verdict().open())
                 });
                 let inside = quote!({
                     let _: () = loop {};

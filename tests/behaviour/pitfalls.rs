@@ -113,3 +113,23 @@ fn a_buffer_that_is_dropped_in_flight_is_not_reused_early() {
     let _successor = gpu.zeros::<u32>(1024).unwrap();
     assert_eq!(out.to_vec().unwrap(), [100_000 % 1024]);
 }
+
+same_as_host! {
+    mod generic_results_borrow_with_elided_lifetimes {
+        fn tail<T>(values: &mut [T], skip: usize) -> &mut [T] {
+            &mut values[skip..]
+        }
+
+        struct Picker<T>(T);
+
+        impl<T> Picker<T> {
+            fn first(values: &[T]) -> Option<&T> {
+                values.first()
+            }
+        }
+
+        pub fn run(a: u32, b: u32) -> u64 {
+            Picker::first(tail(&mut [a, b], a as usize % 3)).map_or(7, |&x| x as u64)
+        }
+    }
+}

@@ -36,9 +36,9 @@ pub(super) struct Home {
 }
 
 impl Home {
-    /// Notes that this thread reads it and perhaps `writes` it, and says whether it is on `device`.
-    pub fn use_on(&self, device: &Device, writes: bool) -> bool {
-        self.device.callers().note_use(Caller::current(), &self.writer, writes);
+    /// Notes that `caller` reads it and perhaps `writes` it, and says whether it is on `device`.
+    pub fn use_on(&self, device: &Device, caller: Caller, writes: bool) -> bool {
+        self.device.callers().note_use(caller, &self.writer, writes);
         self.device.is(device)
     }
 }
@@ -107,7 +107,7 @@ impl<T> DeviceSlice<T> {
         T: Pod,
     {
         let device = &self.home.device;
-        self.home.use_on(device, false);
+        self.home.use_on(device, Caller::current(), false);
         let mut elements = bytemuck::try_zeroed_vec(self.len).map_err(|()| Error::Io {
             action: format!("allocate {} elements on the host", self.len),
             source: std::io::ErrorKind::OutOfMemory.into(),

@@ -47,12 +47,14 @@ struct Shared {
     callers: Callers,
 }
 
+/// The address of the code that builds a kernel, its shape, and the passes that were added. Two instances
+/// share an address only if the linker found their code to be the same.
+type Key = (usize, KernelShape, u64);
+
 #[derive(Default)]
 struct Kernels {
     loaded: Vec<Loaded>,
-    /// By the address of the code that builds a kernel, its shape, and the passes that were added.
-    /// Two instances share an address only if the linker found their code to be the same.
-    positions: HMap<(usize, KernelShape, u64), usize>,
+    positions: HMap<Key, usize>,
     may_print: bool,
     embedded: Vec<Entry<'static>>,
     compilations: usize,
@@ -250,16 +252,22 @@ impl Device {
     /// runs comes from the next [`sync`](Self::sync) or `to_vec`.
     pub fn launch<Call: KernelCall>(&self, grid: Grid, call: Call) -> Result<(), Error> {
         let Some(grid) = grid.checked()? else { return Ok(()) };
-        let position = self.position_of(Call::FUNCTION, grid.shape)?;
-        self.enqueue(position, grid, |parameters| call.pass(parameters))
+        let key = (Call::FUNCTION as usize, grid.shape, self.1.id);
+        let mut kernels = self.0.kernels();
+        let position = match kernels.positions.get(&key) {
+            Some(&position) => position,
+            None => {
+                drop(kernels);
+                let position = self.load_instance(Call::FUNCTION, key)?;
+                kernels = self.0.kernels();
+                position
+            }
+        };
+        self.enqueue_among(&kernels, position, grid, |parameters| call.pass(parameters))
     }
 
-    /// Loads an instance unless it is loaded, and gives its position.
-    fn position_of(&self, function: fn() -> Function, shape: KernelShape) -> Result<usize, Error> {
-        let key = (function as usize, shape, self.1.id);
-        if let Some(&position) = self.0.kernels().positions.get(&key) {
-            return Ok(position);
-        }
+    /// Loads an instance, and gives its position.
+    fn load_instance(&self, function: fn() -> Function, key @ (_, shape, _): Key) -> Result<usize, Error> {
         let found = match self.1.id == 0 {
             true => embedded::find(&self.0.kernels().embedded, function, shape, self.target())?,
             false => None,
@@ -301,10 +309,20 @@ impl Device {
         grid: CheckedGrid,
         arguments: impl FnOnce(&mut Parameters),
     ) -> Result<(), Error> {
-        let (caller, kernels) = (Caller::current(), self.0.kernels());
+        self.enqueue_among(&self.0.kernels(), position, grid, arguments)
+    }
+
+    fn enqueue_among(
+        &self,
+        kernels: &Kernels,
+        position: usize,
+        grid: CheckedGrid,
+        arguments: impl FnOnce(&mut Parameters),
+    ) -> Result<(), Error> {
+        let caller = Caller::current();
         self.callers().note_launch(caller);
         let mailbox = [self.0.mailboxes.address(caller.mailbox), mailbox::tag(position)];
-        match kernels.loaded[position].launch(self, grid, mailbox, arguments) {
+        match kernels.loaded[position].launch((self, caller), grid, mailbox, arguments) {
             // What the survivors of a fault do wrong on the simulator only follows from it.
             Err(Error::Fault(_)) if self.executor().has_record(caller.mailbox) => {}
             Err(Error::Fault(fault)) => self.callers().file(caller.mailbox, *fault),

@@ -1,10 +1,10 @@
 //! A kernel with its arguments, and their way to the device.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{marker::PhantomData, mem::MaybeUninit, sync::Arc};
 
 use warpweft_core::front::{Argument, Function, Sink, probe::DeviceFn};
 
-use super::{Device, DeviceSlice, Error, buffer::Home, grid::CheckedGrid};
+use super::{Device, DeviceSlice, Error, buffer::Home, callers::Caller, grid::CheckedGrid};
 use crate::{
     compile::{Compiled, MAX_PARAMETER_BYTES},
     executor::{Executor, Launcher},
@@ -81,6 +81,7 @@ instances!(A B C D E F G H I J L M N O P Q);
 #[doc(hidden)]
 pub struct Parameters<'a> {
     device: &'a Device,
+    caller: Caller,
     /// The offset and size of each parameter that is still to come.
     layout: std::slice::Iter<'a, (usize, usize)>,
     bytes: &'a mut [u8],
@@ -98,7 +99,7 @@ impl Parameters<'_> {
     }
 
     pub(super) fn address(&mut self, home: &Home, address: u64, writes: bool) {
-        self.has_foreign_buffer |= !home.use_on(self.device, writes);
+        self.has_foreign_buffer |= !home.use_on(self.device, self.caller, writes);
         self.word(address);
     }
 }
@@ -138,7 +139,7 @@ impl Loaded {
     /// Enqueues the kernel. `mailbox` is the address and tag that it reports with.
     pub fn launch(
         &self,
-        device: &Device,
+        (device, caller): (&Device, Caller),
         grid: CheckedGrid,
         mailbox: [u64; 2],
         arguments: impl FnOnce(&mut Parameters),
@@ -147,10 +148,10 @@ impl Loaded {
             u128::from(self.compiled.listing.resources.shared.size) + grid.shared_bytes as u128;
         let most = device.executor().properties().shared_bytes_per_block;
         Error::limit("bytes of shared memory in a block", shared_bytes, most)?;
-        let mut storage = [0u64; MAX_PARAMETER_BYTES / 8];
-        let bytes = &mut bytemuck::cast_slice_mut(&mut storage)[..self.parameter_bytes];
+        let mut storage = [MaybeUninit::uninit(); MAX_PARAMETER_BYTES];
+        let bytes = storage[..self.parameter_bytes].write_copy_of_slice(&[0; MAX_PARAMETER_BYTES][..self.parameter_bytes]);
         let mut parameters =
-            Parameters { device, layout: self.layout.iter(), bytes, has_foreign_buffer: false };
+            Parameters { device, caller, layout: self.layout.iter(), bytes, has_foreign_buffer: false };
         arguments(&mut parameters);
         if !self.compiled.sites.is_empty() {
             parameters.value(&mailbox);

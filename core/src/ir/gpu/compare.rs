@@ -1,6 +1,6 @@
 //! Comparing scalars, and choosing by the outcome.
 
-use super::{constant_bits, widen};
+use super::{Binary, constant_bits, widen};
 use crate::ir::{Emitter, Interval, Scalar, bits::upwards, declare::prelude::*, size_in_memory};
 
 /// What a [`CompareOp`] asks. `U` reads integers as unsigned and `S` as signed. `F` is for floats,
@@ -166,7 +166,16 @@ impl Simplify for SelectOp {
         let (if_true, if_false) = (self.if_true(emit.ctx), self.if_false(emit.ctx));
         match constant_bits(emit.ctx, self.condition(emit.ctx)) {
             Some(condition) => Some(if condition == 1 { if_true } else { if_false }),
-            None => (if_true == if_false).then_some(if_true),
+            None if if_true == if_false => Some(if_true),
+            None if Scalar::of(emit.ctx, if_true) == Some(Scalar::I1) => {
+                let condition = self.condition(emit.ctx);
+                match [if_true, if_false].map(|choice| constant_bits(emit.ctx, choice)) {
+                    [_, Some(0)] => Some(emit.binary(Binary::And, condition, if_true)),
+                    [Some(1), _] => Some(emit.binary(Binary::Or, condition, if_false)),
+                    _ => None,
+                }
+            }
+            None => None,
         }
     }
 }

@@ -3,11 +3,11 @@
 mod slices;
 
 pub use slices::{Inputs, Outputs};
+use bytemuck::Pod;
 use warpweft_macros::library;
 
 use self::slices::{CHUNK_BYTES, Zipped, lead};
 use super::{
-    element::Element,
     position::{block_dim, global_dim, global_rank, lane_id, thread_rank},
     primitives::{element, subslice},
     tile::{commit_copies, wait_copies},
@@ -119,16 +119,21 @@ impl Team {
     ///
     /// All of the loads are in flight at once. Each thread waits for its own, and for any other copies of
     /// its own, so the whole can be read after a barrier.
-    pub fn stage<'a, T: Element>(self, source: &[T], room: &'a mut [T]) -> &'a mut [T] {
+    pub fn stage<'a, T: Pod>(self, source: &[T], room: &'a mut [T]) -> &'a mut [T] {
         match size_of::<T>() {
             1 => self.stage_chunks::<T, 16>(source, room),
             2 => self.stage_chunks::<T, 8>(source, room),
             4 => self.stage_chunks::<T, 4>(source, room),
-            _ => self.stage_chunks::<T, 2>(source, room),
+            8 => self.stage_chunks::<T, 2>(source, room),
+            _ => {
+                let target = &mut room[..source.len()];
+                self.chunks::<1>(source.len(), 0, |at| *element(target, at) = *element(source, at));
+                target
+            }
         }
     }
 
-    fn stage_chunks<'a, T: Element, const N: usize>(
+    fn stage_chunks<'a, T: Pod, const N: usize>(
         self,
         source: &[T],
         room: &'a mut [T],
@@ -138,8 +143,9 @@ impl Team {
             len + N <= capacity,
             "staging {len} elements needs room for {N} more, not {capacity} in all"
         );
-        let gap = address(element(source, 0)).wrapping_sub(address(element(room, 0)));
-        let shift = gap % CHUNK_BYTES / size_of::<T>();
+        let (from, to) = (address(element(source, 0)), address(element(room, 0)));
+        assert!((from | to).is_multiple_of(size_of::<T>()), "staged elements must be aligned to their size");
+        let shift = from.wrapping_sub(to) % CHUNK_BYTES / size_of::<T>();
         let target = subslice(room, shift, shift + len);
         let lead = lead::<T, N>(source);
         self.chunks::<N>(len, lead, |start| {

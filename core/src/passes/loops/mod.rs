@@ -66,9 +66,13 @@ impl Innermost {
     /// The condition that the header tests, and the outcome on which the loop goes on.
     fn test(&self, ctx: &Context) -> Option<(BranchOp, bool)> {
         let branch = graph::ends_with::<BranchOp>(ctx, self.header())?;
-        let [if_true, if_false] =
-            [true, false].map(|on| self.blocks.contains(&branch.target(ctx, on)));
-        (if_true != if_false).then_some((branch, if_true))
+        Some((branch, self.staying_outcome(ctx, branch)?))
+    }
+
+    /// The outcome on which `branch` stays in the loop, if the other leaves it.
+    fn staying_outcome(&self, ctx: &Context, branch: BranchOp) -> Option<bool> {
+        let [if_true, if_false] = [true, false].map(|on| self.blocks.contains(&branch.target(ctx, on)));
+        (if_true != if_false).then_some(if_true)
     }
 
     /// What `value` is in the first round, if that can be computed where `emit` is, before the loop.

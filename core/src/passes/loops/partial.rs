@@ -1,6 +1,6 @@
 //! Partial unrolling, so that several rounds' loads are in flight at once. `ptxas` leaves our loops rolled.
 
-use super::{Innermost, block_like, copy_op, evolution::Evolution, is_free};
+use super::{Innermost, block_like, copy_op, evolution::Evolution};
 use crate::{
     ir::{base::*, declare::OpExt, *},
     passes::MAX_OPS,
@@ -19,13 +19,7 @@ pub fn unroll_partly(ctx: &mut Context, kernel: KernelOp) -> bool {
     for candidate in loops {
         let ctx = &*emit.ctx;
         let fitting = (BUDGET / candidate.ops(ctx).count()).min(MAX_ROUNDS);
-        let is_straight = candidate.blocks.len() == 2
-            && candidate.header().iter(ctx).rev().skip(1).all(|op| is_free(ctx, op))
-            && candidate.ops(ctx).all(|op| {
-                let object = Operation::get_op_dyn(op, ctx);
-                !object.is::<CheckOp>() && op_cast::<dyn Synchronizes>(&*object).is_none()
-            });
-        if is_straight
+        if candidate.is_straight(ctx)
             && fitting >= 4
             && room > BUDGET
             && candidate.precede(emit, fitting.ilog2()).is_some()
@@ -37,7 +31,21 @@ pub fn unroll_partly(ctx: &mut Context, kernel: KernelOp) -> bool {
 }
 
 impl Innermost {
-    /// Adds the loop that does `1 << shift` rounds at a time.
+    /// Whether each round takes one way with no check on it, and can be started again wherever it can end.
+    fn is_straight(&self, ctx: &Context) -> bool {
+        let mut has_acted = false;
+        self.spine.len() == self.blocks.len()
+            && self.ops(ctx).all(|op| {
+                let object = Operation::get_op_dyn(op, ctx);
+                if let Some(branch) = object.downcast_ref::<BranchOp>() {
+                    return !has_acted && self.staying_outcome(ctx, *branch).is_some();
+                }
+                has_acted |= !object.is::<JumpOp>() && has_side_effects(ctx, &*object);
+                !object.is::<CheckOp>() && op_cast::<dyn Synchronizes>(&*object).is_none()
+            })
+    }
+
+    /// Adds the loop that does `1 << shift` rounds at a time. It leaves any round that ends early to this.
     fn precede(&self, emit: &mut Emitter, shift: u32) -> Option<()> {
         emit.before(self.entry.get_operation());
         let count = Evolution::new(self).count(emit).filter(|count| count.is_whole_test)?;
@@ -47,32 +55,48 @@ impl Innermost {
         let groups = emit.binary_with(Binary::UShr, rounds, shift.into());
         let groups = emit.select(count.guard, groups, zero);
 
-        let [header, body, after] =
-            [block_like(emit, self.header()), emit.new_block(vec![]), emit.new_block(vec![])];
+        let [header, after] = [(); 2].map(|()| block_like(emit, self.header()));
         let mut state = arguments(emit.ctx, header);
         BasicBlock::push_argument(header, emit.ctx, zero.get_type(emit.ctx));
         let left = arguments(emit.ctx, header)[state.len()];
         emit.jump(header, [self.entry.operands(emit.ctx), vec![groups]].concat());
-        emit.at_end(header);
-        let goes_on = emit.compare(Comparison::Ne, left, zero);
-        emit.branch(goes_on, body, after);
         emit.at_end(after);
         emit.place(self.entry.get_operation());
-        for (position, &value) in state.iter().enumerate() {
+        for (position, value) in arguments(emit.ctx, after).into_iter().enumerate() {
             Operation::replace_operand(self.entry.get_operation(), emit.ctx, position, value);
         }
+        let go_on_if = |emit: &mut Emitter, condition, outcome: bool, state: &[Value]| {
+            let [next, out] = [(); 2].map(|()| emit.new_block(vec![]));
+            let (if_true, if_false) = if outcome { (next, out) } else { (out, next) };
+            emit.branch(condition, if_true, if_false);
+            emit.at_end(out);
+            emit.jump(after, state.to_vec());
+            emit.at_end(next);
+        };
+        emit.at_end(header);
+        let goes_on = emit.compare(Comparison::Ne, left, zero);
+        go_on_if(emit, goes_on, true, &state);
 
-        emit.at_end(body);
-        let ops = self.ops(emit.ctx).filter(|op| op.deref(emit.ctx).get_num_successors() == 0);
-        let ops = Vec::from_iter(ops);
+        let ops = Vec::from_iter(self.ops(emit.ctx));
         for _ in 0..1 << shift {
-            let mut values = arguments(emit.ctx, self.header()).into_iter().zip(state).collect();
+            let own = arguments(emit.ctx, self.header());
+            let mut values: HMap<_, _> = own.into_iter().zip(state.iter().copied()).collect();
             for &op in &ops {
-                let copy = copy_op(emit.ctx, op, &mut values);
-                emit.place(copy);
+                let given = operands(emit.ctx, op).into_iter().map(|value| *values.get(&value).unwrap_or(&value));
+                let given = Vec::from_iter(given);
+                if let Some(branch) = Operation::get_op::<BranchOp>(op, emit.ctx) {
+                    if block_of(emit.ctx, op) != self.header() {
+                        go_on_if(emit, given[0], self.staying_outcome(emit.ctx, branch) == Some(true), &state);
+                    }
+                } else if op == self.latch.get_operation() {
+                    state = given;
+                } else if let Some(jump) = Operation::get_op::<JumpOp>(op, emit.ctx) {
+                    values.extend(arguments(emit.ctx, jump.target(emit.ctx)).into_iter().zip(given));
+                } else {
+                    let copy = copy_op(emit.ctx, op, &mut values);
+                    emit.place(copy);
+                }
             }
-            let passed = self.latch.operands(emit.ctx).into_iter();
-            state = passed.map(|value| *values.get(&value).unwrap_or(&value)).collect();
         }
         state.push(emit.binary(Binary::Sub, left, one));
         emit.jump(header, state);
