@@ -211,7 +211,8 @@ impl Executor for Gpu {
         let function = unsafe { result::module::get_function(module.handle, name) }
             .map_err(failed("find the kernel"))?;
         let (block_shape, reserved_bytes) = (listing.block_shape, Mutex::new(0));
-        Ok(Box::new(Function { module, function, block_shape, reserved_bytes }))
+        let starts_early = listing.awaits_earlier_launch();
+        Ok(Box::new(Function { module, function, block_shape, starts_early, reserved_bytes }))
     }
 
     fn synchronize(&self) -> Result<(), Error> {
@@ -294,6 +295,7 @@ struct Function {
     module: Module,
     function: sys::CUfunction,
     block_shape: [u32; 3],
+    starts_early: bool,
     /// The most shared memory that a launch has asked for. Reserving all of the card's would leave none
     /// for `compute-sanitizer`.
     reserved_bytes: Mutex<u32>,
@@ -343,23 +345,26 @@ impl Launcher for Function {
             key(sys::CU_LAUNCH_PARAM_END_AS_INT),
         ];
         let extra = if parameters.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() };
+        let mut early = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let config = sys::CUlaunchConfig {
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: width,
+            blockDimY: height,
+            blockDimZ: depth,
+            sharedMemBytes: shared_bytes,
+            hStream: stream,
+            attrs: &raw mut early,
+            numAttrs: self.starts_early.into(),
+        };
         // SAFETY: the parameters have the kernel's layout, and the driver copies them before it returns.
         // The kernel checks its accesses against the lengths among them.
-        unsafe {
-            sys::cuLaunchKernel(
-                self.function,
-                x,
-                y,
-                z,
-                width,
-                height,
-                depth,
-                shared_bytes,
-                stream,
-                ptr::null_mut(),
-                extra,
-            )
-        }
+        unsafe { sys::cuLaunchKernelEx(&raw const config, self.function, ptr::null_mut(), extra) }
         .result()
         .map_err(failed("launch the kernel"))
     }

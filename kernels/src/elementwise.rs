@@ -18,11 +18,6 @@ pub trait Zip<A, B, U>: Argument {
     fn apply(&self, x: A, y: B) -> U;
 }
 
-fn grid<T>(len: usize) -> Grid {
-    let threads = crate::knob("MAP_THREADS", 256);
-    Grid::new((len * size_of::<T>()).div_ceil(16 * threads * crate::knob("MAP_STEPS", 1)), threads)
-}
-
 /// Enqueues `out[i] = value`.
 pub fn fill<T: Pod + Argument>(
     gpu: &Device,
@@ -40,7 +35,7 @@ pub fn map<T: Pod + Argument, U: Pod + Argument>(
     out: &mut DeviceSlice<U>,
 ) -> Result<(), Error> {
     expect_len("out", out.len(), &[x.len()])?;
-    gpu.launch(grid::<U>(out.len()), map_elements(operation, x, out))
+    gpu.launch(Grid::cover_chunks::<U>(out.len()), map_elements(operation, x, out))
 }
 
 /// Enqueues `out[i] = operation.apply(x[i], y[i])`.
@@ -53,7 +48,7 @@ pub fn zip<A: Pod + Argument, B: Pod + Argument, U: Pod + Argument>(
 ) -> Result<(), Error> {
     expect_len("y", y.len(), &[x.len()])?;
     expect_len("out", out.len(), &[x.len()])?;
-    gpu.launch(grid::<U>(out.len()), zip_elements(operation, x, y, out))
+    gpu.launch(Grid::cover_chunks::<U>(out.len()), zip_elements(operation, x, y, out))
 }
 
 #[kernel]

@@ -8,6 +8,7 @@ use warpweft::{
 
 use crate::fill;
 
+const THREADS: usize = 1024;
 /// The counters that a block has in shared memory.
 const COUNTERS: usize = 8192;
 
@@ -20,10 +21,9 @@ pub fn histogram<T: Integer, C: AtomicValue + Integer>(
     counts: &mut DeviceSlice<C>,
 ) -> Result<(), Error> {
     fill(gpu, C::ZERO, counts)?;
-    let threads = crate::knob("HIST_THREADS", 1024);
     // No block may count to 2³².
-    let most = (crate::knob("HIST_BLOCKS", 2) * gpu.multiprocessors()).max(values.len() >> 30);
-    let grid = Grid::new(values.len().div_ceil(16 * threads).min(most), threads);
+    let most = (2 * gpu.multiprocessors()).max(values.len() >> 30);
+    let grid = Grid::new(values.len().div_ceil(16 * THREADS).min(most), THREADS);
     match counts.len() {
         ..=256 => gpu.launch(grid, count_values::<T, C, 32>(values, counts)),
         257..=1024 => gpu.launch(grid, count_values::<T, C, 8>(values, counts)),

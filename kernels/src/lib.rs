@@ -9,7 +9,6 @@ mod histogram;
 mod operator;
 mod reduce;
 mod rows;
-mod runs;
 mod scan;
 mod transpose;
 

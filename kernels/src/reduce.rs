@@ -1,11 +1,20 @@
 //! All elements combined into one.
 
-use warpweft::{Argument, DeviceSlice, Error, WARP_SIZE, bytemuck::Pod, prelude::*, warp_count};
+use std::array::from_fn;
 
-use crate::{
-    Operator, expect_len,
-    runs::{ROW, load_run},
+use warpweft::{
+    Argument, DeviceSlice, Error, WARP_SIZE, bytemuck::Pod, memory::wide_chunks, prelude::*,
+    warp_count,
 };
+
+use crate::{Operator, expect_len};
+
+const THREADS: usize = 512;
+/// One block combines their totals.
+const MAX_BLOCKS: usize = 16384;
+/// A *run* is the consecutive elements that a warp holds at once, as rows of a chunk for each lane.
+const CHUNK: usize = 4;
+const ROW: usize = WARP_SIZE * CHUNK;
 
 /// Enqueues `out[0] = ` all of `x` combined in order, or the identity if there is nothing.
 ///
@@ -17,17 +26,7 @@ pub fn reduce<T: Pod + Argument>(
     out: &mut DeviceSlice<T>,
 ) -> Result<(), Error> {
     expect_len("out", out.len(), &[1])?;
-    if crate::knob("SUM_STAGE", 0) > 0 {
-        let (threads, each) = (if x.len() < 40000 { 1024 } else { crate::knob("SUM_THREADS", 256) }, crate::knob("SUM_STAGE", 0));
-        let blocks = x.len().div_ceil(threads * each).max(1);
-        let grid = Grid::new(blocks, threads).with_shared::<T>(threads * each + 16);
-        if blocks == 1 { return gpu.launch(grid, reduce_tiles(operator, each, x, out)); }
-        let mut totals = gpu.scratch(blocks)?;
-        gpu.launch(grid, reduce_tiles(operator, each, x, &mut totals))?;
-        return reduce(gpu, operator, &totals, out);
-    }
     match size_of::<T>() {
-        ..=4 if crate::knob("SUM_ROWS", 8) == 4 => reduce_by::<T, 4>(gpu, operator, x, out),
         ..=4 => reduce_by::<T, 8>(gpu, operator, x, out),
         _ => reduce_by::<T, 2>(gpu, operator, x, out),
     }
@@ -39,20 +38,19 @@ fn reduce_by<T: Pod + Argument, const ROWS: usize>(
     x: &DeviceSlice<T>,
     out: &mut DeviceSlice<T>,
 ) -> Result<(), Error> {
-    let threads = crate::knob("SUM_THREADS", 512);
-    let most = crate::knob("SUM_BLOCKS", 16384);
-    let runs = x.len().div_ceil(threads / WARP_SIZE * ROWS * ROW);
-    let steps = runs.div_ceil(most).max(1);
-    if runs <= 1 {
-        return gpu.launch(Grid::new(1, threads), reduce_blocks::<T, ROWS>(operator, 1, x, out));
+    let steps_of_one_block = |len: usize| len.div_ceil(THREADS / WARP_SIZE * ROWS * ROW);
+    let launch = |steps, x: &DeviceSlice<T>, totals: &mut DeviceSlice<T>| {
+        let grid = Grid::new(totals.len(), THREADS);
+        gpu.launch(grid, reduce_blocks::<T, ROWS>(operator, steps, x, totals))
+    };
+    let all = steps_of_one_block(x.len());
+    if all <= 1 {
+        return launch(1, x, out);
     }
-    let mut totals = gpu.scratch(runs.div_ceil(steps))?;
-    gpu.launch(
-        Grid::new(totals.len(), threads),
-        reduce_blocks::<T, ROWS>(operator, steps, x, &mut totals),
-    )?;
-    let steps = totals.len().div_ceil(threads / WARP_SIZE * ROWS * ROW);
-    gpu.launch(Grid::new(1, threads), reduce_blocks::<T, ROWS>(operator, steps, &totals, out))
+    let steps = all.div_ceil(MAX_BLOCKS);
+    let mut totals = gpu.scratch(all.div_ceil(steps))?;
+    launch(steps, x, &mut totals)?;
+    launch(steps_of_one_block(totals.len()), &totals, out)
 }
 
 /// Each warp takes `steps` consecutive runs, and each block gives one total.
@@ -81,12 +79,14 @@ fn reduce_blocks<T: Pod, const ROWS: usize>(
     }
 }
 
-#[kernel]
-fn reduce_tiles<T: Pod>(operator: impl Operator<T>, each: usize, x: &[T], totals: &mut [T]) {
-    let combine = |earlier, later| operator.combine(earlier, later);
-    let tile = crate::runs::stage_tile(x, block_idx().x, each);
-    let total = block::reduce(crate::runs::run_of(tile, each).iter().copied().fold(operator.identity(), combine), combine);
-    if thread_idx().x == 0 {
-        totals[block_idx().x] = total;
+/// This lane's part of the run at `start`, with `padding` beyond the end of `x`.
+#[device]
+fn load_run<T: Pod, const ROWS: usize>(x: &[T], start: usize, padding: T) -> [[T; CHUNK]; ROWS] {
+    let rest = x.get(start..).unwrap_or(&x[..0]);
+    match rest.get(..ROWS * ROW).and_then(wide_chunks) {
+        Some(chunks) => from_fn(|row| chunks[row * WARP_SIZE + lane_id()]),
+        None => from_fn(|row| {
+            from_fn(|i| rest.get(row * ROW + lane_id() * CHUNK + i).copied().unwrap_or(padding))
+        }),
     }
 }

@@ -115,19 +115,14 @@ fn plan<T>(
     expect_len("x", x.len(), &shape)?;
     expect_len("out", out.len(), &shape)?;
     let bytes = columns.saturating_mul(size_of::<T>());
-    let threads = (bytes / crate::knob("ROW_BYTES", 64))
-        .clamp(WARP_SIZE, crate::knob("ROW_THREADS", 512))
-        .next_power_of_two();
+    let threads = (bytes / 64).clamp(WARP_SIZE, 256).next_power_of_two();
     let together = if threads == WARP_SIZE { 8 } else { 1 };
     let grid = Grid::new(rows.min(x.len()).div_ceil(together), [threads, together]);
-    Ok(
-        match bytes < gpu.shared_memory_per_block() - 1024
-            && bytes < crate::knob("ROW_STAGE", 1 << 20)
-        {
-            true => (grid.with_shared::<T>(together * room::<T>(columns)), true),
-            false => (grid, false),
-        },
-    )
+    // The reductions need a little shared memory too.
+    Ok(match bytes < gpu.shared_memory_per_block() - 1024 {
+        true => (grid.with_shared::<T>(together * room::<T>(columns)), true),
+        false => (grid, false),
+    })
 }
 
 /// The elements of shared memory that a row takes.

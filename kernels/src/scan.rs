@@ -8,14 +8,12 @@ use warpweft::{
     Argument, DeviceSlice, Error,
     atomic::{Atomic, Ordering::Relaxed},
     bytemuck::Pod,
-    memory::{from_words, word},
+    memory::{from_words, prefetch, word},
     prelude::*,
+    shared_slice,
 };
 
-use crate::{
-    Operator, expect_len,
-    runs::{run_of, stage_tile},
-};
+use crate::{Operator, expect_len};
 
 /// Enqueues `out[i] = ` the elements of `x` up to and including `i`, combined in order.
 ///
@@ -46,40 +44,53 @@ fn launch<T: Pod + Argument, const INCLUSIVE: bool>(
     out: &mut DeviceSlice<T>,
 ) -> Result<(), Error> {
     expect_len("out", out.len(), &[x.len()])?;
-    let (threads, each) = (crate::knob("SCAN_THREADS", 256), crate::knob("SCAN_EACH", 29) * 4 / size_of::<T>());
+    // An odd number keeps the threads' runs in different banks.
+    let (threads, each) = (crate::knob("SCAN_THREADS", 256), (crate::knob("SCAN_EACH", 43) * 4 / size_of::<T>().max(1)) | 1);
     let blocks = x.len().div_ceil(threads * each);
     let mut posts = gpu.zeros(blocks * size_of::<T>().div_ceil(4))?;
     let grid = Grid::new(blocks, threads).with_shared::<T>(threads * each + 16);
-    gpu.launch(grid, scan_blocks::<T, INCLUSIVE>(operator, each, x, out, &mut posts))
+    let ahead = [crate::knob("AHEAD", 8) << 18, crate::knob("STRIDE", 32), crate::knob("WHEN", 0)];
+    gpu.launch(grid, scan_blocks::<T, INCLUSIVE>(operator, each, ahead, x, out, &mut posts))
 }
 
+/// A block copies its tile to shared memory, where each thread has a run of `each` elements.
 #[kernel]
 fn scan_blocks<T: Pod + Argument, const INCLUSIVE: bool>(
     operator: impl Operator<T>,
     each: usize,
+    [ahead, stride, when]: [usize; 3],
     x: &[T],
     out: &mut [T],
     posts: &[Atomic<u64>],
 ) {
     let (identity, combine) = (operator.identity(), |earlier, later| operator.combine(earlier, later));
-    let tile = stage_tile(x, block_idx().x, each);
-    let own = run_of(tile, each).iter().copied().fold(identity, combine);
-    let in_block = block::exclusive_scan(own, identity, combine);
-    let whole = block::broadcast(combine(in_block, own), block_dim().x - 1);
-    let mut total = combine(look_back(operator, posts, whole), in_block);
-    for element in run_of(tile, each) {
+    let start = block_idx().x * block_dim().x * each;
+    let end = x.len().min(start + block_dim().x * each);
+    let fetch = || for later in (start + ahead + thread_idx().x * stride..x.len().min(end + ahead)).step_by(block_dim().x * stride) {
+        prefetch(&x[later]);
+    };
+    if when == 0 { fetch(); }
+    let tile = Team::block().stage(&x[start..end], shared_slice());
+    if when == 1 { fetch(); }
+    sync_block();
+
+    let [first, last] = [0, 1].map(|next| ((thread_idx().x + next) * each).min(tile.len()));
+    let own = tile[first..last].iter().copied().fold(identity, combine);
+    let mut total = block::exclusive_scan(own, identity, combine);
+    let whole = block::broadcast(combine(total, own), block_dim().x - 1);
+    post(posts, false, whole);
+    for element in &mut tile[first..last] {
         let before = total;
         total = combine(total, *element);
         *element = if INCLUSIVE { total } else { before };
     }
-    sync_block();
-    Team::block().update(&mut out[block_idx().x * block_dim().x * each..], &*tile, |out, total| *out = total);
+    let before = look_back(operator, posts, whole);
+    Team::block().update(&mut out[start..end], &*tile, |out, total| *out = combine(before, total));
 }
 
 /// The total of all earlier blocks, given this one's `own`. Each thread reads one post at a time.
 #[device]
 fn look_back<T: Pod>(operator: impl Operator<T>, posts: &[Atomic<u64>], own: T) -> T {
-    post(posts, false, own);
     let (mut end, mut before) = (block_idx().x, operator.identity());
     loop {
         let seen = match (end + thread_idx().x).checked_sub(block_dim().x) {

@@ -10,6 +10,11 @@ use warpweft::{
 
 use crate::expect_len;
 
+/// A tile is tall, since writes that cover parts of cache lines cost more than such reads.
+const ROWS: usize = 128;
+const COLUMNS: usize = 64;
+const EACH: usize = 8;
+
 /// Enqueues `out = xᵀ`, where `x` is row-major with this `shape`.
 pub fn transpose<T: Element>(
     gpu: &Device,
@@ -19,23 +24,13 @@ pub fn transpose<T: Element>(
 ) -> Result<(), Error> {
     expect_len("x", x.len(), &shape)?;
     expect_len("out", out.len(), &shape)?;
-    macro_rules! go { ($r:literal, $c:literal, $e:literal) => {
-        gpu.launch(Grid::new(rows.div_ceil($r) * columns.div_ceil($c), $r * $c / $e), transpose_tiles::<T, $r, $c, $e>(shape, x, out))
-    }}
-    match crate::knob("T_TILE", 0) {
-        0 => go!(64, 64, 8),
-        1 => go!(64, 64, 16),
-        2 => go!(128, 64, 8),
-        3 => go!(128, 32, 8),
-        4 => go!(64, 32, 8),
-        5 => go!(128, 64, 16),
-        _ => go!(256, 32, 16),
-    }
+    let tiles = rows.div_ceil(ROWS) * columns.div_ceil(COLUMNS);
+    gpu.launch(Grid::new(tiles, ROWS * COLUMNS / EACH), transpose_tiles(shape, x, out))
 }
 
 /// A block reads a tile along its rows and writes it along its columns, `EACH` elements a thread.
 #[kernel]
-fn transpose_tiles<T: Element, const ROWS: usize, const COLUMNS: usize, const EACH: usize>([rows, columns]: [usize; 2], x: &[T], out: &mut [T]) {
+fn transpose_tiles<T: Element>([rows, columns]: [usize; 2], x: &[T], out: &mut [T]) {
     // Blocks go down first, so that those which write parts of one cache line run together.
     let down = rows.div_ceil(ROWS) as u32;
     let (top, left) = ((block_idx().x as u32 % down) as usize * ROWS, (block_idx().x as u32 / down) as usize * COLUMNS);

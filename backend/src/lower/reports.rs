@@ -143,6 +143,7 @@ impl Selector<'_> {
         let all = conditions.iter().copied().reduce(both).expect("there is a first");
         let (failed, next) = (self.unless(all), self.emit.block());
         self.emit.at_end(failed);
+        let mut claimed = None;
         for (position, check) in checks.iter().enumerate() {
             let ctx = &*self.emit.ctx;
             let message = check.message(ctx).as_str().to_owned();
@@ -150,11 +151,29 @@ impl Selector<'_> {
                 Vec::from_iter(check.values(ctx).into_iter().map(|value| self.register(value)));
             self.emit.location = check.loc(ctx);
             match position + 1 < checks.len() {
-                true => self.check(conditions[position], message, &values),
+                true => {
+                    let condition = self.retested(*check, &mut claimed);
+                    self.check(condition, message, &values);
+                }
                 false => self.fault(message, &values),
             }
         }
         self.emit.at_end(next);
+    }
+
+    /// The condition of one of a group that has failed. `ptxas` would compute a 64-bit comparison twice
+    /// before the branch, so this adds the mailbox's claim to it, which is zero unless the fault is dropped.
+    fn retested(&mut self, check: CheckOp, claimed: &mut Option<Value>) -> Value {
+        let (ctx, condition) = (&*self.emit.ctx, check.condition(self.emit.ctx));
+        let Some(compare) = defined_by::<CompareOp>(ctx, condition).filter(|compare| {
+            compare.kind(ctx) == Comparison::ULt && Scalar::expect(ctx, compare.lhs(ctx)) == Scalar::I64
+        }) else {
+            return self.register(condition);
+        };
+        let [index, bound] = [compare.lhs(ctx), compare.rhs(ctx)].map(|value| self.register(value));
+        let zero = *claimed.get_or_insert_with(|| self.one(read(mailbox::CLAIMED), &[self.mailbox().0]));
+        let index = self.compute(Arithmetic::Add, Type::U64, &[index, zero]);
+        self.one(Instruction::Setp(Test::Lt, Type::U64), &[index, bound])
     }
 
     /// The block that takes a site and `count` values, and records them if no thread has before.

@@ -165,6 +165,10 @@ impl Selector<'_> {
         if self.has_clusters() {
             self.resources.target = Target::HOPPER;
         }
+        // It comes before every access, so launches still act in order. Only their start-up overlaps.
+        if self.target.covers(Target::HOPPER) {
+            self.run(Instruction::AwaitEarlierLaunch, &[]);
+        }
         for &block in &order.blocks[1..] {
             let (ctx, old) = (&*self.emit.ctx, arguments(self.emit.ctx, block));
             let types = old.iter().filter_map(|&value| Scalar::integer(register_bits(ctx, value)));

@@ -251,6 +251,8 @@ pub enum Instruction {
     /// `fence.sc` for `SeqCst`, and otherwise `fence.acq_rel`.
     #[format("`(` $0 `, ` $1 `)`")]
     Fence(MemoryOrder, Scope),
+    /// Waits for the launch before this one to end, and lets the next one start as far as its own wait.
+    AwaitEarlierLaunch,
     Barrier,
     WarpBarrier,
     Shuffle(ShuffleMode),
@@ -311,6 +313,7 @@ impl Instruction {
             }
             Self::Prefetch(_) => (vec![64], vec![]),
             Self::Fence(..)
+            | Self::AwaitEarlierLaunch
             | Self::Barrier
             | Self::WarpBarrier
             | Self::CommitGroup
@@ -347,6 +350,7 @@ impl Instruction {
                 Special::ClusterCtaid(_) | Special::Clusterid(_) | Special::Nclusterid(_),
             )
             | Self::Fence(_, Scope::Cluster)
+            | Self::AwaitEarlierLaunch
             | Self::StMatrix(_)
             | Self::Mma(Product { a: Encoding::F64, .. }) => Target::HOPPER,
             Self::Elect => since(90, 80),

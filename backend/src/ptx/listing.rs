@@ -102,6 +102,12 @@ impl Listing {
             && self.steps.iter().any(|step| matches!(step, Step::Inline { .. }))
     }
 
+    /// Whether it may be started before the launch before it has ended.
+    pub fn awaits_earlier_launch(&self) -> bool {
+        let awaits = |step: &Step| matches!(step, Step::Run { instruction: Instruction::AwaitEarlierLaunch, .. });
+        self.steps.iter().any(awaits)
+    }
+
     pub fn new(ctx: &Context, kernel: KernelOp, resources: Resources) -> Self {
         // A loop's blocks go before its exits, and a fault's after everything else.
         let loops = Dominators::new(ctx, kernel).loops(ctx, kernel);

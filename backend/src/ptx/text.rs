@@ -244,6 +244,7 @@ impl Printer<'_> {
             Prefetch(at) => format!("prefetch.global.L2 {}", self.address(inputs[0], at)),
             Fence(MemoryOrder::SeqCst, scope) => format!("fence.sc.{scope}"),
             Fence(_, scope) => format!("fence.acq_rel.{scope}"),
+            AwaitEarlierLaunch => "griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents".into(),
             Barrier => "bar.sync 0".into(),
             WarpBarrier => format!("bar.warp.sync {ALL_LANES}"),
             Shuffle(mode) => {

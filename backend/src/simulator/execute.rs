@@ -130,8 +130,8 @@ impl Warp {
                 launch.memory.checks.block.clock.warp_barrier(first_thread);
                 return Ok(());
             }
-            // There is no cache, and `run` never gets as far as a block's barrier.
-            Prefetch(_) | Barrier => return Ok(()),
+            // There is no cache, launches do not overlap, and `run` never gets as far as a block's barrier.
+            Prefetch(_) | AwaitEarlierLaunch | Barrier => return Ok(()),
             Load(_) | Store(_) | Atom(..) | CopyAsync(..) | CommitGroup | WaitGroup(_) => {
                 let memory = &mut launch.memory;
                 return lanes(mask).try_for_each(|lane| {

@@ -3,12 +3,13 @@
 use super::{Innermost, block_like, copy_op, evolution::Evolution};
 use crate::{
     ir::{base::*, declare::OpExt, *},
-    passes::MAX_OPS,
+    passes::{MAX_OPS, graph},
 };
 
 /// The most ops that a loop grows to, and the most rounds that go together.
 const BUDGET: usize = 192;
 const MAX_ROUNDS: usize = 8;
+const SPECULATIVE_ROUNDS: usize = 4;
 
 /// Puts a loop that does several rounds at a time before each short, straight and counted one, which is
 /// left with the rest.
@@ -45,8 +46,17 @@ impl Innermost {
             })
     }
 
+    /// Whether it has a way out besides its count, and nothing that a round too many could harm.
+    fn only_computes_until_it_stops(&self, ctx: &Context) -> bool {
+        let bodies = self.blocks.iter().flat_map(|block| block.iter(ctx).rev().skip(1));
+        let tests = |&block: &Block| graph::ends_with::<BranchOp>(ctx, block).is_some();
+        self.spine[1..].iter().any(tests) && bodies.into_iter().all(|op| graph::is_free(ctx, op))
+    }
+
     /// Adds the loop that does `1 << shift` rounds at a time. It leaves any round that ends early to this.
     fn precede(&self, emit: &mut Emitter, shift: u32) -> Option<()> {
+        let is_speculative = self.only_computes_until_it_stops(emit.ctx);
+        let shift = if is_speculative { shift.min(SPECULATIVE_ROUNDS.ilog2()) } else { shift };
         emit.before(self.entry.get_operation());
         let count = Evolution::new(self).count(emit).filter(|count| count.is_whole_test)?;
         let [zero, one] = [0, 1].map(|bits| emit.constant(Scalar::I32, bits));
@@ -78,6 +88,8 @@ impl Innermost {
         go_on_if(emit, goes_on, true, &state);
 
         let ops = Vec::from_iter(self.ops(emit.ctx));
+        // Rounds that only compute can all be done before their tests, and done again if one fails.
+        let mut tests = is_speculative.then(|| (state.clone(), Vec::new()));
         for _ in 0..1 << shift {
             let own = arguments(emit.ctx, self.header());
             let mut values: HMap<_, _> = own.into_iter().zip(state.iter().copied()).collect();
@@ -85,8 +97,11 @@ impl Innermost {
                 let given = operands(emit.ctx, op).into_iter().map(|value| *values.get(&value).unwrap_or(&value));
                 let given = Vec::from_iter(given);
                 if let Some(branch) = Operation::get_op::<BranchOp>(op, emit.ctx) {
-                    if block_of(emit.ctx, op) != self.header() {
-                        go_on_if(emit, given[0], self.staying_outcome(emit.ctx, branch) == Some(true), &state);
+                    let outcome = self.staying_outcome(emit.ctx, branch) == Some(true);
+                    match &mut tests {
+                        _ if block_of(emit.ctx, op) == self.header() => {}
+                        Some((_, all)) => all.push(if outcome { given[0] } else { emit.not(given[0]) }),
+                        None => go_on_if(emit, given[0], outcome, &state),
                     }
                 } else if op == self.latch.get_operation() {
                     state = given;
@@ -97,6 +112,10 @@ impl Innermost {
                     emit.place(copy);
                 }
             }
+        }
+        if let Some((first_state, all)) = tests {
+            let all = emit.all(&all);
+            go_on_if(emit, all, true, &first_state);
         }
         state.push(emit.binary(Binary::Sub, left, one));
         emit.jump(header, state);
