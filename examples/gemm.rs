@@ -1,6 +1,6 @@
 //! Multiplies random bf16 matrices on the tensor cores, and checks every element against f64.
 //!
-//! The kernel is in `kernels/src/gemm.rs`.
+//! The kernel is in `kernels/src/gemm/hopper.rs`, or for other cards than sm_90 in `mma.rs` beside it.
 
 use std::{
     process::ExitCode,
@@ -10,7 +10,7 @@ use std::{
 
 use clap::Parser;
 use warpweft::{Error, bf16, prelude::*};
-use warpweft_kernels::{GemmShape, gemm};
+use warpweft_kernels::gemm;
 
 /// Rounding the result to bf16 alone gives an error of about 1.7e-3.
 const TOLERANCE: f64 = 4e-3;
@@ -44,7 +44,6 @@ fn run(arguments: &Arguments) -> Result<bool, Error> {
     let default = if gpu.is_simulator() { 1024 } else { 4096 };
     let [m, n, k] =
         [arguments.m, arguments.n, arguments.k].map(|size| size.unwrap_or(default) as usize);
-    let shape = GemmShape { m, n, k };
     println!("device: {gpu}\nshape:  {m}×{n}×{k}, bf16 with f32 accumulation");
 
     // Sizes that the device has no room for fail here, before the host tries them.
@@ -54,10 +53,11 @@ fn run(arguments: &Arguments) -> Result<bool, Error> {
         |len| Vec::from_iter((0..len).map(|_| bf16::from_f32(2.0 * fastrand::f32() - 1.0)));
     let (host_a, host_b) = (random(m * k), random(n * k));
     let (a, b) = (gpu.upload(&host_a)?, gpu.upload(&host_b)?);
+    let (a, b) = (a.tensor([m, k])?, b.tensor([n, k])?.permute([1, 0])?);
 
     let mut time = |launches: u32| -> Result<Duration, Error> {
         let start = Instant::now();
-        (0..launches).try_for_each(|_| gemm(&gpu, shape, &a, &b, &mut c))?;
+        (0..launches).try_for_each(|_| gemm(&gpu, a, b, c.tensor_mut([m, n])?))?;
         gpu.sync().map(|()| start.elapsed() / launches)
     };
     // The first launch compiles. On the simulator, that is little beside the run itself.
@@ -66,7 +66,7 @@ fn run(arguments: &Arguments) -> Result<bool, Error> {
         duration = time(20)?;
     }
 
-    let error = relative_error(shape, &host_a, &host_b, &c.to_vec()?);
+    let error = relative_error([m, n, k], &host_a, &host_b, &c.to_vec()?);
     let rate = 2.0 * m as f64 * n as f64 * k as f64 / duration.as_secs_f64();
     let (rate, unit) = if rate < 1e12 { (rate / 1e9, "GFLOP/s") } else { (rate / 1e12, "TFLOP/s") };
     println!("error:  {error:.2e} relative to f64 (tolerance {TOLERANCE:e})");
@@ -75,7 +75,7 @@ fn run(arguments: &Arguments) -> Result<bool, Error> {
 }
 
 /// `‖c − a·bᵀ‖ / ‖a·bᵀ‖`, in f64 on all of the host's cores.
-fn relative_error(GemmShape { m, n, k }: GemmShape, a: &[bf16], b: &[bf16], c: &[bf16]) -> f64 {
+fn relative_error([m, n, k]: [usize; 3], a: &[bf16], b: &[bf16], c: &[bf16]) -> f64 {
     /// This many rows of `a` stay in the cache while `b` streams past.
     const BAND: usize = 16;
     let [a, b] = [a, b].map(|matrix| Vec::from_iter(matrix.iter().map(|value| value.to_f64())));

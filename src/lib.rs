@@ -9,7 +9,7 @@ pub use warpweft_core::{
     error::{CompileError, SourceLocation},
     front::{Argument, DeviceType},
     library::{
-        block,
+        block, cluster,
         element::{Element, Tf32},
         fp8::{F8E4M3, F8E5M2},
         number::{Float, Integer, Number},
@@ -17,7 +17,7 @@ pub use warpweft_core::{
         position::*,
         shared_memory::{Shared, shared, shared_slice, sync_block},
         team::{Inputs, Outputs, Team},
-        warp,
+        warp, warpgroup,
     },
 };
 pub use warpweft_macros::{device, kernel};
@@ -87,9 +87,9 @@ pub mod atomic {
     };
 }
 
-pub use warpweft_core::library::{instructions as ptx, memory};
+pub use warpweft_core::library::{instructions as ptx, memory, pipeline};
 
-/// Matrices that a warp holds in its registers, and multiplies on the tensor cores.
+/// Matrices that a warp or a warpgroup holds in its registers, and multiplies on the tensor cores.
 ///
 /// ```
 /// # use warpweft::{f16, matrix::{A, B, Matrix}, prelude::*};
@@ -120,7 +120,8 @@ pub use warpweft_core::library::{instructions as ptx, memory};
 /// ```
 pub mod matrix {
     pub use warpweft_core::library::matrix::{
-        A, Accumulates, Accumulator, B, Factor, Matrix, Role, Scope, Warp,
+        A, Accumulates, Accumulator, B, Factor, LeftFactor, Matrix, Pending, Role, Scope, Warp,
+        Warpgroup,
     };
 }
 
@@ -132,7 +133,10 @@ pub mod tensor {
             Access, Clamp, Constant, Edge, Mirror, ReadOnly, Repeat, Reshaped, Tensor, TensorMut,
             TensorOf, Unclamped, View, Whole, Writable,
         },
-        tile::{Arrangement, Padded, SharedTile, Swizzled, TileRing, commit_copies, wait_copies},
+        tile::{
+            Arrangement, Padded, SharedTile, Swizzled, SwizzledColumns, TileRing, TileView,
+            commit_copies, wait_copies,
+        },
     };
 }
 

@@ -16,6 +16,7 @@ use crate::{
     lower,
     mailbox::Site,
     ptx::{self, Listing},
+    tensor_map,
     user_passes::UserPasses,
 };
 
@@ -87,7 +88,8 @@ impl Compiled {
         dump.stage(ctx, kernel, "optimized")?;
         let lower::Selected { kernel, resources, sites } = lower::select(ctx, kernel, target)?;
         dump.stage(ctx, kernel, "lowered")?;
-        let (local, parameters) = (resources.local.size, resources.parameter_layout().1);
+        let maps = resources.maps.len() as u64 * tensor_map::PARAMETER_BYTES;
+        let (local, parameters) = (resources.local.size, resources.parameter_layout().1 + maps);
         Error::limit("bytes of local memory in a thread", local.into(), MAX_LOCAL_BYTES)?;
         let align = resources.local.align.max(resources.shared.align);
         Error::limit("bytes of alignment", align.into(), MAX_ALIGNMENT)?;

@@ -13,6 +13,7 @@ mod mailbox;
 mod ptx;
 mod simulator;
 mod target;
+mod tensor_map;
 pub mod tools;
 mod user_passes;
 

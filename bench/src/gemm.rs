@@ -1,26 +1,27 @@
-//! The `gemm_bf16_*` cases.
+//! The `gemm_*` cases.
 
 use anyhow::Result;
 use warpweft::{
-    bf16,
+    Error, F8E4M3, bf16,
+    math::approx,
     prelude::*,
-    tensor::{Constant, Tensor},
+    tensor::{Constant, DeviceTensor, Tensor},
 };
-use warpweft_kernels::{GemmShape, gemm};
+use warpweft_kernels::{Epilogue, Map, gemm, gemm_with, map};
 
 use crate::{
-    case::{Case, Terms, Work},
+    case::{Case, Reference, Terms, Work},
     inputs::{Draw, random},
     report::Measurement,
 };
 
 const TOLERANCE: f64 = 4e-3;
+const FP8_TOLERANCE: f64 = 1e-2;
 const SIDE: usize = 16;
 
 /// The product in f64, with no tensor core in it.
 #[kernel]
-fn reference(shape: GemmShape, a: &[bf16], b: &[bf16], c: &mut [f64]) {
-    let GemmShape { m, n, k } = shape;
+fn product([m, n, k]: [usize; 3], a: &[bf16], b: &[bf16], c: &mut [f64]) {
     let (x, y, zero) = (thread_idx().x, thread_idx().y, Constant(bf16::ZERO));
     let mut tiles = shared::<[[[f64; SIDE + 1]; SIDE]; 2]>();
     let mut sum = 0.0;
@@ -38,37 +39,148 @@ fn reference(shape: GemmShape, a: &[bf16], b: &[bf16], c: &mut [f64]) {
     }
 }
 
+fn reference(
+    gpu: &Device,
+    sizes @ [m, n, _]: [usize; 3],
+    a: &Buffer<bf16>,
+    b: &Buffer<bf16>,
+) -> Result<Reference> {
+    let (mut c, grid) =
+        (gpu.zeros(m * n)?, Grid::new([n.div_ceil(SIDE), m.div_ceil(SIDE)], [SIDE, SIDE]));
+    gpu.launch(grid, product(sizes, a, b, &mut c))?;
+    let c = c.to_vec()?;
+    Ok(Box::new(move |i| c[i]))
+}
+
+/// A, and the transpose of B.
+fn factors<'a, T: warpweft::Element>(
+    [m, n, k]: [usize; 3],
+    a: &'a Buffer<T>,
+    b: &'a Buffer<T>,
+) -> Result<[DeviceTensor<'a, T, 2>; 2], Error> {
+    Ok([a.tensor([m, k])?, b.tensor([n, k])?.permute([1, 0])?])
+}
+
 pub fn multiply(
     gpu: &Device,
-    [m, n, k]: [usize; 3],
+    sizes @ [m, n, _]: [usize; 3],
     a: &Buffer<bf16>,
     b: &Buffer<bf16>,
     c: &mut Buffer<bf16>,
-) -> Result<(), warpweft::Error> {
-    gemm(gpu, GemmShape { m, n, k }, a, b, c)
+) -> Result<(), Error> {
+    let [a, b] = factors(sizes, a, b)?;
+    gemm(gpu, a, b, c.tensor_mut([m, n])?)
+}
+
+/// GELU's `tanh` form is `x / 2 · (1 + tanh(LINEAR · x + CUBIC · x³))`.
+const LINEAR: f64 = 0.797_884_560_802_865_4;
+const CUBIC: f64 = 0.044_715 * LINEAR;
+
+#[device]
+#[derive(Clone, Copy)]
+struct BiasGelu;
+
+#[device]
+impl Epilogue<bf16> for BiasGelu {
+    fn apply(self, sum: f32, [_, _, column]: [usize; 3], bias: &[bf16]) -> f32 {
+        let x = sum + bias[column].to_f32();
+        approx::tanh(x * (x * x).mul_add(CUBIC as f32, LINEAR as f32)).mul_add(0.5 * x, 0.5 * x)
+    }
+}
+
+#[device]
+struct Scale(f32);
+
+#[device]
+impl Map<bf16, bf16> for Scale {
+    fn apply(&self, x: bf16) -> bf16 {
+        bf16::from_f32(self.0 * x.to_f32())
+    }
+}
+
+#[device]
+impl Map<bf16, F8E4M3> for Scale {
+    fn apply(&self, x: bf16) -> F8E4M3 {
+        F8E4M3::from_f32(self.0 * x.to_f32())
+    }
+}
+
+#[device]
+impl Map<F8E4M3, bf16> for Scale {
+    fn apply(&self, x: F8E4M3) -> bf16 {
+        bf16::from_f32(self.0 * x.to_f32())
+    }
+}
+
+fn scaled<T: warpweft::Element, U: warpweft::Element>(
+    gpu: &Device,
+    scale: f32,
+    x: &Buffer<T>,
+) -> Result<Buffer<U>>
+where
+    Scale: Map<T, U>,
+{
+    let mut out = gpu.scratch(x.len())?;
+    map(gpu, Scale(scale), x, &mut out)?;
+    Ok(out)
+}
+
+fn terms([m, n, k]: [usize; 3], factor_bytes: usize, tolerance: f64) -> Terms {
+    let work = Work::Operations(2.0 * m as f64 * n as f64 * k as f64);
+    Terms { bytes: factor_bytes * (m * k + n * k) + 2 * m * n, work, outputs: m * n, tolerance }
 }
 
 impl Case<'_> {
+    pub fn normal(&self, len: usize) -> Result<Buffer<bf16>> {
+        random(self.gpu, Draw::Normal, len)
+    }
+
     pub fn gemm(&self, sizes @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
-        let (gpu, work) = (self.gpu, Work::Operations(2.0 * m as f64 * n as f64 * k as f64));
         self.measure(
-            Terms {
-                bytes: 2 * (m * k + n * k + m * n),
-                work,
-                outputs: m * n,
-                tolerance: TOLERANCE,
+            terms(sizes, 2, TOLERANCE),
+            || Ok((self.normal(m * k)?, self.normal(n * k)?)),
+            |(a, b)| reference(self.gpu, sizes, a, b),
+            |(a, b), c| multiply(self.gpu, sizes, a, b, c),
+        )
+    }
+
+    pub fn gemm_gelu(&self, sizes @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
+        let gpu = self.gpu;
+        self.measure(
+            terms(sizes, 2, TOLERANCE),
+            // So scaled, the sums land where GELU is curved.
+            || {
+                Ok((
+                    self.normal(m * k)?,
+                    scaled(gpu, (k as f32).sqrt().recip(), &self.normal(n * k)?)?,
+                    self.normal(n)?,
+                ))
             },
-            || Ok((random(gpu, Draw::Normal, m * k)?, random(gpu, Draw::Normal, n * k)?)),
-            |(a, b)| {
-                let (mut c, grid) = (
-                    gpu.zeros(m * n)?,
-                    Grid::new([n.div_ceil(SIDE), m.div_ceil(SIDE)], [SIDE, SIDE]),
-                );
-                gpu.launch(grid, reference(GemmShape { m, n, k }, a, b, &mut c))?;
-                let c = c.to_vec()?;
-                Ok(Box::new(move |i| c[i]))
+            |(a, b, bias)| {
+                let (sums, bias) = (reference(gpu, sizes, a, b)?, bias.to_vec()?);
+                Ok(Box::new(move |i| {
+                    let x = sums(i) + bias[i % n].to_f64();
+                    x / 2.0 * (1.0 + (LINEAR * x + CUBIC * x.powi(3)).tanh())
+                }))
             },
-            |(a, b), c| multiply(gpu, sizes, a, b, c),
+            |(a, b, bias), c: &mut Buffer<bf16>| {
+                let [a, b] = factors(sizes, a, b)?;
+                gemm_with(gpu, a, b, c.tensor_mut([m, n])?, BiasGelu, bias)
+            },
+        )
+    }
+
+    pub fn gemm_fp8(&self, sizes @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
+        let gpu = self.gpu;
+        let draw = |len| scaled::<_, F8E4M3>(gpu, 1.0, &self.normal(len)?);
+        self.measure(
+            terms(sizes, 1, FP8_TOLERANCE),
+            || Ok((draw(m * k)?, draw(n * k)?)),
+            |(a, b)| reference(gpu, sizes, &scaled(gpu, 1.0, a)?, &scaled(gpu, 1.0, b)?),
+            |(a, b), c: &mut Buffer<bf16>| {
+                let [a, b] = factors(sizes, a, b)?;
+                gemm(gpu, a, b, c.tensor_mut([m, n])?)
+            },
         )
     }
 }

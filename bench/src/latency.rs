@@ -179,10 +179,15 @@ pub fn compiler(case: &str, what: &str) -> Result<Measurement> {
     let once = |_| match what {
         "saxpy" => microseconds(|| Ok(build::check("sm_90", Grid::cover(1), saxpy)?)),
         "gemm" => {
-            // With nothing to multiply, a launch on the simulator is all compilation.
-            let gpu = Device::simulator();
-            let (a, mut c) = (gpu.zeros::<bf16>(0)?, gpu.zeros::<bf16>(1)?);
-            microseconds(|| Ok(crate::gemm::multiply(&gpu, [1, 1, 0], &a, &a, &mut c)?))
+            // The first launch compiles, and the second takes as long to simulate.
+            let (gpu, sizes) = (
+                Device::simulator_with(warpweft::Simulation::default().check_memory(false)),
+                [1024, 1024, 0],
+            );
+            let (a, mut c) = (gpu.zeros::<bf16>(0)?, gpu.zeros::<bf16>(1 << 20)?);
+            let mut launch =
+                || microseconds(|| Ok(crate::gemm::multiply(&gpu, sizes, &a, &a, &mut c)?));
+            Ok(launch()? - launch()?)
         }
         _ => {
             let Some(Ok(ops)) = what.strip_prefix("ops_").map(str::parse) else {

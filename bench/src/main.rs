@@ -2,6 +2,7 @@
 //!
 //! `peers/README.md` gives the method.
 
+mod attention;
 mod case;
 mod gemm;
 mod inputs;
@@ -58,6 +59,16 @@ const CASES: &[&str] = &[
     "gemm_bf16_16x14336x4096",
     "gemm_bf16_4000x4008x4104",
     "gemm_bf16_4097x4095x4099",
+    "gemm_gelu_4096x4096x4096",
+    "gemm_fp8_8192x8192x8192",
+    "attention_d128_full_s4096",
+    "attention_d128_full_s8192",
+    "attention_d128_causal_s4096",
+    "attention_d128_causal_s8192",
+    "attention_d64_full_s4096",
+    "attention_d64_full_s8192",
+    "attention_d64_causal_s4096",
+    "attention_d64_causal_s8192",
     "launch",
     "compile_saxpy",
     "compile_saxpy_cached",
@@ -75,7 +86,7 @@ const CASES: &[&str] = &[
     "simulator_gemm_x10",
 ];
 
-/// Measures warpweft on the first GPU, and its simulator
+/// Measures warpweft on the GPU that WARPWEFT_DEVICE names or the first, and its simulator
 #[derive(Parser)]
 struct Arguments {
     /// The start of a case's name, or one with other sizes, such as sum_f32_1000001 [default: every case]
@@ -104,7 +115,10 @@ fn job(name: &str) -> Option<Job<'_>> {
     }
     let sized = name.rsplit_once('_').and_then(|(kind, sizes)| {
         let size = |size: &str| size.parse().ok().filter(|size| (1..1 << 40).contains(size));
-        Some((kind, sizes.split('x').map(size).collect::<Option<Vec<usize>>>()?))
+        Some((
+            kind,
+            sizes.trim_start_matches('s').split('x').map(size).collect::<Option<Vec<usize>>>()?,
+        ))
     });
     let (kind, sizes) = sized.unwrap_or((name, vec![streaming::LEN]));
     match (kind, &sizes[..]) {
@@ -119,6 +133,12 @@ fn job(name: &str) -> Option<Job<'_>> {
         ("softmax_bf16", &[rows, columns]) => one(move |case| case.softmax([rows, columns])),
         ("rmsnorm_bf16", &[rows, columns]) => one(move |case| case.rms_norm([rows, columns])),
         ("gemm_bf16", &[m, n, k]) => one(move |case| case.gemm([m, n, k])),
+        ("gemm_gelu", &[m, n, k]) => one(move |case| case.gemm_gelu([m, n, k])),
+        ("gemm_fp8", &[m, n, k]) => one(move |case| case.gemm_fp8([m, n, k])),
+        ("attention_d64_full", &[len]) => one(move |case| case.attention(64, false, len)),
+        ("attention_d64_causal", &[len]) => one(move |case| case.attention(64, true, len)),
+        ("attention_d128_full", &[len]) => one(move |case| case.attention(128, false, len)),
+        ("attention_d128_causal", &[len]) => one(move |case| case.attention(128, true, len)),
         _ if !CASES.contains(&name) => None,
         _ => match name.split_once('_').unwrap_or((name, "")) {
             ("plain", kernel) => Some(Box::new(move |case| case.plain(kernel))),
@@ -177,12 +197,11 @@ fn main() -> Result<()> {
     let cases = select(&arguments.prefixes)?;
     ensure!((0.0..=600.0).contains(&arguments.sustain), "--sustain is from 0 to 600 seconds");
     let on_gpu = Vec::from_iter(cases.iter().copied().filter(|case| needs_gpu(case)));
-    let gpu = match on_gpu.is_empty() {
-        true => Device::simulator(),
-        false => {
-            Device::cuda(0).context("all cases but the simulator's and the passes' need a GPU")?
-        }
-    };
+    let gpu = if on_gpu.is_empty() { Device::simulator() } else { Device::auto()? };
+    ensure!(
+        on_gpu.is_empty() || !gpu.is_simulator(),
+        "all cases but the simulator's and the passes' need a GPU"
+    );
     if let Some(case) = &arguments.first_result {
         println!("{}", latency::first_result(&gpu, case)?);
         return Ok(());

@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 use warpweft::{bf16, prelude::*};
-use warpweft_kernels::{GemmShape, gemm};
 
 use crate::report::{Measurement, Timing};
 
@@ -61,11 +60,12 @@ pub fn measure(case: &str) -> Result<Measurement> {
             (measurement, sums.to_vec()? == vec![THREADS as u32; blocks])
         }
         "simulator_gemm" => {
-            let shape @ GemmShape { m, n, k } = GemmShape { m: 256 * scale, n: 256, k: 256 };
+            let sizes @ [m, n, k] = [256 * scale, 256, 256];
             let [a, b] = [m, n].map(|rows| simulator.upload(&vec![bf16::ONE; rows * k]));
-            let (a, b, mut c) = (a?, b?, simulator.zeros::<f32>(m * n)?);
-            let measurement = time(&mut || gemm(&simulator, shape, &a, &b, &mut c))?;
-            (measurement, c.to_vec()? == vec![k as f32; m * n])
+            let (a, b, mut c) = (a?, b?, simulator.zeros(m * n)?);
+            let measurement =
+                time(&mut || crate::gemm::multiply(&simulator, sizes, &a, &b, &mut c))?;
+            (measurement, c.to_vec()? == vec![bf16::from_f32(k as f32); m * n])
         }
         _ => bail!("there is no such case"),
     };

@@ -3,17 +3,20 @@
 //! Each function enqueues its work and returns. It takes any sizes and alignments, and gives
 //! [`Error::BadInput`](warpweft::Error::BadInput) if its buffers' lengths do not agree.
 
+mod attention;
 mod elementwise;
 mod gemm;
 mod histogram;
 mod operator;
 mod reduce;
+mod repack;
 mod rows;
 mod scan;
 mod transpose;
 
+pub use attention::{Attention, attention};
 pub use elementwise::{Map, Zip, fill, map, zip};
-pub use gemm::{GemmShape, gemm};
+pub use gemm::{Epilogue, gemm, gemm_with};
 pub use histogram::histogram;
 pub use operator::{Max, Min, Operator, Product, Sum};
 pub use reduce::reduce;

@@ -45,7 +45,10 @@ fn launch<T: Pod + Argument, const INCLUSIVE: bool>(
 ) -> Result<(), Error> {
     expect_len("out", out.len(), &[x.len()])?;
     // An odd number keeps the threads' runs in different banks.
-    let (threads, each) = (crate::knob("SCAN_THREADS", 256), (crate::knob("SCAN_EACH", 43) * 4 / size_of::<T>().max(1)) | 1);
+    let (threads, each) = (
+        crate::knob("SCAN_THREADS", 256),
+        (crate::knob("SCAN_EACH", 43) * 4 / size_of::<T>().max(1)) | 1,
+    );
     let blocks = x.len().div_ceil(threads * each);
     let mut posts = gpu.zeros(blocks * size_of::<T>().div_ceil(4))?;
     let grid = Grid::new(blocks, threads).with_shared::<T>(threads * each + 16);
@@ -63,15 +66,24 @@ fn scan_blocks<T: Pod + Argument, const INCLUSIVE: bool>(
     out: &mut [T],
     posts: &[Atomic<u64>],
 ) {
-    let (identity, combine) = (operator.identity(), |earlier, later| operator.combine(earlier, later));
+    let (identity, combine) =
+        (operator.identity(), |earlier, later| operator.combine(earlier, later));
     let start = block_idx().x * block_dim().x * each;
     let end = x.len().min(start + block_dim().x * each);
-    let fetch = || for later in (start + ahead + thread_idx().x * stride..x.len().min(end + ahead)).step_by(block_dim().x * stride) {
-        prefetch(&x[later]);
+    let fetch = || {
+        for later in (start + ahead + thread_idx().x * stride..x.len().min(end + ahead))
+            .step_by(block_dim().x * stride)
+        {
+            prefetch(&x[later]);
+        }
     };
-    if when == 0 { fetch(); }
+    if when == 0 {
+        fetch();
+    }
     let tile = Team::block().stage(&x[start..end], shared_slice());
-    if when == 1 { fetch(); }
+    if when == 1 {
+        fetch();
+    }
     sync_block();
 
     let [first, last] = [0, 1].map(|next| ((thread_idx().x + next) * each).min(tile.len()));
@@ -84,7 +96,13 @@ fn scan_blocks<T: Pod + Argument, const INCLUSIVE: bool>(
         total = combine(total, *element);
         *element = if INCLUSIVE { total } else { before };
     }
+    if when == 2 {
+        fetch();
+    }
     let before = look_back(operator, posts, whole);
+    if when == 3 {
+        fetch();
+    }
     Team::block().update(&mut out[start..end], &*tile, |out, total| *out = combine(before, total));
 }
 

@@ -80,7 +80,8 @@ impl Source<'_> {
     /// Whether the result has a lifetime that it leaves out.
     fn elides(&self) -> bool {
         let output = self.output().to_token_stream().to_string();
-        output.contains("'_") || output.split('&').skip(1).any(|rest| !rest.trim_start().starts_with('\''))
+        output.contains("'_")
+            || output.split('&').skip(1).any(|rest| !rest.trim_start().starts_with('\''))
     }
 
     fn borrows_from_argument(&self) -> bool {
@@ -93,7 +94,8 @@ impl Source<'_> {
         let elision_changes = is_borrowed(&self.output())
             && self.parameters().iter().any(|(_, ty)| is_anonymous(ty) && is_borrowed(ty));
         // An `async fn`'s result implies no bounds.
-        let is_own = |word: &Ident| self.signature.generics.type_params().any(|own| own.ident == *word);
+        let is_own =
+            |word: &Ident| self.signature.generics.type_params().any(|own| own.ident == *word);
         self.mode == Mode::User
             && self.body.is_some()
             && matches!(self.signature.safety, Safety::Default)

@@ -1,65 +1,204 @@
 //! The GEMM, against f64.
 
-use warpweft::{Float, Half, bf16, f16};
-use warpweft_kernels::{GemmShape, gemm};
+use warpweft::{
+    Element, Error, F8E4M3, bf16, f16,
+    matrix::{Accumulates, Factor},
+    prelude::*,
+    tensor::{DeviceTensor, DeviceTensorMut},
+};
+use warpweft_kernels::{Epilogue, gemm, gemm_with};
 
-use crate::gpu;
+use crate::{gpu, on_sm_80};
 
-/// Multiplies matrices that start `skew` elements into their buffers.
-fn check<T: Half, U: Float>(shapes: &[([usize; 3], usize)]) {
+/// Where a batch of matrices is in its buffer.
+#[derive(Clone, Copy, Debug)]
+struct Layout {
+    by_columns: bool,
+    /// The elements before the first, and after each line.
+    skew: usize,
+    gap: usize,
+}
+
+const ROWS: Layout = Layout { by_columns: false, skew: 0, gap: 0 };
+const COLUMNS: Layout = Layout { by_columns: true, ..ROWS };
+
+impl Layout {
+    /// The strides, and the buffer's length.
+    fn place(self, [planes, rows, columns]: [usize; 3]) -> ([usize; 3], usize) {
+        let (down, across) = (rows + self.gap, columns + self.gap);
+        let strides =
+            if self.by_columns { [down * columns, 1, down] } else { [rows * across, across, 1] };
+        (strides, 2 * self.skew + planes * strides[0])
+    }
+
+    fn index(self, shape: [usize; 3], at: [usize; 3]) -> usize {
+        self.skew
+            + at.iter().zip(self.place(shape).0).map(|(at, stride)| at * stride).sum::<usize>()
+    }
+}
+
+/// The batch size, `m`, `n` and `k`, and the layouts of A, B and C.
+type Case = ([usize; 4], [Layout; 3]);
+
+/// The factors are multiples of a half, so that every sum is exact.
+fn check_with<T: Element, U: Float>(
+    cases: &[Case],
+    encode: fn(f32) -> T,
+    multiply: impl Fn(
+        &Device,
+        DeviceTensor<T, 3>,
+        DeviceTensor<T, 3>,
+        DeviceTensorMut<U, 3>,
+    ) -> Result<(), Error>,
+    finish: impl Fn(f64, [usize; 3]) -> f64,
+) {
     let (gpu, mut random) = (gpu(), fastrand::Rng::with_seed(2));
-    for &([m, n, k], skew) in shapes {
-        let mut draw =
-            |len| Vec::from_iter((0..skew + len).map(|_| T::from_f32(random.f32() - 0.5)));
-        let (a, b) = (draw(m * k), draw(n * k));
-        let (on_a, on_b) = (gpu.upload(&a).unwrap(), gpu.upload(&b).unwrap());
-        let mut c = gpu.upload(&vec![U::NAN; m * n + 2 * skew]).unwrap();
-        let (from_a, from_b) = (on_a.view(skew..).unwrap(), on_b.view(skew..).unwrap());
-        gemm(&gpu, GemmShape { m, n, k }, &from_a, &from_b, &mut c.view_mut(skew..).unwrap())
-            .unwrap();
+    for &case @ ([planes, m, n, k], [of_a, of_b, of_c]) in cases {
+        let shapes = [[planes, m, k], [planes, k, n], [planes, m, n]];
+        let [(a, on_a), (b, on_b)] =
+            [of_a.place(shapes[0]), of_b.place(shapes[1])].map(|(_, len)| {
+                let values = Vec::from_iter((0..len).map(|_| f32::from(random.i8(-3..4)) / 2.0));
+                let buffer =
+                    gpu.upload(&Vec::from_iter(values.iter().map(|&value| encode(value)))).unwrap();
+                (values, buffer)
+            });
+        let mut expected = vec![U::NAN; of_c.place(shapes[2]).1];
+        let mut c = gpu.upload(&expected).unwrap();
+        let (from_a, from_b) = (on_a.view(of_a.skew..).unwrap(), on_b.view(of_b.skew..).unwrap());
+        multiply(
+            &gpu,
+            from_a.strided_tensor(shapes[0], of_a.place(shapes[0]).0).unwrap(),
+            from_b.strided_tensor(shapes[1], of_b.place(shapes[1]).0).unwrap(),
+            c.view_mut(of_c.skew..)
+                .unwrap()
+                .strided_tensor_mut(shapes[2], of_c.place(shapes[2]).0)
+                .unwrap(),
+        )
+        .unwrap();
 
-        let c = c.to_vec().unwrap();
-        assert!(c[..skew].iter().chain(&c[skew + m * n..]).all(|guard| guard.is_nan()));
-        for (i, actual) in c[skew..][..m * n].iter().enumerate() {
-            let rows = a[skew + i / n * k..][..k].iter().zip(&b[skew + i % n * k..]);
-            let expected: f64 = rows.map(|(a, b)| a.to_f64() * b.to_f64()).sum();
-            let tolerance = U::EPSILON.to_f64() * expected.abs() + 1e-7 * k as f64;
-            assert!(
-                (actual.to_f64() - expected).abs() <= tolerance,
-                "{m}×{n}×{k} at {i}: {actual} for {expected}"
-            );
+        let (along_a, along_b) = (of_a.place(shapes[0]).0[2], of_b.place(shapes[1]).0[1]);
+        for at @ [plane, i, j] in (0..planes * m * n).map(|i| [i / n / m, i / n % m, i % n]) {
+            let (row, column) =
+                (of_a.index(shapes[0], [plane, i, 0]), of_b.index(shapes[1], [plane, 0, j]));
+            let mut sum = 0.0;
+            for step in 0..k {
+                sum += f64::from(a[row + step * along_a] * b[column + step * along_b]);
+            }
+            expected[of_c.index(shapes[2], at)] = U::from_f32(finish(sum, at) as f32);
         }
+        let c = c.to_vec().unwrap();
+        let wrong =
+            (0..c.len()).find(|&i| c[i] != expected[i] && !(c[i].is_nan() && expected[i].is_nan()));
+        assert_eq!(wrong.map(|i| (i, c[i], expected[i])), None, "in {case:?}");
+    }
+}
+
+fn check<T: Factor, U: Float>(encode: fn(f32) -> T, cases: &[Case])
+where
+    f32: Accumulates<T, T>,
+{
+    check_with(cases, encode, gemm::<T, U, 3>, |sum, _| sum);
+}
+
+const USUAL: [Layout; 3] = [ROWS, COLUMNS, ROWS];
+
+#[test]
+fn bf16_is_right_for_whole_ragged_and_empty_shapes() {
+    let shapes = [
+        [1, 256, 512, 320],
+        [1, 130, 200, 72],
+        [1, 2200, 136, 8],
+        [3, 70, 40, 24],
+        [1, 1, 1, 1],
+        [1, 3, 5, 0],
+        [1, 0, 5, 3],
+    ];
+    check::<_, bf16>(bf16::from_f32, &shapes.map(|shape| (shape, USUAL)));
+}
+
+#[test]
+fn either_factor_can_be_transposed() {
+    let layouts = [[ROWS, ROWS, ROWS], [COLUMNS, ROWS, ROWS], [COLUMNS, COLUMNS, COLUMNS]];
+    check::<_, bf16>(bf16::from_f32, &layouts.map(|layouts| ([2, 136, 264, 136], layouts)));
+}
+
+#[test]
+fn unaligned_and_strided_matrices_give_the_same_and_nothing_else_is_written() {
+    let odd = |layout, skew, gap| Layout { skew, gap, ..layout };
+    check::<_, bf16>(
+        bf16::from_f32,
+        &[
+            ([1, 100, 77, 123], USUAL),
+            ([1, 100, 77, 123], [odd(ROWS, 8, 5), odd(COLUMNS, 16, 5), odd(ROWS, 8, 3)]),
+            ([2, 64, 64, 64], [odd(COLUMNS, 1, 0), odd(ROWS, 3, 0), odd(ROWS, 5, 0)]),
+        ],
+    );
+}
+
+#[test]
+fn a_long_inner_dimension_is_split() {
+    check::<_, bf16>(bf16::from_f32, &[([1, 9, 30, 12_008], USUAL), ([2, 3, 5, 20_000], USUAL)]);
+}
+
+#[test]
+fn fp8_is_right_with_either_arrangement() {
+    check::<_, f32>(
+        F8E4M3::from_f32,
+        &[([1, 140, 192, 272], USUAL), ([2, 70, 65, 33], [COLUMNS, ROWS, ROWS])],
+    );
+}
+
+#[device]
+#[derive(Clone, Copy)]
+struct Affine(f32);
+
+#[device]
+impl Epilogue<i32> for Affine {
+    fn apply(self, sum: f32, [plane, row, column]: [usize; 3], bias: &[i32]) -> f32 {
+        self.0 * sum + bias[column] as f32 + (1000 * plane + 3 * row) as f32
     }
 }
 
 #[test]
-fn bf16_is_right_for_whole_ragged_unaligned_and_empty_shapes() {
-    check::<bf16, bf16>(&[
-        ([128, 256, 320], 0),
-        ([130, 200, 72], 0),
-        ([100, 77, 123], 0),
-        ([128, 128, 64], 1),
-        ([2200, 130, 8], 0),
-        ([1, 1, 1], 0),
-        ([3, 5, 0], 0),
-        ([0, 5, 3], 0),
-    ]);
+fn an_epilogue_sees_each_place_and_none_outside() {
+    let multiply = |gpu: &Device,
+                    a: DeviceTensor<f16, 3>,
+                    b: DeviceTensor<f16, 3>,
+                    c: DeviceTensorMut<f32, 3>| {
+        let bias = gpu.upload(&Vec::from_iter((0..c.shape()[2] as i32).map(|j| -j)))?;
+        gemm_with(gpu, a, b, c, Affine(2.0), &bias)
+    };
+    let finish =
+        |sum, [plane, i, j]: [usize; 3]| 2.0 * sum - j as f64 + (1000 * plane + 3 * i) as f64;
+    check_with(
+        &[([2, 140, 100, 200], USUAL), ([2, 5, 7, 20_000], USUAL)],
+        f16::from_f32,
+        multiply,
+        finish,
+    );
 }
 
 #[test]
-fn f16_factors_give_an_f32_result() {
-    check::<f16, f32>(&[([140, 192, 200], 0), ([70, 65, 33], 3)]);
+fn cards_without_warpgroups_give_the_same() {
+    for test in [
+        "either_factor_can_be_transposed",
+        "unaligned_and_strided_matrices_give_the_same_and_nothing_else_is_written",
+        "an_epilogue_sees_each_place_and_none_outside",
+    ] {
+        let output = on_sm_80(&format!("gemm::{test}"));
+        assert!(output.status.success(), "{output:?}");
+    }
 }
 
 #[test]
 fn a_bf16_dot_product() {
     let gpu = gpu();
     let [a, b] = [[1.0, 2.0], [3.0, -4.0]].map(|row| gpu.upload(&row.map(bf16::from_f32)).unwrap());
-    let mut c = gpu.zeros::<f32>(1).unwrap();
-    gemm(&gpu, GemmShape { m: 1, n: 1, k: 2 }, &a, &b, &mut c).unwrap();
-    assert_eq!(c.to_vec().unwrap(), [-5.0]);
+    let (a, b, mut c) =
+        (a.tensor([1, 1, 2]).unwrap(), b.tensor([1, 1, 2]).unwrap(), gpu.zeros::<bf16>(1).unwrap());
+    gemm(&gpu, a, b.permute([0, 2, 1]).unwrap(), c.tensor_mut([1; 3]).unwrap()).unwrap();
+    assert_eq!(c.to_vec().unwrap(), [bf16::from_f32(-5.0)]);
 
-    gemm(&gpu, GemmShape { m: 1, n: 2, k: 2 }, &a, &b, &mut c).unwrap();
-    let error = gpu.sync().unwrap_err().to_string();
-    assert!(error.contains("the layout needs a buffer of 4 elements, but the len is 2"), "{error}");
+    let error = gemm(&gpu, a, b, c.tensor_mut([1; 3]).unwrap()).unwrap_err().to_string();
+    assert_eq!(error, "the product of [1, 1, 2] and [1, 1, 2] is not of shape [1, 1, 1]");
 }

@@ -260,7 +260,7 @@ fn dumps_are_the_same_from_run_to_run_and_every_op_has_its_place() {
         let folder = tempfile::tempdir().unwrap();
         in_new_process(
             "gemm::a_bf16_dot_product",
-            &[("WARPWEFT_DUMP", folder.path().to_str().unwrap())],
+            &[("WARPWEFT_DUMP", folder.path().to_str().unwrap()), ("WARPWEFT_DEVICE", "sim:sm_80")],
         );
         let files = std::fs::read_dir(&folder).unwrap().map(|file| file.unwrap());
         let read = |file: std::fs::DirEntry| {
@@ -288,7 +288,7 @@ fn dumps_are_the_same_from_run_to_run_and_every_op_has_its_place() {
         assert!(built.contains(&format!("{op} ")), "the GEMM has no {op}");
     }
     for ir in files.values().take(5) {
-        let is_placed = |line: &str| line.contains(" @ ") && line.contains("gemm.rs\":");
+        let is_placed = |line: &str| line.contains(" @ ") && line.contains("src/gemm/");
         assert_eq!(ir.lines().find(|line| line.starts_with("    ") && !is_placed(line)), None);
     }
 }

@@ -6,6 +6,7 @@
 mod oracle;
 
 mod atomics;
+mod attention;
 mod collectives;
 mod conformance;
 mod divergence;

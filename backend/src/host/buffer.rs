@@ -113,7 +113,9 @@ impl<T> DeviceSlice<T> {
             source: std::io::ErrorKind::OutOfMemory.into(),
         })?;
         if size_of_val(&elements[..]) > 0 {
-            device.executor().read(self.address, bytemuck::cast_slice_mut(&mut elements))?;
+            let read =
+                device.executor().read(self.address, bytemuck::cast_slice_mut(&mut elements));
+            read.map_err(|error| device.explained(error))?;
         }
         device.wait().map(|()| elements)
     }

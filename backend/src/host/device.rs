@@ -84,21 +84,24 @@ impl Shared {
     fn wait(&self) -> Result<(), Error> {
         let executor = &*self.executor;
         let recorded = || self.callers.mailboxes_in_use().filter(|&at| executor.has_record(at));
-        executor.synchronize()?;
+        let finished = executor.synchronize();
         // Under the lock, no other thread is between taking a record and filing it.
         let kernels = self.kernels();
         if !kernels.may_print && recorded().next().is_none() {
-            return Ok(());
+            return finished;
         }
         drop(kernels);
         let kernels = self.kernels_mut();
-        executor.synchronize()?;
+        let finished = executor.synchronize();
         for mailbox in recorded() {
-            if let Some(fault) = self.mailboxes.take_fault(executor, mailbox, &kernels.loaded)? {
-                self.callers.file(mailbox, fault);
+            if let Some(fault) = Mailboxes::take_fault(executor, mailbox, &kernels.loaded) {
+                self.callers.file(mailbox, fault.ending_cuda(finished.is_err()));
+            }
+            if finished.is_ok() {
+                self.mailboxes.reopen(executor, mailbox)?;
             }
         }
-        self.mailboxes.print_queue(executor, &kernels.loaded)
+        finished.and_then(|()| self.mailboxes.print_queue(executor, &kernels.loaded))
     }
 
     /// Loads a kernel, and gives its position.
@@ -263,11 +266,18 @@ impl Device {
                 position
             }
         };
-        self.enqueue_among(&kernels, position, grid, |parameters| call.pass(parameters))
+        let launched =
+            self.enqueue_among(&kernels, position, grid, |parameters| call.pass(parameters));
+        drop(kernels);
+        launched.map_err(|error| self.explained(error))
     }
 
     /// Loads an instance, and gives its position.
-    fn load_instance(&self, function: fn() -> Function, key @ (_, shape, _): Key) -> Result<usize, Error> {
+    fn load_instance(
+        &self,
+        function: fn() -> Function,
+        key @ (_, shape, _): Key,
+    ) -> Result<usize, Error> {
         let found = match self.1.id == 0 {
             true => embedded::find(&self.0.kernels().embedded, function, shape, self.target())?,
             false => None,
@@ -331,11 +341,22 @@ impl Device {
         Ok(())
     }
 
+    /// The fault behind an error of the driver's, if a kernel has trapped, or else that error.
+    pub(super) fn explained(&self, error: Error) -> Error {
+        match error {
+            Error::Driver { .. } => {
+                self.wait().err().filter(|found| matches!(found, Error::Fault(_))).unwrap_or(error)
+            }
+            _ => error,
+        }
+    }
+
     /// Waits for all work so far, and prints what its kernels printed.
     ///
     /// # Errors
     /// The first [`Fault`](super::Fault) of this thread's launches since it last waited, or else one of
-    /// another thread's that no one has heard of. The device can still be used after one.
+    /// another thread's that no one has heard of. The device can still be used after one,
+    /// unless [`has_ended_cuda`](super::Fault::has_ended_cuda).
     pub fn sync(&self) -> Result<(), Error> {
         self.callers().note_dependence(Caller::current());
         self.wait()

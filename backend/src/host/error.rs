@@ -158,6 +158,7 @@ pub struct Fault {
     block: [usize; 3],
     thread: [usize; 3],
     note: Option<Box<Note>>,
+    has_ended_cuda: bool,
 }
 
 impl Fault {
@@ -167,11 +168,28 @@ impl Fault {
         trace: Trace,
         [block, thread]: [[usize; 3]; 2],
     ) -> Self {
-        Self { kernel: kernel.to_owned(), message, trace, block, thread, note: None }
+        Self {
+            kernel: kernel.to_owned(),
+            message,
+            trace,
+            block,
+            thread,
+            note: None,
+            has_ended_cuda: false,
+        }
     }
 
     pub(crate) fn with_note(self, note: Option<Note>) -> Self {
         Self { note: note.map(Box::new), ..self }
+    }
+
+    pub(crate) fn ending_cuda(self, has_ended_cuda: bool) -> Self {
+        Self { has_ended_cuda, ..self }
+    }
+
+    /// Whether the kernel had to be stopped by a trap, after which every call to CUDA in this process fails.
+    pub fn has_ended_cuda(&self) -> bool {
+        self.has_ended_cuda
     }
 
     /// For a data race or the like, where the other side of it is, followed by the calls that led there.
@@ -207,11 +225,14 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kernel, message, trace, block, thread, note } = self;
+        let Self { kernel, message, trace, block, thread, note, has_ended_cuda } = self;
         write!(
             f,
             "kernel `{kernel}` faulted: {message}{trace}\n  = in block {block:?}, thread {thread:?}"
         )?;
+        if *has_ended_cuda {
+            f.write_str("\n  = the kernel could only be stopped by a trap, which ends CUDA for this process")?;
+        }
         note.iter().try_for_each(|note| write!(f, "{note}"))
     }
 }

@@ -135,7 +135,8 @@ impl Arguments {
 
     /// Passes a pointer to the first element.
     pub fn pointer<T>(&mut self, slice: &DeviceSlice<T>) {
-        self.has_foreign_buffer |= !slice.home.use_on(&self.device, super::callers::Caller::current(), true);
+        self.has_foreign_buffer |=
+            !slice.home.use_on(&self.device, super::callers::Caller::current(), true);
         self.types.push(None);
         self.words.word(slice.address);
     }

@@ -149,9 +149,15 @@ impl Loaded {
         let most = device.executor().properties().shared_bytes_per_block;
         Error::limit("bytes of shared memory in a block", shared_bytes, most)?;
         let mut storage = [MaybeUninit::uninit(); MAX_PARAMETER_BYTES];
-        let bytes = storage[..self.parameter_bytes].write_copy_of_slice(&[0; MAX_PARAMETER_BYTES][..self.parameter_bytes]);
-        let mut parameters =
-            Parameters { device, caller, layout: self.layout.iter(), bytes, has_foreign_buffer: false };
+        let bytes = storage[..self.parameter_bytes]
+            .write_copy_of_slice(&[0; MAX_PARAMETER_BYTES][..self.parameter_bytes]);
+        let mut parameters = Parameters {
+            device,
+            caller,
+            layout: self.layout.iter(),
+            bytes,
+            has_foreign_buffer: false,
+        };
         arguments(&mut parameters);
         if !self.compiled.sites.is_empty() {
             parameters.value(&mailbox);

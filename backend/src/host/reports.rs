@@ -32,21 +32,22 @@ impl Mailboxes {
 
     /// Takes the fault that a mailbox has recorded, if it has, while no kernel runs.
     pub fn take_fault(
-        self,
         executor: &dyn Executor,
         position: usize,
         kernels: &[Loaded],
-    ) -> Result<Option<Fault>, Error> {
+    ) -> Option<Fault> {
         let record = executor.take_record(position);
-        let Some((kernel, site)) = find(kernels, record[mailbox::RECORD_TAG]) else {
-            return Ok(None);
-        };
-        executor.zero(self.address(position) + 8 * mailbox::CLAIMED as u64, 8)?;
+        let (kernel, site) = find(kernels, record[mailbox::RECORD_TAG])?;
         let position = [0, 3].map(|first| {
             [0, 1, 2].map(|axis| record[mailbox::RECORD_POSITION + first + axis] as usize)
         });
         let message = render(kernel, site, &record[mailbox::RECORD_VALUES..]);
-        Ok(Some(Fault::new(&kernel.listing.name, message, site.trace.clone(), position)))
+        Some(Fault::new(&kernel.listing.name, message, site.trace.clone(), position))
+    }
+
+    /// Lets a mailbox take another fault.
+    pub fn reopen(self, executor: &dyn Executor, position: usize) -> Result<(), Error> {
+        executor.zero(self.address(position) + 8 * mailbox::CLAIMED as u64, 8)
     }
 
     /// Prints and removes the messages in the queue, while no kernel runs.

@@ -132,6 +132,35 @@ impl<'a, T, const RANK: usize, A> DeviceTensor<'a, T, RANK, A> {
         Ok(Self { shape, strides, ..self })
     }
 
+    /// The same elements with `N` axes, by adding or removing leading ones of size 1.
+    pub fn with_rank<const N: usize>(self) -> Result<DeviceTensor<'a, T, N, A>, Error> {
+        const { assert!(N >= 1 && N <= MAX_RANK, "a tensor has from 1 to 5 axes") };
+        if self.shape[..RANK.saturating_sub(N)].iter().any(|&size| size != 1) {
+            return Err(self.error(format!("has more than {N} axes")));
+        }
+        let [shape, strides] = [(self.shape, 1), (self.strides, 0)].map(|(all, added)| {
+            std::array::from_fn(|axis| (axis + RANK).checked_sub(N).map_or(added, |axis| all[axis]))
+        });
+        Ok(DeviceTensor {
+            home: self.home,
+            address: self.address,
+            shape,
+            strides,
+            parameters: PhantomData,
+        })
+    }
+
+    /// Whether neighbours along `axis` are contiguous, and each line of them starts on a 16-byte boundary. The
+    /// fastest copies need that.
+    pub fn has_aligned_lines(&self, axis: usize) -> bool {
+        let fits = |other: usize| match self.strides[other] {
+            _ if self.shape[other] <= 1 => true,
+            stride if other == axis => stride == 1,
+            stride => stride.wrapping_mul(size_of::<T>()).is_multiple_of(16),
+        };
+        axis < RANK && self.address.is_multiple_of(16) && (0..RANK).all(fits)
+    }
+
     /// The same tensor for a shorter time, so that a launch does not use it up.
     pub fn reborrow(&mut self) -> DeviceTensor<'_, T, RANK, A> {
         DeviceTensor { ..*self }

@@ -18,6 +18,7 @@ impl Selector<'_> {
             Rows { count: count as u8, transpose: transpose.clone().into(), displacement }
         };
         let instruction = if op.is::<BarrierOp>() {
+            self.fence_proxy();
             return Ok(Some(self.run(Instruction::Barrier, &[])));
         } else if op.is::<ConvergeOp>() {
             return Ok(Some(Vec::new()));

@@ -58,6 +58,20 @@ pub fn coordinate(emit: &mut Emitter, spread: Spread, own: Value) -> Value {
     if spread.size == 1 {
         return emit.index(0);
     }
+    if spread.warps > 1 {
+        let (slab, warps) = (Spread::SLAB as u64, spread.warps as u64);
+        let (zero, warp) = (emit.index(0), emit.builtin(Builtin::WarpId));
+        let (first, warp) =
+            (coordinate(emit, spread.in_warp(), zero), emit.binary_with(URem, warp, warps));
+        let top = emit.binary_with(Mul, warp, slab);
+        let first = emit.binary(Add, top, first);
+        let per_slab = slab / spread.lanes as u64;
+        let [slabs, within] = [UDiv, URem].map(|kind| emit.binary_with(kind, own, per_slab));
+        let [far, near] = [(slabs, slab * warps), (within, spread.lanes as u64)]
+            .map(|(count, step)| emit.binary_with(Mul, count, step));
+        let distance = emit.binary(Add, far, near);
+        return emit.binary(Add, first, distance);
+    }
     let (run, turn) = (spread.run as u64, turn(emit, spread));
     let (round, within) = (emit.binary_with(UDiv, own, run), emit.binary_with(URem, own, run));
     let (first, start) =

@@ -122,7 +122,7 @@ fn rearrange(emit: &mut Emitter, op: RearrangeOp) {
     let [to, from] = [target, source].map(|matrix| matrix_at(emit.ctx, matrix));
     let flip = usize::from(bool::from(op.transpose(emit.ctx).clone()));
     let origins = [0, 1].map(|axis| {
-        let (from, to) = (from.spread(axis ^ flip), to.spread(axis));
+        let (from, to) = (from.spread(axis ^ flip).in_warp(), to.spread(axis).in_warp());
         Vec::from_iter((0..to.own()).map(|own| Origin::new(emit, from, to, own)))
     });
     let (held, per_row) = (fragment::read(emit, source), from.spread(1).own());

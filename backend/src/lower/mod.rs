@@ -5,9 +5,11 @@
 
 mod accesses;
 mod addressing;
+mod asynchronous;
 mod collectives;
 mod fragment;
 mod matrices;
+mod products;
 mod reports;
 mod scalars;
 mod selection;

@@ -4,6 +4,9 @@
 //! stays usable. Barriers and shuffles tolerate that. The matrix instructions are undefined once a
 //! lane has gone, so where one may have, a *guard* first makes the rest of its warp exit too.
 //! A loop that could wait for ever for that thread *polls* the mailbox, and exits on any fault.
+//!
+//! Barriers that count their threads would wait for ever, so in a kernel that has one, the thread *traps*
+//! instead. Only a check that all threads fail together, at the very start, still exits.
 
 use warpweft_core::{
     error::Trace,
@@ -24,17 +27,21 @@ pub(super) struct Reports {
     polling: HSet<Ptr<Operation>>,
     /// The parameters: the mailbox's address, and the kernel's tag.
     mailbox: Option<(Value, Value)>,
-    /// The block that records a fault, for each number of values.
-    handlers: HMap<usize, Block>,
+    /// In a kernel that traps, the checks that need not.
+    unanimous: Option<HSet<Ptr<Operation>>>,
+    /// Whether the check that is being selected traps.
+    traps: bool,
+    /// The block that records a fault, for each number of values, and for each way to end.
+    handlers: HMap<(usize, bool), Block>,
 }
 
 impl Reports {
-    pub fn new(ctx: &Context, kernel: KernelOp, order: &Order) -> Self {
+    pub fn new(ctx: &Context, kernel: KernelOp, order: &Order, traps: bool) -> Self {
         let is_check = |op| Operation::is_op::<CheckOp>(op, ctx) || is_generic_atomic(ctx, op);
         let ops = || order.blocks.iter().flat_map(|block| block.iter(ctx));
         let can_fault = ops().any(is_check);
         let has_sites = can_fault || ops().any(|op| Operation::is_op::<PrintOp>(op, ctx));
-        let polling = if can_fault { polling_points(ctx, kernel) } else { HSet::new() };
+        let polling = if can_fault && !traps { polling_points(ctx, kernel) } else { HSet::new() };
 
         // Each entry is a block, and whether a lane may have exited unnoticed before it.
         let mut pending: Vec<_> = order.blocks.iter().map(|&block| (block, false)).collect();
@@ -49,7 +56,7 @@ impl Reports {
                 if is_strict && std::mem::take(&mut is_suspect) {
                     guarded.insert(op);
                 }
-                is_suspect |= is_check(op);
+                is_suspect |= !traps && is_check(op);
             }
             if is_suspect {
                 let unseen =
@@ -63,9 +70,31 @@ impl Reports {
             guarded,
             polling,
             mailbox: None,
+            unanimous: traps.then(|| unanimous_checks(ctx, kernel)),
+            traps,
             handlers: HMap::new(),
         }
     }
+}
+
+/// The checks in the entry block that depend on the parameters alone.
+fn unanimous_checks(ctx: &Context, kernel: KernelOp) -> HSet<Ptr<Operation>> {
+    let (mut agreed, mut checks) =
+        (HSet::from_iter(arguments(ctx, kernel.entry(ctx))), HSet::new());
+    for op in kernel.entry(ctx).iter(ctx) {
+        let (object, given) = (Operation::get_op_dyn(op, ctx), operands(ctx, op));
+        let level = op_cast::<dyn UniformOpInterface>(&*object)
+            .map(|rule| rule.uniformity(ctx, &vec![Uniformity::Grid; given.len()]));
+        if object.is::<CheckOp>() && agreed.contains(&given[0]) {
+            checks.insert(op);
+        } else if level == Some(Uniformity::Grid)
+            && is_pure(ctx, &*object)
+            && given.iter().all(|operand| agreed.contains(operand))
+        {
+            agreed.extend(results(ctx, op));
+        }
+    }
+    checks
 }
 
 /// An access to the word at this position of the mailbox or the record.
@@ -150,6 +179,8 @@ impl Selector<'_> {
             let values =
                 Vec::from_iter(check.values(ctx).into_iter().map(|value| self.register(value)));
             self.emit.location = check.loc(ctx);
+            let unanimous = self.reports.unanimous.as_ref();
+            self.reports.traps = unanimous.is_some_and(|all| !all.contains(&check.get_operation()));
             match position + 1 < checks.len() {
                 true => {
                     let condition = self.retested(*check, &mut claimed);
@@ -158,6 +189,7 @@ impl Selector<'_> {
                 false => self.fault(message, &values),
             }
         }
+        self.reports.traps = self.reports.unanimous.is_some();
         self.emit.at_end(next);
     }
 
@@ -166,23 +198,26 @@ impl Selector<'_> {
     fn retested(&mut self, check: CheckOp, claimed: &mut Option<Value>) -> Value {
         let (ctx, condition) = (&*self.emit.ctx, check.condition(self.emit.ctx));
         let Some(compare) = defined_by::<CompareOp>(ctx, condition).filter(|compare| {
-            compare.kind(ctx) == Comparison::ULt && Scalar::expect(ctx, compare.lhs(ctx)) == Scalar::I64
+            compare.kind(ctx) == Comparison::ULt
+                && Scalar::expect(ctx, compare.lhs(ctx)) == Scalar::I64
         }) else {
             return self.register(condition);
         };
         let [index, bound] = [compare.lhs(ctx), compare.rhs(ctx)].map(|value| self.register(value));
-        let zero = *claimed.get_or_insert_with(|| self.one(read(mailbox::CLAIMED), &[self.mailbox().0]));
+        let zero =
+            *claimed.get_or_insert_with(|| self.one(read(mailbox::CLAIMED), &[self.mailbox().0]));
         let index = self.compute(Arithmetic::Add, Type::U64, &[index, zero]);
         self.one(Instruction::Setp(Test::Lt, Type::U64), &[index, bound])
     }
 
     /// The block that takes a site and `count` values, and records them if no thread has before.
     fn handler(&mut self, count: usize) -> Block {
-        if let Some(&handler) = self.reports.handlers.get(&count) {
+        let traps = self.reports.traps;
+        if let Some(&handler) = self.reports.handlers.get(&(count, traps)) {
             return handler;
         }
         let handler = self.emit.new_block(vec![Scalar::I64.get(self.emit.ctx); count + 1]);
-        self.reports.handlers.insert(count, handler);
+        self.reports.handlers.insert((count, traps), handler);
         self.emit.at_end(handler);
         let ((mailbox, tag), given) = (self.mailbox(), arguments(self.emit.ctx, handler));
         let (zero, one) = (self.immediate(64, 0), self.immediate(64, 1));
@@ -213,11 +248,31 @@ impl Selector<'_> {
         self.run(Instruction::Fence(MemoryOrder::AcqRel, Scope::Sys), &[]);
         let tag = self.compute(Arithmetic::Add, Type::U64, &[tag, given[0]]);
         self.store_words(record, mailbox::RECORD_TAG, &[tag]);
+        let end = self.emit.new_block(vec![]);
         for block in exits.into_iter().chain([self.emit.block()]) {
             self.emit.at_end(block);
-            self.emit.insert(ReturnOp::new);
+            self.emit.jump(end, vec![]);
         }
+        self.emit.at_end(end);
+        if traps {
+            self.trap_once_recorded();
+        }
+        self.emit.insert(ReturnOp::new);
         handler
+    }
+
+    /// A trap stops every thread, so it must wait for the one that writes the record.
+    fn trap_once_recorded(&mut self) {
+        let (again, zero) = (self.emit.block(), self.immediate(64, 0));
+        let record = self.one(read(mailbox::RECORD_ADDRESS), &[self.mailbox().0]);
+        let tag = self.one(read(mailbox::RECORD_TAG), &[record]);
+        let is_written = self.one(Instruction::Setp(Test::Ne, Type::U64), &[tag, zero]);
+        let (waiting, next) = (self.unless(is_written), self.emit.block());
+        self.emit.at_end(waiting);
+        self.emit.jump(again, vec![]);
+        self.emit.at_end(next);
+        self.run(Instruction::Fence(MemoryOrder::AcqRel, Scope::Sys), &[]);
+        self.run(Instruction::Trap, &[]);
     }
 
     /// Makes the warp exit before `op` if one of its lanes has. The fault that this records is only

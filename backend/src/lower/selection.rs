@@ -11,7 +11,7 @@ use warpweft_core::{
     passes::graph::Order,
 };
 
-use super::reports::Reports;
+use super::{asynchronous::Features, reports::Reports};
 use crate::{
     Target,
     mailbox::Site,
@@ -33,6 +33,9 @@ pub(super) struct Selector<'c> {
     pub resources: Resources,
     pub reports: Reports,
     pub target: Target,
+    pub features: Features,
+    /// Whether there is an instruction that only sm_90 has.
+    pub has_extras: bool,
     /// Where each allocation is in its address space.
     offsets: HMap<Value, u64>,
     registers: HMap<Value, Value>,
@@ -49,8 +52,11 @@ pub fn select(
     kernel.set_cluster_shape(ctx, source.cluster_shape(ctx));
     kernel.get_operation().deref_mut(ctx).set_loc(source.loc(ctx));
     let order = Order::new(ctx, source);
+    let features = Features::of(ctx, source);
     let mut selector = Selector {
-        reports: Reports::new(ctx, source, &order),
+        reports: Reports::new(ctx, source, &order, features.needs_every_thread()),
+        features,
+        has_extras: false,
         emit: Emitter::new(ctx, kernel),
         resources: Resources::default(),
         target,
@@ -105,7 +111,7 @@ impl Selector<'_> {
     /// Fails if the kernel so far, which `what` was the last to add to, cannot run on the target.
     fn check_target(&self, what: impl Display) -> Result<(), String> {
         let (needed, given) = (self.resources.target, self.target);
-        if needed.capability > given.capability {
+        if needed.capability > given.capability || (self.has_extras && given.capability != 90) {
             Err(format!("{what} needs {needed} here, but the device is {given}"))
         } else if needed.ptx_version > given.ptx_version {
             let (needed, given) = (needed.version(), given.version());
@@ -165,10 +171,7 @@ impl Selector<'_> {
         if self.has_clusters() {
             self.resources.target = Target::HOPPER;
         }
-        // It comes before every access, so launches still act in order. Only their start-up overlaps.
-        if self.target.covers(Target::HOPPER) {
-            self.run(Instruction::AwaitEarlierLaunch, &[]);
-        }
+        self.begin();
         for &block in &order.blocks[1..] {
             let (ctx, old) = (&*self.emit.ctx, arguments(self.emit.ctx, block));
             let types = old.iter().filter_map(|&value| Scalar::integer(register_bits(ctx, value)));
@@ -182,7 +185,12 @@ impl Selector<'_> {
     fn lay_out(&mut self, order: &Order) {
         let ctx = &*self.emit.ctx;
         let ops = || order.blocks.iter().flat_map(|block| block.iter(ctx));
-        for allocation in ops().filter_map(|op| Operation::get_op::<AllocateOp>(op, ctx)) {
+        let mut allocations =
+            Vec::from_iter(ops().filter_map(|op| Operation::get_op::<AllocateOp>(op, ctx)));
+        // Swizzled tiles go first, so that no gaps open between them.
+        allocations
+            .sort_by_key(|allocation| std::cmp::Reverse(allocation.extent(ctx).align.max(128)));
+        for allocation in allocations {
             let area = match AddressSpace::of(ctx, allocation.result(ctx)) {
                 Some(AddressSpace::Shared) => &mut self.resources.shared,
                 _ => &mut self.resources.local,
@@ -241,6 +249,12 @@ impl Selector<'_> {
         if let Some(results) = self.select_access(op, &inputs)? {
             return Ok(results);
         }
+        if let Some(results) = self.select_asynchronous(op, &inputs)? {
+            return Ok(results);
+        }
+        if let Some(results) = self.select_product(op, &inputs)? {
+            return Ok(results);
+        }
         let ctx = &*self.emit.ctx;
         if op.is::<LaunchSharedOp>() {
             let fixed = self.resources.shared.size;
@@ -273,7 +287,9 @@ impl Selector<'_> {
             let [if_true, if_false] =
                 [true, false].map(|outcome| self.blocks[&branch.target(ctx, outcome)]);
             self.emit.branch(inputs[0], if_true, if_false);
-        } else if op.is::<ReturnOp>() || op.is::<UnreachableOp>() {
+        } else if op.is::<ReturnOp>() {
+            self.end();
+        } else if op.is::<UnreachableOp>() {
             self.emit.insert(ReturnOp::new);
         } else {
             return Err(format!("`{}` cannot be lowered to PTX", op.get_opid()));
@@ -320,7 +336,7 @@ impl Selector<'_> {
         )
     }
 
-    fn generic(&mut self, address: Value, space: AddressSpace) -> Value {
+    pub fn generic(&mut self, address: Value, space: AddressSpace) -> Value {
         let wide = self.widened(address, space);
         if space == AddressSpace::Generic {
             wide

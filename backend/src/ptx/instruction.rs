@@ -9,6 +9,7 @@ use warpweft_core::ir::{
     ShuffleMode, SyncScope, VoteMode,
 };
 
+use super::Hopper;
 use crate::Target;
 
 /// An instruction's type suffix.
@@ -251,7 +252,7 @@ pub enum Instruction {
     /// `fence.sc` for `SeqCst`, and otherwise `fence.acq_rel`.
     #[format("`(` $0 `, ` $1 `)`")]
     Fence(MemoryOrder, Scope),
-    /// Waits for the launch before this one to end, and lets the next one start as far as its own wait.
+    /// Waits for the launch before this one to end.
     AwaitEarlierLaunch,
     Barrier,
     WarpBarrier,
@@ -275,6 +276,9 @@ pub enum Instruction {
     Mma(Product),
     /// `m8n8k4` on `f64`.
     SmallMma,
+    Hopper(Hopper),
+    /// Ends the launch, and on a GPU, CUDA for the process.
+    Trap,
 }
 
 /// The width of an address in `space`.
@@ -314,6 +318,7 @@ impl Instruction {
             Self::Prefetch(_) => (vec![64], vec![]),
             Self::Fence(..)
             | Self::AwaitEarlierLaunch
+            | Self::Trap
             | Self::Barrier
             | Self::WarpBarrier
             | Self::CommitGroup
@@ -332,6 +337,7 @@ impl Instruction {
                 ([vec![product.a.register_type().bits(); 6], sum.clone()].concat(), sum)
             }
             Self::SmallMma => (vec![64; 4], vec![64; 2]),
+            Self::Hopper(instruction) => instruction.signature(),
         }
     }
 
@@ -354,6 +360,7 @@ impl Instruction {
             | Self::StMatrix(_)
             | Self::Mma(Product { a: Encoding::F64, .. }) => Target::HOPPER,
             Self::Elect => since(90, 80),
+            Self::Hopper(instruction) => instruction.needs(),
             Self::Mma(Product { a: Encoding::E4M3 | Encoding::E5M2, sum, .. }) => {
                 since(89, if sum == Scalar::F16 { 87 } else { 84 })
             }
@@ -374,7 +381,7 @@ impl Instruction {
                 | Self::StMatrix(_)
                 | Self::Mma(_)
                 | Self::SmallMma
-        )
+        ) || matches!(self, Self::Hopper(instruction) if instruction.is_warp_wide())
     }
 }
 

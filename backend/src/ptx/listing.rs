@@ -9,8 +9,11 @@ use warpweft_core::{
     passes::graph::{self, Dominators, Order},
 };
 
-use super::{Instruction, InstructionOp, Type};
-use crate::Target;
+use super::{Hopper, Instruction, InstructionOp, Type};
+use crate::{
+    Target,
+    tensor_map::{MappedTensor, TensorMap},
+};
 
 /// A position in [`Listing::registers`].
 pub type Register = u32;
@@ -48,6 +51,8 @@ pub enum Step {
 pub struct Resources {
     /// The size of each parameter, which is also its alignment.
     pub parameters: Vec<u64>,
+    /// Each is two more parameters, which the launch works out from the others.
+    pub maps: Vec<TensorMap>,
     /// What is sized at launch comes after this.
     pub shared: Area,
     pub local: Area,
@@ -80,6 +85,21 @@ impl Resources {
         let offsets = self.parameters.iter().map(|&size| area.claim(Extent { size, align: size }));
         (offsets.collect(), area.size)
     }
+
+    /// What each of the maps is in a launch with these `parameters`, which are at these `offsets`.
+    pub fn mapped_tensors(
+        &self,
+        parameters: &[u8],
+        offsets: &[u64],
+    ) -> impl Iterator<Item = Option<MappedTensor>> {
+        self.maps.iter().map(|map| {
+            map.evaluate(|position| {
+                let bytes =
+                    &parameters[offsets[position] as usize..][..self.parameters[position] as usize];
+                bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+            })
+        })
+    }
 }
 
 /// What the printer prints, and the simulator runs.
@@ -96,15 +116,38 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Our own instructions carry over to later cards. A user's may be among one card's extras.
+    /// Whether it has, or with a user's own instructions may have, one card's extras.
     pub fn is_for_one_card(&self) -> bool {
-        self.resources.target.capability >= 90
-            && self.steps.iter().any(|step| matches!(step, Step::Inline { .. }))
+        let has_inline = self.steps.iter().any(|step| matches!(step, Step::Inline { .. }));
+        (has_inline && self.resources.target.capability >= 90)
+            || self.hopper_instructions().any(Hopper::is_for_one_card)
+    }
+
+    /// The instruction at this step, unless that is a branch, an exit or a user's own.
+    #[inline]
+    pub fn instruction(&self, step: usize) -> Option<Instruction> {
+        if let Step::Run { instruction, .. } = self.steps[step] { Some(instruction) } else { None }
+    }
+
+    pub fn hopper_instructions(&self) -> impl Iterator<Item = Hopper> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Run { instruction: Instruction::Hopper(instruction), .. } => Some(*instruction),
+            _ => None,
+        })
+    }
+
+    /// The registers that each thread starts with, if it changes their number.
+    pub fn initial_registers(&self) -> Option<u32> {
+        let changes =
+            self.hopper_instructions().any(|step| matches!(step, Hopper::SetRegisters(_)));
+        changes.then(|| SetRegistersOp::initial(self.block_shape.iter().product()))
     }
 
     /// Whether it may be started before the launch before it has ended.
     pub fn awaits_earlier_launch(&self) -> bool {
-        let awaits = |step: &Step| matches!(step, Step::Run { instruction: Instruction::AwaitEarlierLaunch, .. });
+        let awaits = |step: &Step| {
+            matches!(step, Step::Run { instruction: Instruction::AwaitEarlierLaunch, .. })
+        };
         self.steps.iter().any(awaits)
     }
 
@@ -125,7 +168,8 @@ impl Listing {
             steps: Vec::new(),
             traces: BTreeMap::new(),
         };
-        let mut writer = Writer { ctx, order: &order, listing, registers: HMap::new() };
+        let mut writer =
+            Writer { ctx, order: &order, listing, registers: HMap::new(), pinned: HMap::new() };
         let mut starts = Vec::new();
         for (position, block) in order.blocks.iter().enumerate() {
             starts.push(writer.listing.steps.len());
@@ -145,6 +189,8 @@ struct Writer<'a> {
     order: &'a Order,
     listing: Listing,
     registers: HMap<Value, Register>,
+    /// The registers that each handle stands for.
+    pinned: HMap<Register, Vec<Register>>,
 }
 
 impl Writer<'_> {
@@ -200,6 +246,32 @@ impl Writer<'_> {
         self.listing.traces.insert(self.listing.steps.len(), trace);
     }
 
+    fn run(
+        &mut self,
+        instruction: Instruction,
+        results: Box<[Register]>,
+        operands: Box<[Register]>,
+    ) {
+        match instruction {
+            Instruction::Hopper(Hopper::Pin(count, _)) => {
+                let pinned = Vec::from_iter((0..count).map(|_| self.fresh(32, None)));
+                pinned.iter().zip(operands).for_each(|(&target, source)| self.copy(target, source));
+                self.pinned.insert(results[0], pinned);
+            }
+            Instruction::Hopper(Hopper::Unpin(_)) => {
+                let pairs = results.into_iter().zip(self.pinned[&operands[0]].clone());
+                pairs.for_each(|(target, source)| self.copy(target, source));
+            }
+            Instruction::Hopper(Hopper::Multiply(wgmma)) => {
+                let sum = &self.pinned[&operands[0]][wgmma.first as usize..]
+                    [..wgmma.registers() as usize];
+                let (results, operands) = (sum.into(), operands[1..].into());
+                self.listing.steps.push(Step::Run { instruction, results, operands });
+            }
+            _ => self.listing.steps.push(Step::Run { instruction, results, operands }),
+        }
+    }
+
     /// Writes `op`, in the block before the one at position `next`.
     fn write(&mut self, op: Ptr<Operation>, next: usize) {
         let (ctx, object) = (self.ctx, Operation::get_op_dyn(op, self.ctx));
@@ -217,7 +289,7 @@ impl Writer<'_> {
             }
             let (results, operands) =
                 (self.registers(results(ctx, op)), self.registers(operands(ctx, op)));
-            self.listing.steps.push(Step::Run { instruction, results, operands });
+            self.run(instruction, results, operands);
         } else if let Some(jump) = object.downcast_ref::<JumpOp>() {
             let targets = self.registers(arguments(ctx, jump.target(ctx)));
             let mut sources = self.registers(jump.operands(ctx));

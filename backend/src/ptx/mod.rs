@@ -4,12 +4,14 @@
 //! and `gpu.return`, which are `bra` and `exit`, `gpu.constant`, which is an immediate, and
 //! `gpu.inline`.
 
+mod hopper;
 mod instruction;
 mod listing;
 mod op;
 mod spelling;
 mod text;
 
+pub use hopper::{Hopper, Wgmma};
 pub use instruction::*;
 pub use listing::*;
 pub use op::InstructionOp;

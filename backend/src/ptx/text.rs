@@ -41,10 +41,15 @@ fn write_module(out: &mut String, listing: &Listing) -> std::fmt::Result {
         writeln!(out, ".global .align {} .b8 tables[] = {{{}}};", TableOp::ALIGN, bytes.join(","))?;
     }
     let parameters = resources.parameters.iter().enumerate();
+    let maps = (0..resources.maps.len())
+        .map(|i| format!("\n\t.param .b32 has_map{i},\n\t.param .align 64 .b8 map{i}[128]"));
     let parameters: Vec<_> =
-        parameters.map(|(i, size)| format!("\n\t.param .b{} p{i}", size * 8)).collect();
+        parameters.map(|(i, size)| format!("\n\t.param .b{} p{i}", size * 8)).chain(maps).collect();
     writeln!(out, ".visible .entry {}({})", entry_name(&listing.name), parameters.join(","))?;
     writeln!(out, ".reqntid {x}, {y}, {z}")?;
+    if let Some(count) = listing.initial_registers() {
+        writeln!(out, ".maxnreg {count}")?;
+    }
     if listing.cluster_shape != [1; 3] {
         let [x, y, z] = listing.cluster_shape;
         writeln!(out, ".explicitcluster\n.reqnctapercluster {x}, {y}, {z}")?;
@@ -63,8 +68,17 @@ fn write_module(out: &mut String, listing: &Listing) -> std::fmt::Result {
             listing.registers.len().max(1)
         )?;
     }
+    if listing.hopper_instructions().next().is_some() {
+        writeln!(out, "\t.reg .pred %done;\n\t.reg .b16 %blocks;\n\t.reg .b32 %peer;")?;
+    }
+    for i in 0..resources.maps.len() {
+        writeln!(
+            out,
+            "\t.reg .b64 %map{i};\n\tcvta.param.u64 %map{i}, map{i};\n\tprefetch.tensormap [%map{i}];"
+        )?;
+    }
 
-    let mut printer = Printer { listing, in_registers: BTreeSet::new() };
+    let mut printer = Printer { listing, in_registers: BTreeSet::new(), labels: 0 };
     let targets: BTreeSet<usize> = (listing.steps.iter())
         .filter_map(
             |step| if let Step::Branch { target, .. } = step { Some(*target) } else { None },
@@ -94,18 +108,25 @@ fn prefix(bits: u32) -> &'static str {
     }
 }
 
-struct Printer<'a> {
-    listing: &'a Listing,
+pub(super) struct Printer<'a> {
+    pub listing: &'a Listing,
+    labels: usize,
     /// The constants that are used where PTX takes no immediate.
     in_registers: BTreeSet<Register>,
 }
 
 impl Printer<'_> {
+    /// A label for a loop within one step.
+    pub fn new_label(&mut self) -> String {
+        self.labels += 1;
+        format!("W{}", self.labels)
+    }
+
     fn name(&self, register: Register) -> String {
         format!("{}{register}", prefix(self.listing.registers[register as usize].bits))
     }
 
-    fn register(&mut self, register: Register) -> String {
+    pub fn register(&mut self, register: Register) -> String {
         if self.listing.registers[register as usize].constant.is_some() {
             self.in_registers.insert(register);
         }
@@ -113,7 +134,7 @@ impl Printer<'_> {
     }
 
     /// A register, or an immediate for an instruction of type `ty`.
-    fn operand(&self, register: Register, ty: Type) -> String {
+    pub fn operand(&self, register: Register, ty: Type) -> String {
         match (self.listing.registers[register as usize].constant, ty) {
             (None, _) => self.name(register),
             (Some(bits), Type::F32) => format!("0f{bits:08X}"),
@@ -123,17 +144,17 @@ impl Printer<'_> {
         }
     }
 
-    fn list(&mut self, registers: &[Register]) -> String {
+    pub fn list(&mut self, registers: &[Register]) -> String {
         registers.iter().map(|&register| self.register(register)).collect::<Vec<_>>().join(", ")
     }
 
     /// One register, or several in braces.
-    fn vector(&mut self, registers: &[Register]) -> String {
+    pub fn vector(&mut self, registers: &[Register]) -> String {
         let list = self.list(registers);
         if registers.len() == 1 { list } else { format!("{{{list}}}") }
     }
 
-    fn operands(&mut self, registers: &[Register], ty: Type) -> String {
+    pub fn operands(&mut self, registers: &[Register], ty: Type) -> String {
         if ty == Type::Pred {
             return self.list(registers);
         }
@@ -244,7 +265,9 @@ impl Printer<'_> {
             Prefetch(at) => format!("prefetch.global.L2 {}", self.address(inputs[0], at)),
             Fence(MemoryOrder::SeqCst, scope) => format!("fence.sc.{scope}"),
             Fence(_, scope) => format!("fence.acq_rel.{scope}"),
-            AwaitEarlierLaunch => "griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents".into(),
+            AwaitEarlierLaunch => "griddepcontrol.wait".into(),
+            Hopper(instruction) => self.hopper(instruction, results, inputs),
+            Trap => "trap".into(),
             Barrier => "bar.sync 0".into(),
             WarpBarrier => format!("bar.warp.sync {ALL_LANES}"),
             Shuffle(mode) => {

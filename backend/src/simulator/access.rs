@@ -66,7 +66,8 @@ impl Memory<'_> {
         };
         self.bytes(actor, None, (access.space, address), (size, size as u64))?;
         self.polls += u64::from(effects[0]);
-        self.checks.atomic(actor, (order, scope), effects, to_generic(access.space, address), size)
+        let address = self.block.absolute(to_generic(access.space, address));
+        self.checks.atomic(actor, (order, scope), effects, address, size)
     }
 
     /// Gives the old value.

@@ -1,10 +1,10 @@
 //! What the simulator watches for in a launch, beyond what would fault on a GPU.
 
-use warpweft_core::ir::{MemoryOrder, SyncScope, WARP_SIZE, base::HMap};
+use warpweft_core::ir::{MemoryOrder, SyncScope, WARP_SIZE, WARPGROUP_SIZE, base::HMap};
 
 use super::{
     memory::{is_shared, region_offset},
-    ordering::{Clock, Exchange, Releases},
+    ordering::{Agent, Clock, Exchange, Moment, Releases},
     races::{Finding, Judge, Kind, Shadow, Stamp},
 };
 use crate::ptx::Scope;
@@ -56,8 +56,20 @@ impl Geometry {
     /// The number of the first block in `block`'s cluster.
     pub fn cluster_of(self, block: u32) -> u32 {
         let at = position(block.into(), self.blocks);
-        let [x, y, z] = [0, 1, 2].map(|axis| at[axis] - at[axis] % self.cluster[axis]);
-        (z * self.blocks[1] + y) * self.blocks[0] + x
+        self.number([0, 1, 2].map(|axis| at[axis] - at[axis] % self.cluster[axis]))
+    }
+
+    /// The inverse of [`position`], among the blocks.
+    pub fn number(self, [x, y, z]: [u32; 3]) -> u32 {
+        z.wrapping_mul(self.blocks[1]).wrapping_add(y).wrapping_mul(self.blocks[0]).wrapping_add(x)
+    }
+
+    pub fn clusters(self) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.blocks[axis] / self.cluster[axis])
+    }
+
+    pub fn cluster_size(self) -> usize {
+        self.cluster.iter().product::<u32>() as usize
     }
 }
 
@@ -65,7 +77,6 @@ impl Geometry {
 #[derive(Default)]
 pub struct BlockChecks {
     pub clock: Clock,
-    shared: Shadow,
     /// For each step that expects a uniform value, and each warp or the block: the values so far.
     agreed: HMap<(usize, usize), Vec<u64>>,
     /// How often each thread has been at each of those steps.
@@ -84,29 +95,44 @@ pub struct Checks {
     pub block: BlockChecks,
     watches_memory: bool,
     global: Shadow,
-    releases: Releases,
+    /// The running cluster's.
+    pub shared: Shadow,
+    pub releases: Releases,
 }
 
 impl Checks {
     pub fn new(geometry: Geometry, watches_memory: bool) -> Self {
-        let (block, global, releases) = Default::default();
-        Self { geometry, block, watches_memory, global, releases }
+        let (block, global, shared, releases) = Default::default();
+        Self { geometry, block, watches_memory, global, shared, releases }
     }
 
-    /// Records an access to a generic address in a buffer or in shared memory.
+    /// Records an access to an absolute address in a buffer or in shared memory.
     #[inline]
     pub fn access(&mut self, actor: Actor, kind: Kind, address: u64, len: usize) -> Outcome {
+        self.access_by((actor, self.block.clock.moment(actor.thread)), kind, address, len)
+    }
+
+    /// The same for one that starts after what `actor` knows of, and ends at a moment of an [`Agent`].
+    #[inline]
+    pub fn access_by(
+        &mut self,
+        (actor, moment): (Actor, Moment),
+        kind: Kind,
+        address: u64,
+        len: usize,
+    ) -> Outcome {
         if !self.watches_memory {
             return Ok(());
         }
-        let new = Stamp::new(self.block.clock.moment(actor.thread), actor.step, kind);
+        let new = Stamp::new(moment, actor.step, kind);
         let judge = &mut Judge {
+            thread: actor.thread,
             clock: &mut self.block.clock,
             releases: &self.releases,
             geometry: &self.geometry,
             starts_unwritten: is_shared(address),
         };
-        let shadow = if is_shared(address) { &mut self.block.shared } else { &mut self.global };
+        let shadow = if is_shared(address) { &mut self.shared } else { &mut self.global };
         shadow
             .access(judge, address, len as u64, new)
             .map_err(|finding| self.describe(actor, kind, address, finding))
@@ -120,6 +146,12 @@ impl Checks {
             Finding::Unwritten => {
                 return actor.misstep(format!("{this} comes before any write to it"));
             }
+            Finding::Unfenced(other) => {
+                (format!("{this} needs a proxy fence after the write to it"), other)
+            }
+            Finding::Race(other) if other.kind.is_asynchronous() => {
+                (format!("{this} comes before the wait for a {} there", other.kind.name()), other)
+            }
             Finding::Race(other) => (
                 format!(
                     "data race: nothing orders {this} with another thread's {}",
@@ -132,8 +164,10 @@ impl Checks {
             }
         };
         let block = position(other.block.into(), self.geometry.blocks);
-        let thread = position(other.thread.into(), self.geometry.threads);
-        let note = format!("that {} is in block {block:?}, thread {thread:?}", other.kind.name());
+        let mut note = format!("that {} is in block {block:?}", other.kind.name());
+        if let Some(thread) = Agent::issuer(other.thread) {
+            note += &format!(", thread {:?}", position(thread.into(), self.geometry.threads));
+        }
         let mut misstep = actor.misstep(message);
         misstep.other = Some((note, other.step as usize));
         misstep
@@ -150,8 +184,9 @@ impl Checks {
         if !self.watches_memory {
             return Ok(());
         }
-        // Each block's shared memory has the same addresses.
-        let scope = if is_shared(address) { Scope::Cta } else { scope };
+        // Each cluster's shared memory has the same addresses.
+        let widest = if self.geometry.cluster_size() == 1 { Scope::Cta } else { Scope::Cluster };
+        let scope = if is_shared(address) { scope.min(widest) } else { scope };
         let exchange = Exchange { address, order, scope, reads, writes };
         self.block.clock.observe(&self.releases, actor.thread, &exchange);
         if reads {
@@ -164,6 +199,17 @@ impl Checks {
         Ok(())
     }
 
+    /// Tells those who have started `agent`'s accesses that so many groups of them have ended.
+    pub fn await_agent(&mut self, agent: Agent, groups: u32) {
+        let (Agent::Products(thread) | Agent::Stores(thread), Some(last)) =
+            (agent, groups.checked_sub(1))
+        else {
+            return;
+        };
+        let node = self.releases.completion(agent.moment(self.block.clock.block, last));
+        self.block.clock.acquire(thread, matches!(agent, Agent::Products(_)), node);
+    }
+
     pub fn fence(&mut self, thread: usize, scope: Scope) {
         if self.watches_memory {
             self.block.clock.fence(&mut self.releases, thread, scope);
@@ -173,10 +219,10 @@ impl Checks {
     /// The threads of `scope` must have the same `value` the first time that they get here, and the
     /// second, and so on.
     pub fn expect_uniform(&mut self, actor: Actor, scope: SyncScope, value: u64) -> Outcome {
-        let (group, name) = if scope == SyncScope::Warp {
-            (actor.thread / WARP_SIZE as usize, "warp")
-        } else {
-            (0, "block")
+        let (group, name) = match scope {
+            SyncScope::Warp => (actor.thread / WARP_SIZE as usize, "warp"),
+            SyncScope::Warpgroup => (actor.thread / WARPGROUP_SIZE as usize, "warpgroup"),
+            _ => (0, "block"),
         };
         let visits = self.block.visits.entry((actor.step, actor.thread)).or_default();
         let agreed = self.block.agreed.entry((actor.step, group)).or_default();

@@ -2,22 +2,25 @@
 
 use std::array::from_fn;
 
-use warpweft_core::ir::{AddressSpace, Encoding, Product, Scalar, ShuffleMode, VoteMode};
+use warpweft_core::ir::{
+    AddressSpace, Encoding, MbarrierStep, Product, Scalar, ShuffleMode, VoteMode,
+};
 
 use super::{
     PARTIAL_WARP,
     access::{self, from_bytes},
-    arithmetic,
+    arithmetic, bulk,
     checks::{Actor, Outcome, position},
     fragments,
     memory::{self, Memory},
+    ordering::Agent,
     races::Kind,
     warp::{Group, LANES, Lanes, Launch, Warp, lanes},
 };
-use crate::ptx::{Instruction, Register, Rows, Special, Strength};
+use crate::ptx::{Hopper, Instruction, Register, Rows, Special, Strength};
 
 impl Warp {
-    fn set(&mut self, register: Register, values: &Lanes, mask: u32) {
+    pub(super) fn set(&mut self, register: Register, values: &Lanes, mask: u32) {
         let target = &mut self.registers[register as usize];
         match mask {
             u32::MAX => *target = *values,
@@ -132,6 +135,11 @@ impl Warp {
             }
             // There is no cache, launches do not overlap, and `run` never gets as far as a block's barrier.
             Prefetch(_) | AwaitEarlierLaunch | Barrier => return Ok(()),
+            Trap => {
+                launch.has_trapped = true;
+                return Err(self.first_of(group).misstep("trap"));
+            }
+            Hopper(_) => unreachable!("`run` passes these to `execute_hopper`"),
             Load(_) | Store(_) | Atom(..) | CopyAsync(..) | CommitGroup | WaitGroup(_) => {
                 let memory = &mut launch.memory;
                 return lanes(mask).try_for_each(|lane| {
@@ -143,6 +151,97 @@ impl Warp {
             self.set(result, &values, mask);
         }
         Ok(())
+    }
+
+    /// The same for an instruction that may have to wait. It gives the lanes that must try again.
+    pub(super) fn execute_hopper(
+        &mut self,
+        launch: &mut Launch,
+        instruction: Hopper,
+        results: &[Register],
+        operands: &[Register],
+        group @ Group { step, mask }: Group,
+    ) -> Outcome<u32> {
+        use Hopper::*;
+        let (first, first_thread) = (self.first_of(group), self.first_thread);
+        let actors = || lanes(mask).map(|lane| Actor { thread: first_thread + lane, step });
+        if Instruction::Hopper(instruction).is_warp_wide() && mask != u32::MAX {
+            return Err(first.misstep(PARTIAL_WARP));
+        }
+        match instruction {
+            Mbarrier(MbarrierStep::Wait) => {
+                return self.await_phase(&mut launch.memory, operands, group);
+            }
+            NamedBarrier(waits) => return self.meet(&mut launch.memory, first, operands, waits),
+            SetRegisters(count) => return Ok(self.set_registers(launch, count)),
+            Mbarrier(kind) => {
+                for actor in actors() {
+                    launch.memory.mbarrier(actor, kind, self.operands(actor, operands))?;
+                }
+            }
+            Peer => {
+                for actor in actors() {
+                    let [address, rank] = self.operands(actor, operands);
+                    self.registers[results[0] as usize][actor.thread % LANES] =
+                        launch.memory.peer(actor, address, rank)?;
+                }
+            }
+            Map(position) => {
+                self.set(results[0], &[position.into(); LANES], mask);
+                self.set(
+                    results[1],
+                    &[launch.maps[position as usize].is_some().into(); LANES],
+                    mask,
+                );
+            }
+            BulkLoad(..) => actors()
+                .try_for_each(|actor| bulk::load(launch, actor, self.operands(actor, operands)))?,
+            BulkStore(_) => {
+                for actor in actors() {
+                    bulk::store(
+                        launch,
+                        actor,
+                        self.progress.stores[actor.thread % LANES],
+                        self.operands(actor, operands),
+                    )?;
+                    self.progress.stores[actor.thread % LANES] += 1;
+                }
+            }
+            WaitStores(pending) => {
+                for Actor { thread, .. } in actors() {
+                    let ended = self.progress.stores[thread % LANES].saturating_sub(pending);
+                    launch.memory.checks.await_agent(Agent::Stores(thread), ended);
+                }
+            }
+            Multiply(wgmma) => {
+                self.multiply(&mut launch.memory, first, wgmma, results, operands)?
+            }
+            CommitProducts => self.progress.products += 1,
+            WaitProducts(pending) => {
+                launch.memory.checks.await_agent(
+                    Agent::Products(first_thread),
+                    self.progress.products.saturating_sub(pending),
+                );
+            }
+            FenceProxy => {
+                launch.memory.checks.block.clock.fence_proxy(actors().map(|actor| actor.thread))
+            }
+            // Nothing can reach pinned registers too early, and launches do not overlap.
+            FenceProducts | AllowNextLaunch => {}
+            ClusterBarrier(_) | Pin(..) | Unpin(_) => {
+                unreachable!("`run` stops at a barrier, and a listing has moves")
+            }
+        }
+        Ok(0)
+    }
+
+    /// One thread's values of `operands`, and zeros after them.
+    pub(super) fn operands<const N: usize>(&self, actor: Actor, operands: &[Register]) -> [u64; N] {
+        from_fn(|i| {
+            operands
+                .get(i)
+                .map_or(0, |&register| self.registers[register as usize][actor.thread % LANES])
+        })
     }
 
     /// One lane's part in an instruction on memory.
@@ -217,7 +316,7 @@ fn read_special(launch: &Launch, special: Special, thread: usize) -> u64 {
         }
         Special::Clusterid(axis) => (launch.block[axis as usize] / cluster[axis as usize]).into(),
         Special::Nclusterid(axis) => (blocks[axis as usize] / cluster[axis as usize]).into(),
-        Special::DynamicSmemSize => launch.memory.block.shared.len() as u64,
+        Special::DynamicSmemSize => launch.memory.cluster.bytes_per_block as u64,
         Special::Tid(axis) => {
             position(thread as u64, launch.listing.block_shape)[axis as usize].into()
         }

@@ -1,12 +1,15 @@
 //! The simulator's address spaces.
 //!
 //! A generic address is a region's number above [`OFFSET_BITS`] and an offset into it below. So every
-//! access is checked against the allocation that its pointer came from.
+//! access is checked against the allocation that its pointer came from. In shared memory, the offset's bits
+//! from 32 on are one more than a block's rank in the cluster, or 0 for the running block.
 
-use warpweft_core::ir::AddressSpace;
+use warpweft_core::ir::{AddressSpace, base::HMap};
 
 use super::{
     checks::{Actor, Checks, Outcome},
+    ordering::Moment,
+    phases::{Counts, Mbarrier},
     races::Kind,
 };
 
@@ -38,7 +41,12 @@ pub fn to_generic(space: AddressSpace, address: u64) -> u64 {
 
 /// How far a generic address is into its allocation.
 pub fn region_offset(generic: u64) -> usize {
-    split(generic).1
+    if is_shared(generic) { generic as u32 as usize } else { split(generic).1 }
+}
+
+/// The generic address of a place in the shared memory of the block of this rank.
+pub fn in_block(shared: u64, rank: usize) -> u64 {
+    to_generic(AddressSpace::Shared, shared) + ((rank as u64 + 1) << 32)
 }
 
 pub fn is_shared(generic: u64) -> bool {
@@ -85,9 +93,50 @@ impl GlobalMemory {
 /// What each block has of its own.
 #[derive(Default)]
 pub struct BlockMemory {
-    pub shared: Vec<u8>,
+    /// In its cluster.
+    pub rank: usize,
     /// Each thread's.
     pub local: Vec<Vec<u8>>,
+    pub counts: Counts,
+}
+
+impl BlockMemory {
+    /// The one generic address for a place, whichever block it is seen from.
+    #[inline]
+    pub fn absolute(&self, generic: u64) -> u64 {
+        if generic >> 32 == SHARED_REGION << (OFFSET_BITS - 32) {
+            in_block(generic, self.rank)
+        } else {
+            generic
+        }
+    }
+}
+
+/// The shared memory of a cluster's blocks.
+#[derive(Default)]
+pub struct ClusterMemory {
+    shared: Vec<u8>,
+    pub bytes_per_block: usize,
+    /// By their absolute addresses.
+    pub mbarriers: HMap<u64, Mbarrier>,
+}
+
+impl ClusterMemory {
+    pub fn new(blocks: usize, bytes_per_block: usize) -> Self {
+        Self { shared: vec![0; blocks * bytes_per_block], bytes_per_block, ..Self::default() }
+    }
+
+    pub fn clear(&mut self) {
+        self.shared.fill(UNWRITTEN);
+        self.mbarriers.clear();
+    }
+
+    #[inline]
+    fn bytes(&mut self, absolute_offset: usize, len: usize) -> Option<&mut [u8]> {
+        let (rank, offset) = ((absolute_offset >> 32) - 1, absolute_offset as u32 as usize);
+        let start = rank * self.bytes_per_block + offset;
+        self.shared.get_mut(start..start + len).filter(|_| offset + len <= self.bytes_per_block)
+    }
 }
 
 /// All that a block's threads can reach.
@@ -95,6 +144,7 @@ pub struct Memory<'a> {
     global: &'a mut GlobalMemory,
     tables: Vec<u8>,
     pub block: BlockMemory,
+    pub cluster: ClusterMemory,
     pub checks: Checks,
     /// How many writes have changed something, and how many atomics have read. They tell work from waiting.
     pub changes: u64,
@@ -107,6 +157,7 @@ impl<'a> Memory<'a> {
             global,
             tables: tables.to_vec(),
             block: BlockMemory::default(),
+            cluster: ClusterMemory::default(),
             checks,
             changes: 0,
             polls: 0,
@@ -122,7 +173,7 @@ impl<'a> Memory<'a> {
         (space, address): (AddressSpace, u64),
         (len, align): (usize, u64),
     ) -> Outcome<&mut [u8]> {
-        let generic = to_generic(space, address);
+        let generic = self.block.absolute(to_generic(space, address));
         let (region, offset) = split(generic);
         let bytes = match (space, region) {
             _ if address & (align - 1) != 0 => {
@@ -130,7 +181,7 @@ impl<'a> Memory<'a> {
                     .misstep(format!("the address {address:#x} is not aligned to {align} bytes")));
             }
             (AddressSpace::Shared | AddressSpace::Generic, SHARED_REGION) => {
-                self.block.shared.get_mut(offset..offset + len)
+                self.cluster.bytes(offset, len)
             }
             (AddressSpace::Local | AddressSpace::Generic, LOCAL_REGION) => {
                 self.block.local[actor.thread].get_mut(offset..offset + len)
@@ -150,5 +201,18 @@ impl<'a> Memory<'a> {
             self.checks.access(actor, kind, generic, len)?;
         }
         Ok(bytes)
+    }
+
+    /// The same at a generic address, for an access that `actor` starts and `agent` makes.
+    pub fn bytes_for(
+        &mut self,
+        (actor, agent): (Actor, Moment),
+        kind: Kind,
+        address: u64,
+        len: usize,
+    ) -> Outcome<&mut [u8]> {
+        self.bytes(actor, None, (AddressSpace::Generic, address), (len, 1))?;
+        self.checks.access_by((actor, agent), kind, self.block.absolute(address), len)?;
+        self.bytes(actor, None, (AddressSpace::Generic, address), (len, 1))
     }
 }

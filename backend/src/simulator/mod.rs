@@ -1,16 +1,20 @@
 //! Runs a [`Listing`](crate::ptx::Listing) on the CPU, so that tests need no GPU.
 //!
-//! Each instruction is interpreted for a warp at a time. A block's warps take turns at its barriers,
+//! Each instruction is interpreted for a warp at a time. A cluster's warps take turns at its barriers,
 //! and whenever one polls an atomic. Runs are deterministic.
 
 mod access;
 mod arithmetic;
-mod block;
+mod bulk;
 mod checks;
+mod cluster;
 mod execute;
 mod fragments;
+mod grid;
 mod memory;
 mod ordering;
+mod phases;
+mod products;
 mod races;
 mod settings;
 mod warp;
@@ -167,6 +171,6 @@ impl Launcher for Loaded {
         parameters: &mut [u8],
     ) -> Result<(), Error> {
         let state = &mut *lock(&self.state);
-        block::run_grid(&self.kernel.listing, (blocks, shared_bytes), parameters, state)
+        grid::run_grid(&self.kernel.listing, (blocks, shared_bytes), parameters, state)
     }
 }

@@ -33,7 +33,37 @@ impl Moment {
     }
 }
 
-type NodeId = u32;
+/// Hardware that makes accesses by itself, and ends them in order. It counts as a thread beyond the block's,
+/// with times so late that no barrier covers them.
+#[derive(Clone, Copy)]
+pub enum Agent {
+    /// Of the warp that starts at this thread.
+    Products(usize),
+    Stores(usize),
+    /// Those that count towards the cluster's `mbarrier` of this number.
+    Loads(usize),
+}
+
+impl Agent {
+    const THREADS: u16 = 1024;
+
+    /// The thread whose access it is, or that started it, if that is known.
+    pub fn issuer(thread: u16) -> Option<u16> {
+        (thread < 3 * Self::THREADS).then_some(thread % Self::THREADS)
+    }
+
+    /// The moment of its accesses in the group of this number.
+    pub fn moment(self, block: u32, group: u32) -> Moment {
+        let (kind, number) = match self {
+            Self::Products(thread) => (1, thread),
+            Self::Stores(thread) => (2, thread),
+            Self::Loads(barrier) => (3, barrier % (1 << 15)),
+        };
+        Moment { block, thread: kind * Self::THREADS + number as u16, time: 1 << 31 | group }
+    }
+}
+
+pub type NodeId = u32;
 
 /// What a thread knew when it released, or what several nodes know together.
 struct Node {
@@ -53,6 +83,23 @@ impl Releases {
     fn add(&mut self, times: Vec<(Group, u32)>, parents: Vec<NodeId>) -> NodeId {
         self.nodes.push(Node { times, parents });
         self.nodes.len() as NodeId - 1
+    }
+
+    /// All that `nodes` know.
+    pub fn join(&mut self, nodes: Vec<NodeId>) -> NodeId {
+        self.add(Vec::new(), nodes)
+    }
+
+    /// The knowledge that an agent has got as far as `moment`.
+    pub fn completion(&mut self, moment: Moment) -> NodeId {
+        self.add(vec![(moment.groups()[2], moment.time + 1)], Vec::new())
+    }
+
+    pub fn cluster_barrier(&mut self, mut clocks: Vec<&mut Clock>) {
+        clocks.iter_mut().for_each(|clock| clock.block_barrier());
+        let arrivals = clocks.iter_mut().map(|clock| clock.release(self, 0)).collect();
+        let node = self.join(arrivals);
+        clocks.into_iter().for_each(|clock| clock.whole.acquire(node));
     }
 }
 
@@ -141,6 +188,8 @@ pub struct Clock {
     warps: Vec<Knowledge>,
     /// Only those that have met an atomic or a fence.
     threads: IMap<usize, Thread>,
+    /// The time after each thread's last proxy fence.
+    proxy_fences: HMap<usize, u32>,
 }
 
 impl Clock {
@@ -189,7 +238,29 @@ impl Clock {
         holders.any(|knowledge| knowledge.includes(releases, moment))
     }
 
-    fn release(&mut self, releases: &mut Releases, thread: usize) -> NodeId {
+    /// Tells `thread` what `node` knows, or with `whole_warp`, its warp.
+    pub fn acquire(&mut self, thread: usize, whole_warp: bool, node: NodeId) {
+        match whole_warp {
+            true => self.warps[thread / LANES].acquire(node),
+            false => self.threads.entry(thread).or_default().knowledge.acquire(node),
+        }
+    }
+
+    pub fn fence_proxy(&mut self, threads: impl Iterator<Item = usize>) {
+        self.now += 1;
+        self.proxy_fences.extend(threads.map(|thread| (thread, self.now)));
+    }
+
+    /// Whether the writer or the `reader` has had a proxy fence since `write`.
+    pub fn is_fenced(&self, write: Moment, reader: usize) -> bool {
+        let fence = |thread| self.proxy_fences.get(&thread);
+        match write.block == self.block {
+            true => fence(write.thread.into()).max(fence(reader)) > Some(&write.time),
+            false => fence(reader).is_some(),
+        }
+    }
+
+    pub fn release(&mut self, releases: &mut Releases, thread: usize) -> NodeId {
         self.now += 1;
         let (groups, warp) = (self.moment(thread).groups(), &mut self.warps[thread / LANES]);
         let times = groups.into_iter().zip([self.whole.time, warp.time, self.now]).collect();

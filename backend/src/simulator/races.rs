@@ -25,6 +25,11 @@ pub enum Kind {
     /// The start of an asynchronous copy to it, and the wait that ends that.
     CopyStart,
     CopyEnd,
+    /// What a bulk load writes, what a bulk store reads and writes, and what a warpgroup's product reads.
+    BulkLoad,
+    BulkSource,
+    BulkStore,
+    Factor,
 }
 
 impl Kind {
@@ -35,7 +40,15 @@ impl Kind {
             Self::AtomicRead(_) => "atomic read",
             Self::AtomicWrite(_) => "atomic write",
             Self::CopyStart | Self::CopyEnd => "asynchronous copy",
+            Self::BulkLoad => "bulk load",
+            Self::BulkSource | Self::BulkStore => "bulk store",
+            Self::Factor => "product",
         }
+    }
+
+    /// Whether an [`Agent`](super::ordering::Agent) makes it, and a wait can end it.
+    pub fn is_asynchronous(self) -> bool {
+        matches!(self, Self::BulkLoad | Self::BulkSource | Self::Factor)
     }
 
     fn scope(self) -> Option<Scope> {
@@ -110,9 +123,9 @@ struct Crowd([Layer; 4]);
 
 impl Crowd {
     #[inline]
-    fn add(&mut self, clock: &Clock, cell: Cell, new: Stamp) {
+    fn add(&mut self, judge: &Judge, cell: Cell, new: Stamp) {
         let layer = match self.0[0].get(cell) {
-            Some(first) if !clock.is_plainly_before(first.moment(), new.thread.into()) => {
+            Some(first) if !judge.clock.is_plainly_before(first.moment(), judge.thread) => {
                 1 + first.distance(new)
             }
             _ => 0,
@@ -162,6 +175,8 @@ pub enum Finding {
     Race(Stamp),
     /// It is the target of this copy, which has not been waited for.
     InFlight(Stamp),
+    /// The hardware's other way to shared memory may not see this write yet.
+    Unfenced(Stamp),
     Unwritten,
 }
 
@@ -177,6 +192,8 @@ pub struct Shadow {
 
 /// What decides whether two accesses conflict.
 pub struct Judge<'a> {
+    /// The thread that makes or starts the new one.
+    pub thread: usize,
     pub clock: &'a mut Clock,
     pub releases: &'a Releases,
     pub geometry: &'a Geometry,
@@ -222,8 +239,8 @@ impl Shadow {
 impl Judge<'_> {
     #[inline]
     fn expect_before(&mut self, old: &Stamp, new: Stamp) -> Result<(), Finding> {
-        let is_fine = self.clock.is_plainly_before(old.moment(), new.thread.into())
-            || self.atomics_allow(old, new);
+        let is_fine =
+            self.clock.is_plainly_before(old.moment(), self.thread) || self.atomics_allow(old, new);
         if is_fine { Ok(()) } else { Err(Finding::Race(*old)) }
     }
 
@@ -238,7 +255,7 @@ impl Judge<'_> {
             Some(Scope::Gpu | Scope::Sys) => true,
             None => false,
         };
-        share_a_scope || self.clock.has_acquired(self.releases, old.moment(), new.thread.into())
+        share_a_scope || self.clock.has_acquired(self.releases, old.moment(), self.thread)
     }
 }
 
@@ -269,24 +286,37 @@ impl Page {
         let is_unwritten =
             judge.starts_unwritten && write.is_none() && !updates.is_some_and(|all| all.has(cell));
         match new.kind {
-            Kind::Read | Kind::AtomicRead(_) if is_unwritten => return Err(Finding::Unwritten),
-            Kind::Read => {
+            Kind::Read | Kind::AtomicRead(_) | Kind::BulkSource | Kind::Factor if is_unwritten => {
+                return Err(Finding::Unwritten);
+            }
+            Kind::Read | Kind::BulkSource | Kind::Factor => {
+                if new.kind != Kind::Read
+                    && let Some(write) = write.filter(|write| write.kind != Kind::BulkLoad)
+                    && !judge.clock.is_fenced(write.moment(), judge.thread)
+                {
+                    return Err(Finding::Unfenced(*write));
+                }
                 updates.map_or(Ok(()), |updates| updates.expect_before(judge, cell, new))?;
-                self.reads.add(judge.clock, cell, new);
+                self.reads.add(judge, cell, new);
             }
             Kind::AtomicRead(_) => {
                 let atomics = self.atomics.get_or_insert_default();
                 atomics.writes.expect_before(judge, cell, new)?;
-                atomics.reads.add(judge.clock, cell, new);
+                atomics.reads.add(judge, cell, new);
             }
             Kind::AtomicWrite(_) => {
                 let atomics = self.atomics.get_or_insert_default();
                 for crowd in [&atomics.writes, &atomics.reads, &self.reads] {
                     crowd.expect_before(judge, cell, new)?;
                 }
-                atomics.writes.add(judge.clock, cell, new);
+                atomics.writes.add(judge, cell, new);
             }
-            Kind::Nothing | Kind::Write | Kind::CopyStart | Kind::CopyEnd => {
+            Kind::Nothing
+            | Kind::Write
+            | Kind::CopyStart
+            | Kind::CopyEnd
+            | Kind::BulkLoad
+            | Kind::BulkStore => {
                 if let Some(atomics) = &mut self.atomics {
                     atomics.writes.give_way(judge, cell, new)?;
                     atomics.reads.give_way(judge, cell, new)?;

@@ -3,7 +3,7 @@
 //! Lanes that take different branches form separate *groups*. The one that is furthest behind runs,
 //! and groups that meet merge again. Nothing but speed depends on that: an instruction for the whole
 //! warp waits until every lane is there. A group that has polled an atomic, or has run for long, *rests*
-//! when it loops, so that whoever it may wait for gets a turn.
+//! when it loops, so that whoever it may wait for gets a turn. One whose wait is not over is *blocked*.
 
 use std::hash::{Hash, Hasher};
 
@@ -14,8 +14,12 @@ use super::{
     access::Copies,
     checks::{Actor, Outcome},
     memory::Memory,
+    phases::Progress,
 };
-use crate::ptx::{Instruction, Listing, Register, Step};
+use crate::{
+    ptx::{Hopper, Instruction, Listing, Register, Step},
+    tensor_map::MappedTensor,
+};
 
 pub const LANES: usize = WARP_SIZE as usize;
 
@@ -31,6 +35,8 @@ pub struct Launch<'a> {
     pub listing: &'a Listing,
     pub parameters: &'a [u8],
     pub parameter_offsets: Vec<u64>,
+    pub maps: Vec<Option<MappedTensor>>,
+    pub has_trapped: bool,
     pub block: [u32; 3],
     pub memory: Memory<'a>,
     pub random: Option<fastrand::Rng>,
@@ -54,11 +60,13 @@ pub struct Warp {
     /// The lanes that have polled since they last rested, and those that rest now.
     pub(super) polled: u32,
     resting: u32,
+    blocked: u32,
     /// The step that closes the loop that they rest in.
     last_loop: usize,
     /// In the order of their steps.
     groups: Vec<Group>,
     pub(super) copies: [Copies; LANES],
+    pub(super) progress: Progress,
 }
 
 /// All that decides what it does next, besides memory.
@@ -70,6 +78,11 @@ impl Hash for Warp {
 
 pub fn lanes(mask: u32) -> impl Iterator<Item = usize> {
     (0..LANES).filter(move |lane| mask >> lane & 1 == 1)
+}
+
+/// Whether it is for a whole block or cluster, which `Warp::run` leaves to its caller.
+fn is_barrier(instruction: Instruction) -> bool {
+    matches!(instruction, Instruction::Barrier | Instruction::Hopper(Hopper::ClusterBarrier(_)))
 }
 
 impl Warp {
@@ -85,6 +98,8 @@ impl Warp {
             live: 0,
             polled: 0,
             resting: 0,
+            blocked: 0,
+            progress: Progress::default(),
             last_loop: 0,
             groups: Vec::new(),
             copies: Default::default(),
@@ -93,6 +108,7 @@ impl Warp {
 
     pub fn restart(&mut self) {
         (self.live, self.polled, self.copies) = (self.present, 0, Default::default());
+        self.progress = Progress::default();
         self.groups.push(Group { step: 0, mask: self.present });
     }
 
@@ -107,6 +123,10 @@ impl Warp {
         self.groups.iter().map(|&group| self.first_of(group))
     }
 
+    pub fn has_thread(&self, thread: usize) -> bool {
+        self.first_thread / LANES == thread / LANES
+    }
+
     pub(super) fn first_of(&self, group: Group) -> Actor {
         Actor { thread: self.first_thread + group.mask.trailing_zeros() as usize, step: group.step }
     }
@@ -116,9 +136,10 @@ impl Warp {
     }
 
     fn must_wait(&self, listing: &Listing, group: Group) -> bool {
-        group.mask & self.resting != 0
-            || matches!(listing.steps[group.step], Step::Run { instruction, .. }
-            if instruction == Instruction::Barrier || (instruction.is_warp_wide() && group.mask != self.live))
+        group.mask & (self.resting | self.blocked) != 0
+            || listing.instruction(group.step).is_some_and(|instruction| {
+                is_barrier(instruction) || (instruction.is_warp_wide() && group.mask != self.live)
+            })
     }
 
     fn park(&mut self, group: Group) {
@@ -129,11 +150,11 @@ impl Warp {
         }
     }
 
-    /// Runs until every lane has exited, rests or is at a barrier.
+    /// Runs until every lane has exited, rests, is blocked or is at a barrier.
     pub fn run(&mut self, launch: &mut Launch) -> Outcome {
         let listing = launch.listing;
         let mut slice = launch.random.as_mut().map_or(SLICE, |random| random.u32(..SEEDED_SLICE));
-        self.resting = 0;
+        (self.resting, self.blocked) = (0, 0);
         while let Some(position) =
             self.groups.iter().position(|&group| !self.must_wait(listing, group))
         {
@@ -142,6 +163,22 @@ impl Warp {
             while Some(group.step) != meeting && !self.must_wait(listing, group) {
                 launch.instructions += u64::from(group.mask.count_ones());
                 match &listing.steps[group.step] {
+                    Step::Run {
+                        instruction: Instruction::Hopper(instruction),
+                        results,
+                        operands,
+                    } => {
+                        let blocked =
+                            self.execute_hopper(launch, *instruction, results, operands, group)?;
+                        launch.instructions -= u64::from(blocked.count_ones());
+                        let stays = Group { mask: blocked, ..group };
+                        group = Group { step: group.step + 1, mask: group.mask & !blocked };
+                        if blocked != 0 {
+                            self.blocked |= blocked;
+                            self.park(stays);
+                            break;
+                        }
+                    }
                     Step::Run { instruction, results, operands } => {
                         self.execute(launch, *instruction, results, operands, group)?;
                         group.step += 1;
@@ -171,10 +208,9 @@ impl Warp {
             }
             self.park(group);
         }
-        let is_at_barrier = |actor: &Actor| {
-            matches!(listing.steps[actor.step], Step::Run { instruction: Instruction::Barrier, .. })
-        };
-        let stuck = self.waiting().find(|actor| self.resting == 0 && !is_at_barrier(actor));
+        let is_at_barrier = |actor: &Actor| listing.instruction(actor.step).is_some_and(is_barrier);
+        let stuck =
+            self.waiting().find(|actor| self.resting | self.blocked == 0 && !is_at_barrier(actor));
         stuck.map_or(Ok(()), |actor| Err(actor.misstep(PARTIAL_WARP)))
     }
 

@@ -1,7 +1,7 @@
 //! What intrinsics use to take values apart, and to put them together.
 
 use super::{Data, Kind, Lowering, Operand, Outcome, Ty, memory};
-use crate::ir::{AddressSpace, AllocateOp, Scalar, base::*, declare::OpExt};
+use crate::ir::{AddressSpace, AllocateOp, ReturnOp, Scalar, base::*, declare::OpExt};
 
 impl Lowering<'_> {
     /// All the IR values in `operand`, in order.
@@ -42,6 +42,12 @@ impl Lowering<'_> {
             );
         }
         Ok(numbers)
+    }
+
+    /// Ends the thread. What follows cannot be reached.
+    pub fn end_thread(&mut self) {
+        self.emit.insert(ReturnOp::new);
+        self.live = false;
     }
 
     /// Writes `value` at `ptr`.

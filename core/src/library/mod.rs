@@ -5,6 +5,7 @@
 
 pub mod atomic;
 pub mod block;
+pub mod cluster;
 pub mod element;
 pub mod fp8;
 pub mod instructions;
@@ -14,6 +15,7 @@ pub mod memory;
 pub mod mirror;
 pub mod number;
 pub mod pair;
+pub mod pipeline;
 pub mod position;
 mod primitives;
 pub mod shared_memory;
@@ -24,3 +26,4 @@ pub mod tensor;
 pub mod tile;
 mod unchecked;
 pub mod warp;
+pub mod warpgroup;

@@ -16,20 +16,27 @@ fn collective(ctx: &Context, op: Ptr<Operation>) -> Option<(SyncScope, String)> 
     let what = match object.downcast_ref::<ConvergeOp>() {
         Some(marker) => marker.what(ctx).as_str().to_owned(),
         None if object.is::<AssumeUniformOp>() => "assumption".into(),
-        None if object.is::<BarrierOp>() || object.is::<WarpBarrierOp>() => "barrier".into(),
+        None if is_barrier(&*object) => "barrier".into(),
+        None if object.is::<SetRegistersOp>() => "change of registers".into(),
         None if object.get_opid().to_string().starts_with("gpu.") => "warp collective".into(),
         None => "matrix operation".into(),
     };
     (scope > SyncScope::Thread).then_some((scope, what))
 }
 
+fn is_barrier(op: &dyn Op) -> bool {
+    op.is::<BarrierOp>()
+        || op.is::<WarpBarrierOp>()
+        || op.is::<NamedBarrierOp>()
+        || op.is::<ClusterBarrierOp>()
+}
+
 /// Puts a [`ConvergeOp`] before each collective that passes could expand or remove.
 pub fn mark_collectives(ctx: &mut Context, kernel: KernelOp) {
     let emit = &mut Emitter::new(ctx, kernel);
     for op in kernel.ops(emit.ctx) {
-        let stays = Operation::is_op::<ConvergeOp>(op, emit.ctx)
-            || Operation::is_op::<BarrierOp>(op, emit.ctx)
-            || Operation::is_op::<WarpBarrierOp>(op, emit.ctx);
+        let object = Operation::get_op_dyn(op, emit.ctx);
+        let stays = object.is::<ConvergeOp>() || is_barrier(&*object);
         if let Some((scope, what)) = collective(emit.ctx, op).filter(|_| !stays) {
             emit.before(op);
             emit.insert(|ctx| ConvergeOp::new(ctx, scope, &what));
@@ -42,7 +49,7 @@ pub fn mark_collectives(ctx: &mut Context, kernel: KernelOp) {
 pub(super) fn check_convergence(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError> {
     let ops = Order::new(ctx, kernel).blocks.into_iter().flat_map(|block| block.iter(ctx));
     let collectives = Vec::from_iter(ops.filter_map(|op| Some((op, collective(ctx, op)?))));
-    if collectives.is_empty() || kernel.threads(ctx) == 1 {
+    if collectives.is_empty() || (kernel.threads(ctx) == 1 && kernel.cluster_shape(ctx) == [1; 3]) {
         return Ok(());
     }
     let survivors = Survivors::new(ctx, kernel);
@@ -66,20 +73,26 @@ fn refuse_split(
 ) -> Result<(), CompileError> {
     let (controllers, mut agreements) = (survivors.controllers(ctx), HMap::new());
     for (op, (scope, what)) in collectives {
-        let among = if scope == SyncScope::Block && kernel.threads(ctx) <= WARP_SIZE {
-            SyncScope::Warp
-        } else {
-            scope
-        };
+        let mut among = scope;
+        if among == SyncScope::Cluster && kernel.cluster_shape(ctx) == [1; 3] {
+            among = SyncScope::Block;
+        }
+        if among == SyncScope::Block && kernel.threads(ctx) <= WARP_SIZE {
+            among = SyncScope::Warp;
+        }
         let agreement = agreements
             .entry(among)
             .or_insert_with(|| Agreement::new(ctx, survivors, &controllers, among));
         let Some(&branch) = agreement.splits.get(&block_of(ctx, op)) else { continue };
-        let (who, module) = if scope == SyncScope::Warp {
-            ("lanes of a warp", "warp")
-        } else {
-            ("threads of a block", "block")
+        let (who, module) = match scope {
+            SyncScope::Warp => ("lanes of a warp", Some("warp")),
+            SyncScope::Warpgroup => ("threads of a warpgroup", Some("warpgroup")),
+            SyncScope::Block => ("threads of a block", Some("block")),
+            _ => ("threads of a cluster", None),
         };
+        let promise = module.map(|module| {
+            format!("; if they do all agree, say so with `{module}::assume_uniform`")
+        });
         let origin = agreement.origins[&branch.condition(ctx)];
         let because = match Operation::is_op::<BranchOp>(origin, ctx) {
             true => "since it depends on what happened under this one",
@@ -94,7 +107,8 @@ fn refuse_split(
         .with_note(ctx, origin.deref(ctx).loc(), because);
         return Err(error.with_help(format!(
             "move the {what} out from under the condition, or before the early exit, and let idle threads \
-             take part; if they do all agree, say so with `{module}::assume_uniform`"
+             take part{}",
+            promise.unwrap_or_default()
         )));
     }
     Ok(())

@@ -13,7 +13,7 @@ use crate::ir::{
 /// least signed one by -1, gives an unspecified value. Floats round to nearest and are never fused.
 /// `FMin` and `FMax` ignore a NaN.
 #[pliron_attr(name = "gpu.binary_kind", format, verifier = "succ")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub enum Binary {
     Add,

@@ -3,7 +3,7 @@
 use pliron::derive::format;
 use serde::{Deserialize, Serialize};
 
-use super::KernelOp;
+use super::{KernelOp, WARPGROUP_SIZE};
 use crate::ir::{Emitter, Interval, Scalar, bits::downwards, declare::prelude::*};
 
 /// The number of threads in a warp.
@@ -148,17 +148,25 @@ impl InferInterval for ReadBuiltinOp {
 impl InferBits for ReadBuiltinOp {
     fn bits(&self, ctx: &Context, scope: SyncScope, _: &[Bits]) -> Bits {
         let ones = self.interval(ctx, &[]).map_or(u64::MAX, |interval| downwards(interval.high));
+        let span = match scope {
+            SyncScope::Warp => WARP_SIZE,
+            SyncScope::Warpgroup => WARPGROUP_SIZE,
+            _ => return Bits { ones, varying: ones },
+        };
         let varying = KernelOp::of(ctx, self).and_then(|kernel| {
-            let Builtin::ThreadIdx(axis) = self.builtin(ctx).0 else { return None };
+            let axis = match self.builtin(ctx).0 {
+                Builtin::ThreadIdx(axis) => axis as usize,
+                Builtin::WarpId => return Some(u64::from(span / WARP_SIZE - 1)),
+                _ => return None,
+            };
             let shape = kernel.block_shape(ctx);
-            let [inner, size, outer] =
-                [0..axis as usize, axis as usize..axis as usize + 1, axis as usize + 1..3]
-                    .map(|axes| shape[axes].iter().product::<u32>());
-            // A warp covers so many places along this axis, and starts at a multiple of that.
-            let places = WARP_SIZE.div_ceil(inner);
-            let is_regular = inner.is_multiple_of(WARP_SIZE)
-                || (WARP_SIZE.is_multiple_of(inner) && (size.is_multiple_of(places) || outer == 1));
-            (scope == SyncScope::Warp && is_regular).then(|| u64::from(places - 1))
+            let [inner, size, outer] = [0..axis, axis..axis + 1, axis + 1..3]
+                .map(|axes| shape[axes].iter().product::<u32>());
+            // The scope covers so many places along this axis, and starts at a multiple of that.
+            let places = span.div_ceil(inner);
+            let is_regular = inner.is_multiple_of(span)
+                || (span.is_multiple_of(inner) && (size.is_multiple_of(places) || outer == 1));
+            is_regular.then(|| u64::from(places - 1))
         });
         Bits { ones, varying: ones & varying.unwrap_or(ones) }
     }

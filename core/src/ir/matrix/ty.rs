@@ -3,7 +3,9 @@
 use pliron::{derive::format, verify_err_noloc};
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{KernelOp, Scalar, WARP_SIZE, declare::prelude::*, pointee};
+use crate::ir::{
+    KernelOp, Scalar, WARP_SIZE, declare::prelude::*, gpu::verify_warpgroups, pointee,
+};
 
 /// A matrix's part in `accumulator += a * b`.
 #[format]
@@ -29,9 +31,20 @@ pub struct Spread {
     pub lane_step: usize,
     /// The length of a run.
     pub run: usize,
+    /// How many warps take turns along the axis, a [slab](Self::SLAB) each. The rest is of one warp's share.
+    pub warps: usize,
 }
 
 impl Spread {
+    /// The consecutive rows that one warp holds of a warpgroup's matrix.
+    pub const SLAB: usize = 16;
+
+    /// The same for a warp's share by itself.
+    #[must_use]
+    pub const fn in_warp(self) -> Self {
+        Self { warps: 1, ..self }
+    }
+
     /// How many places along the axis each lane has.
     pub const fn own(self) -> usize {
         self.size.div_ceil(self.lanes)
@@ -42,10 +55,11 @@ impl Spread {
         self.own() / self.run
     }
 
-    /// Where the place `own` of `lane` is along the axis.
+    /// Where the place `own` of `lane` is along the axis, in the first warp.
     pub const fn coordinate(self, lane: usize, own: usize) -> usize {
         let turn = own / self.run * self.lanes + lane / self.lane_step % self.lanes;
-        (turn * self.run + own % self.run) % self.size
+        let at = (turn * self.run + own % self.run) % self.size;
+        at / Self::SLAB * Self::SLAB * self.warps + at % Self::SLAB
     }
 }
 
@@ -54,6 +68,8 @@ impl Spread {
 /// Rows are dealt out singly by `lane / 4`, and columns by `lane % 4` in runs. In the role
 /// [`B`](MatrixRole::B) it is the other way round. A run is two elements of an accumulator, and four
 /// bytes or one element of a factor. So each lane holds a small grid of *own elements*.
+///
+/// The warps of a warpgroup take 16 rows each in turn, and hold their share in that way.
 #[pliron_type(
     name = "matrix.matrix",
     format = "`<` $element `, ` $rows `, ` $columns `, ` $role `, ` $scope `>`",
@@ -79,9 +95,12 @@ impl MatrixType {
         const fn fits(size: usize, step: usize) -> bool {
             size > 0 && size.is_multiple_of(step)
         }
-        let (rows, columns, depth) = (self.rows, self.columns, 8 * self.factor_run());
-        if !matches!(self.scope, SyncScope::Warp) {
-            return Some("a matrix is held by a warp");
+        let (rows, columns, depth) =
+            (self.rows / self.warps(), self.columns, 8 * self.factor_run());
+        if !matches!(self.scope, SyncScope::Warp | SyncScope::Warpgroup) {
+            return Some("a matrix is held by a warp or a warpgroup");
+        } else if self.warps() > 1 && (!fits(self.rows, 64) || matches!(self.role, MatrixRole::B)) {
+            return Some("a warpgroup's matrix has a multiple of 64 rows, and is not a `B`");
         } else if matches!(self.element, Scalar::I1) {
             return Some("a matrix holds numbers");
         } else if rows.saturating_mul(columns) > 8192 {
@@ -101,6 +120,11 @@ impl MatrixType {
         }
     }
 
+    /// The number of warps that hold it.
+    pub const fn warps(&self) -> usize {
+        if matches!(self.scope, SyncScope::Warpgroup) { 4 } else { 1 }
+    }
+
     const fn factor_run(&self) -> usize {
         4usize.div_ceil(self.element.bytes() as usize)
     }
@@ -112,14 +136,17 @@ impl MatrixType {
 
     /// How the rows are dealt out, or the columns if `axis` is 1.
     pub const fn spread(&self, axis: usize) -> Spread {
-        let size = if axis == 0 { self.rows } else { self.columns };
+        let (size, warps) =
+            if axis == 0 { (self.rows / self.warps(), self.warps()) } else { (self.columns, 1) };
         let run = match self.role {
-            _ if axis != self.run_axis() => return Spread { size, lanes: 8, lane_step: 4, run: 1 },
+            _ if axis != self.run_axis() => {
+                return Spread { size, lanes: 8, lane_step: 4, run: 1, warps };
+            }
             _ if size == 1 => 1,
             MatrixRole::Accumulator => 2,
             MatrixRole::A | MatrixRole::B => self.factor_run(),
         };
-        Spread { size, lanes: 4, lane_step: 1, run }
+        Spread { size, lanes: 4, lane_step: 1, run, warps }
     }
 
     /// The number of a thread's own elements.
@@ -176,6 +203,9 @@ pub(in crate::ir) fn verify_matrix(ctx: &Context, op: &dyn Op, ptr: Value) -> Re
     let rule =
         format!("needs whole warps, but the block has {threads} threads; launch a multiple of 32");
     require(ctx, op, threads.is_multiple_of(WARP_SIZE), &rule)?;
+    if matrix.warps() > 1 {
+        verify_warpgroups(ctx, op)?;
+    }
     Ok(matrix)
 }
 

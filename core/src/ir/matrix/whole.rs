@@ -85,6 +85,8 @@ impl Verify for MultiplyAccumulateOp {
         let roles = [MatrixRole::Accumulator, MatrixRole::A, MatrixRole::B];
         let in_role = [sum.role, a.role, b.role] == roles;
         require(ctx, self, in_role, "needs an accumulator, an A and a B")?;
+        let by_a_warp = [sum, a, b].iter().all(|matrix| matrix.warps() == 1);
+        require(ctx, self, by_a_warp, "needs a warp's matrices")?;
         let multiply = (a.rows, a.columns, b.columns) == (sum.rows, b.rows, sum.columns);
         require(ctx, self, multiply, "needs shapes M×N, M×K and K×N")?;
         let product = self.get_attr_matrix_multiply_accumulate_product(ctx).map(|given| *given);
@@ -133,6 +135,9 @@ impl Verify for RearrangeOp {
         let source = verify_matrix(ctx, self, self.source(ctx))?;
         require(ctx, self, target.element == source.element, "keeps the element type")?;
         let transpose = self.get_attr_matrix_rearrange_transpose(ctx).map(|flag| flag.clone());
+        let stays = target.scope == source.scope
+            && (source.warps() == 1 || transpose == Some(false.into()));
+        require(ctx, self, stays, "keeps the scope, and transposes only a warp's matrix")?;
         let fits = transpose.map(bool::from).is_some_and(|transpose| {
             let from = |axis: usize| source.spread(axis ^ usize::from(transpose)).size;
             (0..2).all(|axis| [1, target.spread(axis).size].contains(&from(axis)))

@@ -4,7 +4,9 @@
 //! SPV_NV_cooperative_matrix2. Every size, stride and offset is an `i64`, counted in elements.
 
 mod access;
+mod bulk;
 mod layout;
 
 pub use access::*;
+pub use bulk::*;
 pub use layout::*;

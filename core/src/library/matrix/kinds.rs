@@ -54,6 +54,8 @@ markers! {
     Accumulator: Role = MatrixRole;
     /// The scope of a matrix that one warp holds.
     Warp: Scope = SyncScope;
+    /// The scope of a matrix that four warps hold, 16 rows each in turn.
+    Warpgroup: Scope = SyncScope;
 }
 
 /// An element type that the tensor cores multiply. [`Accumulates`] has them all.

@@ -1,12 +1,16 @@
-//! Matrices that a warp holds in its registers, and multiplies on the tensor cores.
+//! Matrices that a warp or a warpgroup holds in its registers, and multiplies on the tensor cores.
 
 mod elementwise;
 mod kinds;
 mod memory;
+mod pending;
+mod slabs;
 
 use std::marker::PhantomData;
 
 pub use kinds::*;
+pub(super) use pending::wait_products;
+pub use pending::{LeftFactor, Pending, start_product};
 use warpweft_macros::library;
 
 use super::element::Element;
@@ -29,6 +33,9 @@ use crate::{
 ///
 /// All 32 lanes must make each call together, with the same arguments. [`fill`](Self::fill) and the
 /// operators need no other lane.
+///
+/// In the scope of a [`Warpgroup`], the rows are a multiple of 64, each warp holds at most 8,192 elements, and
+/// products are [`Pending`].
 pub struct Matrix<T, const ROWS: usize, const COLUMNS: usize, R = Accumulator, S = Warp> {
     parameters: PhantomData<(T, R, S)>,
 }
@@ -140,19 +147,19 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
 }
 
 #[library]
-impl<T: Element, const M: usize, const N: usize, S: Scope> Matrix<T, M, N, Accumulator, S> {
+impl<T: Element, const M: usize, const N: usize> Matrix<T, M, N> {
     /// Adds `a * b`. The order of the additions is unspecified, and integers wrap.
     pub fn mma<X: Factor, Y: Factor, const K: usize>(
         &mut self,
-        a: &Matrix<X, M, K, A, S>,
-        b: &Matrix<Y, K, N, B, S>,
+        a: &Matrix<X, M, K, A>,
+        b: &Matrix<Y, K, N, B>,
     ) where
         T: Accumulates<X, Y>,
     {
         intrinsic!(|l, arguments, _| {
             let sum = Self::pointer(l, &arguments[0])?;
-            let a = Matrix::<X, M, K, A, S>::pointer(l, &arguments[1])?;
-            let b = Matrix::<Y, K, N, B, S>::pointer(l, &arguments[2])?;
+            let a = Matrix::<X, M, K, A>::pointer(l, &arguments[1])?;
+            let b = Matrix::<Y, K, N, B>::pointer(l, &arguments[2])?;
             l.emit.insert(|ctx| MultiplyAccumulateOp::new(ctx, product::<X, Y, T>(), sum, a, b));
             Ok(Operand::unit())
         })

@@ -2,8 +2,8 @@
 
 mod slices;
 
-pub use slices::{Inputs, Outputs};
 use bytemuck::Pod;
+pub use slices::{Inputs, Outputs};
 use warpweft_macros::library;
 
 use self::slices::{CHUNK_BYTES, Zipped, lead};
@@ -144,7 +144,10 @@ impl Team {
             "staging {len} elements needs room for {N} more, not {capacity} in all"
         );
         let (from, to) = (address(element(source, 0)), address(element(room, 0)));
-        assert!((from | to).is_multiple_of(size_of::<T>()), "staged elements must be aligned to their size");
+        assert!(
+            (from | to).is_multiple_of(size_of::<T>()),
+            "staged elements must be aligned to their size"
+        );
         let shift = from.wrapping_sub(to) % CHUNK_BYTES / size_of::<T>();
         let target = subslice(room, shift, shift + len);
         let lead = lead::<T, N>(source);

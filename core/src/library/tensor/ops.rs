@@ -76,6 +76,11 @@ impl<A: Access, T: Element, const RANK: usize, C: Clamp<T>, V: View>
         })
     }
 
+    /// Whether a store outside the tensor is dropped.
+    pub(in crate::library) fn drops_stores(self) -> bool {
+        const { !matches!(C::MODE, ClampMode::None) }
+    }
+
     /// Whether all that is outside the tensor has bits of zero.
     pub(in crate::library) fn pads_with_zeros(self) -> bool {
         intrinsic!(|l, arguments, ty| {

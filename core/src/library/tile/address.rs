@@ -2,7 +2,7 @@
 
 use warpweft_macros::library;
 
-use super::CHUNK_BYTES;
+use super::{BANK_BYTES, CHUNK_BYTES};
 use crate::{
     device_only_items,
     front::{DeviceType, Operand, Ty},
@@ -12,7 +12,7 @@ use crate::{
 
 /// An unchecked address in shared memory.
 #[derive(Clone, Copy)]
-pub(super) struct Address;
+pub struct Address;
 
 // SAFETY: It exists only on a device, so there is no layout of the host's to agree with.
 unsafe impl DeviceType for Address {
@@ -28,10 +28,10 @@ impl Clone for Address {
 
 #[library]
 impl Address {
-    /// New storage, aligned so that a swizzle covers the banks.
-    pub fn allocate(bytes: usize) -> Self {
+    /// New storage. Both numbers are constants.
+    pub fn allocate(bytes: usize, align: usize) -> Self {
         intrinsic!(|l, arguments, ty| {
-            let extent = Extent { size: l.known(&arguments[0])?, align: 128 };
+            let extent = Extent { size: l.known(&arguments[0])?, align: l.known(&arguments[1])? };
             Ok(Operand::leaf(ty, l.emit.allocate(AddressSpace::Shared, extent)))
         })
     }
@@ -41,6 +41,12 @@ impl Address {
             let (ptr, bytes) = (l.scalar(&arguments[0])?, l.scalar(&arguments[1])?);
             Ok(Operand::leaf(ty, l.emit.offset(ptr, bytes)))
         })
+    }
+
+    /// Where a chunk is in the panel that starts here, whose lines have `width` bytes. Eight lines further on,
+    /// the same chunk is just eight lines' bytes further.
+    pub fn swizzled(self, width: usize, line: usize, chunk: usize) -> Self {
+        self.plus((chunk ^ (line % 8 / (BANK_BYTES / width))) * CHUNK_BYTES).plus(line * width)
     }
 
     /// What is there.

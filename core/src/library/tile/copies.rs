@@ -18,7 +18,7 @@ use crate::{
 /// The loads that a thread has in flight when rows are not aligned, and it copies single elements.
 const BATCH: usize = 16;
 
-/// The last two axes of a tensor, at the window's place along the others.
+/// The last two axes of a tensor, at the window's place along the others. Its rows are the tile's lines.
 #[library]
 #[derive(Clone, Copy)]
 struct Plane<'a, T> {
@@ -42,6 +42,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
     ) -> Plane<'_, T> {
         tensor.expect_size(ROWS, COLUMNS);
         let (down, across) = const { (RANK.saturating_sub(2), RANK - 1) };
+        let (outer, inner) = Self::along(down, across);
         let (mut origin, mut exists) = (tensor.first, RANK >= 2 && !tensor.is_reshaped());
         #[unroll]
         for axis in 0..down {
@@ -50,12 +51,12 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
             exists &= at < tensor.bounds[axis];
         }
         let exists = exists & (tensor.window[down] == ROWS) & (tensor.window[across] == COLUMNS);
-        let bounds = [tensor.bounds[down], tensor.bounds[across]];
-        let strides = [tensor.strides[down], tensor.strides[across]];
-        let corner = [tensor.offsets[down] as usize, tensor.offsets[across] as usize];
+        let bounds = [tensor.bounds[outer], tensor.bounds[inner]];
+        let strides = [tensor.strides[outer], tensor.strides[inner]];
+        let corner = [tensor.offsets[outer] as usize, tensor.offsets[inner] as usize];
         let is_inside = exists
-            & (corner[0] < bounds[0].saturating_sub(ROWS - 1))
-            & (corner[1] < bounds[1].saturating_sub(COLUMNS - 1));
+            & (corner[0] < bounds[0].saturating_sub(Self::LINES - 1))
+            & (corner[1] < bounds[1].saturating_sub(Self::LENGTH - 1));
         let is_aligned = exists
             & Self::IS_CHUNKED
             & (strides[1] == 1)
@@ -70,10 +71,10 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
     /// Every thread of the block makes the same call, and copies its share. The tile can be read after
     /// [`commit_copies`], a [`wait_copies`] that covers that group, and `sync_block`.
     ///
-    /// It is fastest when rows are contiguous and start on 16-byte boundaries, and when whatever is
+    /// It is fastest when the tensor's lines are contiguous like the tile's and start on 16-byte boundaries, and when whatever is
     /// outside the tensor is zero.
     pub fn copy_async<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
-        self,
+        &self,
         tensor: TensorOf<'_, A, T, RANK, C, V>,
     ) {
         let Plane {
@@ -85,21 +86,21 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
             is_aligned,
         } = Self::plane(tensor);
         let (thread, threads, per_row) =
-            (thread_rank(), block_dim().volume(), Self::CHUNKS_PER_ROW);
+            (thread_rank(), block_dim().volume(), Self::CHUNKS_PER_LINE);
         if threads % per_row == 0 && is_aligned & is_inside {
             let (row, chunk, rows_per_pass) =
                 (thread / per_row, thread % per_row, threads / per_row);
             let mut first = advance(origin, (top + row) * pitch + left + chunk * Self::CHUNK);
             #[unroll]
-            for pass in 0..ROWS.div_ceil(rows_per_pass) {
+            for pass in 0..Self::LINES.div_ceil(rows_per_pass) {
                 let row = row + pass * rows_per_pass;
-                if row < ROWS {
+                if row < Self::LINES {
                     start_copy(self.chunk(row, chunk).target(), first, CHUNK_BYTES, CHUNK_BYTES);
                 }
                 first = advance(first, rows_per_pass * pitch);
             }
         } else if is_aligned & (is_inside | tensor.pads_with_zeros()) {
-            for i in (thread..ROWS * per_row).step_by(threads) {
+            for i in (thread..Self::LINES * per_row).step_by(threads) {
                 let (row, column) =
                     (top.wrapping_add(i / per_row), left.wrapping_add(i % per_row * Self::CHUNK));
                 let (first, count) = match (row < rows) & (column < columns) {
@@ -109,14 +110,14 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
                 let target = self.chunk(i / per_row, i % per_row).target();
                 start_copy(target, advance(origin, first), count * size_of::<T>(), CHUNK_BYTES);
             }
-        } else if threads % COLUMNS == 0
+        } else if threads % Self::LENGTH == 0
             && (ROWS * COLUMNS).is_multiple_of(BATCH * threads)
             && is_inside
         {
             let (row, column, rows_per_pass) =
-                (thread / COLUMNS, thread % COLUMNS, threads / COLUMNS);
+                (thread / Self::LENGTH, thread % Self::LENGTH, threads / Self::LENGTH);
             let mut next: &T = advance(origin, (top + row) * pitch + (left + column) * step);
-            for batch in 0..ROWS / (BATCH * rows_per_pass) {
+            for batch in 0..Self::LINES / (BATCH * rows_per_pass) {
                 let values: [T; BATCH] = core::array::from_fn(|_| {
                     let value = *next;
                     next = advance(next, rows_per_pass * pitch);
@@ -125,7 +126,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
                 #[unroll]
                 for (pass, &value) in values.iter().enumerate() {
                     let row = row + batch * (BATCH * rows_per_pass) + pass * rows_per_pass;
-                    self.element(row, column).store(value);
+                    self.in_line(row, column).store(value);
                 }
             }
         } else {
@@ -138,7 +139,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
     /// A [`copy_async`](Self::copy_async) that waits for all of the block's copies, so that any thread
     /// can then read the tile. Whoever was still reading it must have passed a barrier before.
     pub fn load_tensor<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
-        self,
+        &self,
         tensor: TensorOf<'_, A, T, RANK, C, V>,
     ) {
         self.copy_async(tensor);
@@ -152,17 +153,17 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
     /// Every thread of the block makes the same call, and stores its share. It starts and ends with a
     /// barrier, so it sees what was written before, and the tile can be written again after it.
     pub fn store_tensor<const RANK: usize, C: Clamp<T>, V: View>(
-        self,
+        &self,
         tensor: TensorMut<'_, T, RANK, C, V>,
     ) {
         let Plane {
             origin, strides: [pitch, _], corner: [top, left], is_inside, is_aligned, ..
         } = Self::plane(tensor);
         let (thread, threads, per_row) =
-            (thread_rank(), block_dim().volume(), Self::CHUNKS_PER_ROW);
+            (thread_rank(), block_dim().volume(), Self::CHUNKS_PER_LINE);
         sync_block();
         if is_aligned & is_inside {
-            for i in (thread..ROWS * per_row).step_by(threads) {
+            for i in (thread..Self::LINES * per_row).step_by(threads) {
                 let (row, chunk) = (i / per_row, i % per_row);
                 let target = advance(origin, (top + row) * pitch + left + chunk * Self::CHUNK);
                 *aligned::<T, [u32; 4]>(target, CHUNK_BYTES) = self.chunk(row, chunk).load();

@@ -32,9 +32,9 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
 {
     /// The `M` by `N` elements from `row` and `column`.
     ///
-    /// For a factor or for 16-bit elements, the column must be a multiple of 16 bytes into the row.
+    /// For a factor or for 16-bit elements, it must start a multiple of 16 bytes into a contiguous line.
     pub fn load<R: Role, const M: usize, const N: usize>(
-        self,
+        &self,
         row: usize,
         column: usize,
     ) -> Matrix<T, M, N, R> {
@@ -43,7 +43,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
 
     /// The transpose of the `N` by `M` elements from `row` and `column`.
     pub fn load_transposed<R: Role, const M: usize, const N: usize>(
-        self,
+        &self,
         row: usize,
         column: usize,
     ) -> Matrix<T, M, N, R> {
@@ -52,7 +52,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
 
     /// The inverse of [`load`](Self::load). Other warps see it after a barrier.
     pub fn store<R: Role, const M: usize, const N: usize>(
-        self,
+        &self,
         row: usize,
         column: usize,
         matrix: &Matrix<T, M, N, R>,
@@ -62,7 +62,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
 
     /// The inverse of [`load_transposed`](Self::load_transposed).
     pub fn store_transposed<R: Role, const M: usize, const N: usize>(
-        self,
+        &self,
         row: usize,
         column: usize,
         matrix: &Matrix<T, M, N, R>,
@@ -71,7 +71,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
     }
 
     fn load_as<R: Role, const M: usize, const N: usize, const TRANSPOSED: bool>(
-        self,
+        &self,
         row: usize,
         column: usize,
     ) -> Matrix<T, M, N, R> {
@@ -93,7 +93,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
     }
 
     fn store_as<R: Role, const M: usize, const N: usize, const TRANSPOSED: bool>(
-        self,
+        &self,
         row: usize,
         column: usize,
         matrix: Matrix<T, M, N, R>,
@@ -119,13 +119,15 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
     ) -> bool {
         let (height, width) = if TRANSPOSED { (N, M) } else { (M, N) };
         Self::expect_inside(row, column, height, width);
-        let in_blocks =
-            const { Self::IS_CHUNKED && moves_in_blocks(Matrix::<T, M, N, R>::TYPE, TRANSPOSED) };
+        let in_blocks = const {
+            Self::IS_CHUNKED && moves_in_blocks(Matrix::<T, M, N, R>::TYPE, TRANSPOSED != L::FLIPS)
+        };
         if in_blocks {
-            let step = Self::CHUNK;
+            let (step, place, axis) =
+                (Self::CHUNK, Self::along(row, column).1, if L::FLIPS { "row" } else { "column" });
             assert!(
-                column.is_multiple_of(step),
-                "a matrix starts at a multiple of {step}, not at column {column}"
+                place.is_multiple_of(step),
+                "a matrix starts at a multiple of {step}, not at {axis} {place}"
             );
         }
         in_blocks
@@ -133,7 +135,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
 
     /// Where element (`i`, `j`) of a matrix is.
     fn place<const TRANSPOSED: bool>(
-        self,
+        &self,
         row: usize,
         column: usize,
         i: usize,
@@ -149,16 +151,16 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
     /// Calls `visit` for each two blocks down and two across, or one across if that is the last. It gets
     /// this lane's row, the first register, whether it is that last pair, and whether to transpose.
     fn blocks<R: Role, const M: usize, const N: usize, const TRANSPOSED: bool>(
-        self,
+        &self,
         row: usize,
         column: usize,
         mut visit: impl FnMut(Address, usize, bool, bool),
     ) {
         let (tall, wide, flips) = const {
             let ty = Matrix::<T, M, N, R>::TYPE;
-            (ty.spread(0).runs(), ty.spread(1).runs(), TRANSPOSED != (ty.run_axis() == 0))
+            (ty.spread(0).runs(), ty.spread(1).runs(), TRANSPOSED ^ L::FLIPS ^ (ty.run_axis() == 0))
         };
-        let lane = lane_id();
+        let (lane, (line, place)) = (lane_id(), Self::along(row, column));
         #[unroll]
         for across in (0..wide).step_by(2) {
             let is_last = across + 1 == wide;
@@ -166,12 +168,15 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
             for down in (0..tall).step_by(2) {
                 // Each eight lanes point at one block.
                 let blocks = [(down, lane / 8 % 2), (across, if is_last { 0 } else { lane / 16 })];
-                let (vertical, horizontal) =
-                    if TRANSPOSED { (blocks[1], blocks[0]) } else { (blocks[0], blocks[1]) };
-                let own_row = row + vertical.1 * 8 + lane % 8;
-                let chunk = column / Self::CHUNK + horizontal.0 + horizontal.1;
+                let (vertical, horizontal) = if TRANSPOSED != L::FLIPS {
+                    (blocks[1], blocks[0])
+                } else {
+                    (blocks[0], blocks[1])
+                };
+                let own_line = line + vertical.1 * 8 + lane % 8;
+                let chunk = place / Self::CHUNK + horizontal.0 + horizontal.1;
                 visit(
-                    self.chunk(own_row + vertical.0 * 8, chunk),
+                    self.chunk(own_line + vertical.0 * 8, chunk),
                     down * wide + across * 2,
                     is_last,
                     flips,
@@ -183,7 +188,13 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
 
 /// The bits of `COUNT` registers of a matrix, from `first` on.
 #[library]
-fn registers<T: Element, const M: usize, const N: usize, R: Role, const COUNT: usize>(
+pub(in crate::library) fn registers<
+    T: Element,
+    const M: usize,
+    const N: usize,
+    R: Role,
+    const COUNT: usize,
+>(
     matrix: &Matrix<T, M, N, R>,
     first: usize,
 ) -> [u32; COUNT] {

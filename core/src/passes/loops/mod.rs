@@ -71,7 +71,8 @@ impl Innermost {
 
     /// The outcome on which `branch` stays in the loop, if the other leaves it.
     fn staying_outcome(&self, ctx: &Context, branch: BranchOp) -> Option<bool> {
-        let [if_true, if_false] = [true, false].map(|on| self.blocks.contains(&branch.target(ctx, on)));
+        let [if_true, if_false] =
+            [true, false].map(|on| self.blocks.contains(&branch.target(ctx, on)));
         (if_true != if_false).then_some(if_true)
     }
 

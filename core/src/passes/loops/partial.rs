@@ -94,19 +94,24 @@ impl Innermost {
             let own = arguments(emit.ctx, self.header());
             let mut values: HMap<_, _> = own.into_iter().zip(state.iter().copied()).collect();
             for &op in &ops {
-                let given = operands(emit.ctx, op).into_iter().map(|value| *values.get(&value).unwrap_or(&value));
+                let given = operands(emit.ctx, op)
+                    .into_iter()
+                    .map(|value| *values.get(&value).unwrap_or(&value));
                 let given = Vec::from_iter(given);
                 if let Some(branch) = Operation::get_op::<BranchOp>(op, emit.ctx) {
                     let outcome = self.staying_outcome(emit.ctx, branch) == Some(true);
                     match &mut tests {
                         _ if block_of(emit.ctx, op) == self.header() => {}
-                        Some((_, all)) => all.push(if outcome { given[0] } else { emit.not(given[0]) }),
+                        Some((_, all)) => {
+                            all.push(if outcome { given[0] } else { emit.not(given[0]) })
+                        }
                         None => go_on_if(emit, given[0], outcome, &state),
                     }
                 } else if op == self.latch.get_operation() {
                     state = given;
                 } else if let Some(jump) = Operation::get_op::<JumpOp>(op, emit.ctx) {
-                    values.extend(arguments(emit.ctx, jump.target(emit.ctx)).into_iter().zip(given));
+                    values
+                        .extend(arguments(emit.ctx, jump.target(emit.ctx)).into_iter().zip(given));
                 } else {
                     let copy = copy_op(emit.ctx, op, &mut values);
                     emit.place(copy);

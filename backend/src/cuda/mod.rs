@@ -3,33 +3,35 @@
 //! Modules and launches go through cudarc's raw bindings, since its safe ones lose the compiler's
 //! log. Memory is allocated and freed in stream order, so a buffer can be dropped while it is in use.
 
+mod function;
+mod maps;
+mod module;
+
 use std::{
-    ffi::{CStr, CString, c_void},
+    ffi::CStr,
     ptr,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
 };
 
 use cudarc::driver::{
     CudaContext, CudaStream, DriverError, result,
-    sys::{self, CUdevice_attribute, CUjit_option, CUresult},
+    sys::{self, CUdevice_attribute, CUresult},
 };
 
+use self::function::Function;
 use crate::{
     Target,
     compile::Compiled,
     executor::{Executor, Launcher, Properties},
     host::Error,
     mailbox::{MAILBOXES, RECORD_TAG, RECORD_WORDS},
-    ptx,
 };
 
 /// The oldest driver that we support: CUDA 12.0.
 const LEAST_DRIVER: i32 = 12_000;
-
-const LOG_BYTES: usize = 16 << 10;
 
 type Records = [[AtomicU64; RECORD_WORDS]; MAILBOXES];
 
@@ -203,16 +205,7 @@ impl Executor for Gpu {
     }
 
     fn load(&self, kernel: &Arc<Compiled>) -> Result<Box<dyn Launcher>, Error> {
-        let listing = &kernel.listing;
-        let module = Module::load(&self.stream, &listing.name, &kernel.ptx)?;
-        let name =
-            CString::new(ptx::entry_name(&listing.name)).expect("an entry's name is an identifier");
-        // SAFETY: the module is loaded.
-        let function = unsafe { result::module::get_function(module.handle, name) }
-            .map_err(failed("find the kernel"))?;
-        let (block_shape, reserved_bytes) = (listing.block_shape, Mutex::new(0));
-        let starts_early = listing.awaits_earlier_launch();
-        Ok(Box::new(Function { module, function, block_shape, starts_early, reserved_bytes }))
+        Ok(Box::new(Function::load(&self.stream, kernel)?))
     }
 
     fn synchronize(&self) -> Result<(), Error> {
@@ -237,160 +230,5 @@ impl Executor for Gpu {
 
     fn cuda_stream(&self) -> Option<Arc<CudaStream>> {
         Some(self.stream.clone())
-    }
-}
-
-struct Module {
-    stream: Arc<CudaStream>,
-    handle: sys::CUmodule,
-}
-
-impl Module {
-    fn load(stream: &Arc<CudaStream>, kernel: &str, ptx: &str) -> Result<Self, Error> {
-        enter(stream)?;
-        let mut ptx = ptx.to_owned(); // TEMPORARY
-        for rule in std::env::var("PTX_SUB").unwrap_or_default().split(',').filter_map(|rule| rule.split_once('=')) { ptx = ptx.replace(rule.0, rule.1); }
-        let (text, mut log) =
-            (CString::new(ptx).expect("our PTX has no NUL"), vec![0u8; LOG_BYTES]);
-        let mut options = [
-            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
-            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-        ];
-        let mut values =
-            [log.as_mut_ptr().cast::<c_void>(), ptr::without_provenance_mut(LOG_BYTES - 1)];
-        let mut handle = ptr::null_mut();
-        // SAFETY: the text ends in a NUL, there are two options, and the log is as long as we say.
-        let status = unsafe {
-            sys::cuModuleLoadDataEx(
-                &raw mut handle,
-                text.as_ptr().cast(),
-                2,
-                options.as_mut_ptr(),
-                values.as_mut_ptr(),
-            )
-        };
-        status.result().map(|()| Self { stream: stream.clone(), handle }).map_err(|error| {
-            Error::ModuleRefused {
-                kernel: kernel.to_owned(),
-                cause: failed("compile it")(error).to_string(),
-                log: CStr::from_bytes_until_nul(&log)
-                    .unwrap_or_default()
-                    .to_string_lossy()
-                    .into_owned(),
-            }
-        })
-    }
-}
-
-impl Drop for Module {
-    fn drop(&mut self) {
-        if self.stream.synchronize().is_ok() {
-            // SAFETY: the module is loaded, and none of its launches is left.
-            _ = unsafe { result::module::unload(self.handle) };
-        }
-    }
-}
-
-struct Function {
-    module: Module,
-    function: sys::CUfunction,
-    block_shape: [u32; 3],
-    starts_early: bool,
-    /// The most shared memory that a launch has asked for. Reserving all of the card's would leave none
-    /// for `compute-sanitizer`.
-    reserved_bytes: Mutex<u32>,
-}
-
-impl Function {
-    fn reserve(&self, shared_bytes: u32) -> Result<(), Error> {
-        // Every kernel may have this much.
-        if shared_bytes <= 48 << 10 {
-            return Ok(());
-        }
-        let mut reserved = self.reserved_bytes.lock().unwrap_or_else(PoisonError::into_inner);
-        if shared_bytes > *reserved {
-            let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            // SAFETY: the function's module is loaded.
-            unsafe {
-                result::function::set_function_attribute(self.function, limit, shared_bytes as i32)
-            }
-            .map_err(failed("reserve shared memory"))?;
-            *reserved = shared_bytes;
-        }
-        Ok(())
-    }
-}
-
-// SAFETY: the driver's handles may be used from any thread on which their context is current.
-unsafe impl Send for Function {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Function {}
-
-impl Launcher for Function {
-    fn launch(
-        &self,
-        [x, y, z]: [u32; 3],
-        shared_bytes: u32,
-        parameters: &mut [u8],
-    ) -> Result<(), Error> {
-        let (stream, [width, height, depth]) = (enter(&self.module.stream)?, self.block_shape);
-        self.reserve(shared_bytes)?;
-        let (mut size, key) =
-            (parameters.len(), |key: u32| ptr::without_provenance_mut::<c_void>(key as usize));
-        let mut extra = [
-            key(sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT),
-            parameters.as_mut_ptr().cast(),
-            key(sys::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT),
-            (&raw mut size).cast(),
-            key(sys::CU_LAUNCH_PARAM_END_AS_INT),
-        ];
-        let extra = if parameters.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() };
-        let mut early = sys::CUlaunchAttribute {
-            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-            pad: [0; 4],
-            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
-        };
-        let config = sys::CUlaunchConfig {
-            gridDimX: x,
-            gridDimY: y,
-            gridDimZ: z,
-            blockDimX: width,
-            blockDimY: height,
-            blockDimZ: depth,
-            sharedMemBytes: shared_bytes,
-            hStream: stream,
-            attrs: &raw mut early,
-            numAttrs: self.starts_early.into(),
-        };
-        // SAFETY: the parameters have the kernel's layout, and the driver copies them before it returns.
-        // The kernel checks its accesses against the lengths among them.
-        unsafe { sys::cuLaunchKernelEx(&raw const config, self.function, ptr::null_mut(), extra) }
-        .result()
-        .map_err(failed("launch the kernel"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Without `WARPWEFT_DEVICE=cuda` there may be no driver, and then that must be what it says.
-    #[test]
-    fn a_refused_module_carries_the_drivers_log() {
-        let needs_gpu =
-            std::env::var("WARPWEFT_DEVICE").is_ok_and(|device| device.starts_with("cuda"));
-        let gpu = match Gpu::open(0, None) {
-            Err(error) if !needs_gpu => {
-                return assert!(
-                    matches!(error, Error::NoDriver | Error::NoSuchGpu { .. }),
-                    "{error}"
-                );
-            }
-            gpu => gpu.unwrap(),
-        };
-        let ptx =
-            ".version 7.0\n.target sm_80\n.address_size 64\n.entry broken() { no_such_thing.b32; }";
-        let error = Module::load(&gpu.stream, "broken", ptx).err().unwrap().to_string();
-        assert!(error.contains("`broken`") && error.contains("no_such_thing"), "{error}");
     }
 }

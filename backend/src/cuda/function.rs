@@ -1,0 +1,118 @@
+//! A kernel on a GPU, and its launches.
+
+use std::{
+    ffi::{CString, c_void},
+    ptr,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use cudarc::driver::{CudaStream, result, sys};
+
+use super::{enter, failed, maps::ParameterList, module::Module};
+use crate::{compile::Compiled, executor::Launcher, host::Error, ptx};
+
+pub struct Function {
+    module: Module,
+    function: sys::CUfunction,
+    block_shape: [u32; 3],
+    starts_early: bool,
+    /// Only a kernel with tensor maps has one.
+    list: Option<Mutex<ParameterList>>,
+    /// The most shared memory that a launch has asked for. Reserving all of the card's would leave none
+    /// for `compute-sanitizer`.
+    reserved_bytes: Mutex<u32>,
+}
+
+impl Function {
+    pub fn load(stream: &Arc<CudaStream>, kernel: &Arc<Compiled>) -> Result<Self, Error> {
+        let listing = &kernel.listing;
+        let module = Module::load(stream, &listing.name, &kernel.ptx)?;
+        let name =
+            CString::new(ptx::entry_name(&listing.name)).expect("an entry's name is an identifier");
+        // SAFETY: the module is loaded.
+        let function = unsafe { result::module::get_function(module.handle, name) }
+            .map_err(failed("find the kernel"))?;
+        Ok(Self {
+            module,
+            function,
+            block_shape: listing.block_shape,
+            starts_early: listing.awaits_earlier_launch(),
+            list: (!listing.resources.maps.is_empty())
+                .then(|| Mutex::new(ParameterList::new(kernel))),
+            reserved_bytes: Mutex::new(0),
+        })
+    }
+
+    fn reserve(&self, shared_bytes: u32) -> Result<(), Error> {
+        // Every kernel may have this much.
+        if shared_bytes <= 48 << 10 {
+            return Ok(());
+        }
+        let mut reserved = self.reserved_bytes.lock().unwrap_or_else(PoisonError::into_inner);
+        if shared_bytes > *reserved {
+            let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the function's module is loaded.
+            unsafe {
+                result::function::set_function_attribute(self.function, limit, shared_bytes as i32)
+            }
+            .map_err(failed("reserve shared memory"))?;
+            *reserved = shared_bytes;
+        }
+        Ok(())
+    }
+}
+
+// SAFETY: the driver's handles may be used from any thread on which their context is current.
+unsafe impl Send for Function {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Function {}
+
+impl Launcher for Function {
+    fn launch(
+        &self,
+        [x, y, z]: [u32; 3],
+        shared_bytes: u32,
+        parameters: &mut [u8],
+    ) -> Result<(), Error> {
+        let (stream, [width, height, depth]) = (enter(&self.module.stream)?, self.block_shape);
+        self.reserve(shared_bytes)?;
+        let (mut size, key) =
+            (parameters.len(), |key: u32| ptr::without_provenance_mut::<c_void>(key as usize));
+        let mut extra = [
+            key(sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT),
+            parameters.as_mut_ptr().cast(),
+            key(sys::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT),
+            (&raw mut size).cast(),
+            key(sys::CU_LAUNCH_PARAM_END_AS_INT),
+        ];
+        let mut list =
+            self.list.as_ref().map(|list| list.lock().unwrap_or_else(PoisonError::into_inner));
+        let (each, extra) = match &mut list {
+            Some(list) => (list.fill(parameters).as_mut_ptr(), ptr::null_mut()),
+            None if parameters.is_empty() => (ptr::null_mut(), ptr::null_mut()),
+            None => (ptr::null_mut(), extra.as_mut_ptr()),
+        };
+        let mut early = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let config = sys::CUlaunchConfig {
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: width,
+            blockDimY: height,
+            blockDimZ: depth,
+            sharedMemBytes: shared_bytes,
+            hStream: stream,
+            attrs: &raw mut early,
+            numAttrs: self.starts_early.into(),
+        };
+        // SAFETY: the parameters have the kernel's layout, and the driver copies them before it returns.
+        // The kernel checks its accesses against the lengths among them.
+        unsafe { sys::cuLaunchKernelEx(&raw const config, self.function, each, extra) }
+            .result()
+            .map_err(failed("launch the kernel"))
+    }
+}

@@ -1,0 +1,86 @@
+//! The parameters of a kernel that has tensor maps.
+
+use std::{ffi::c_void, ptr, sync::Arc};
+
+use cudarc::driver::sys::{
+    self, CUtensorMap, CUtensorMapDataType::*, CUtensorMapFloatOOBfill::*,
+    CUtensorMapInterleave::*, CUtensorMapL2promotion::*, CUtensorMapSwizzle::*,
+};
+use warpweft_core::ir::MAX_RANK;
+
+use crate::{compile::Compiled, tensor_map::MappedTensor};
+
+/// The address of each parameter. They cannot go as one buffer, since only the driver knows where a map's
+/// alignment puts it.
+pub struct ParameterList {
+    kernel: Arc<Compiled>,
+    offsets: Vec<u64>,
+    /// Whether each could be made, and the map.
+    maps: Vec<(u32, CUtensorMap)>,
+    addresses: Vec<*mut c_void>,
+}
+
+impl ParameterList {
+    pub fn new(kernel: &Arc<Compiled>) -> Self {
+        let resources = &kernel.listing.resources;
+        let maps = vec![(0, CUtensorMap { opaque: [0; 16] }); resources.maps.len()];
+        Self {
+            kernel: kernel.clone(),
+            offsets: resources.parameter_layout().0,
+            maps,
+            addresses: Vec::new(),
+        }
+    }
+
+    pub fn fill(&mut self, parameters: &mut [u8]) -> &mut [*mut c_void] {
+        let tensors = self.kernel.listing.resources.mapped_tensors(parameters, &self.offsets);
+        for ((is_made, map), tensor) in self.maps.iter_mut().zip(tensors) {
+            *is_made = tensor.is_some_and(|tensor| encode(map, &tensor)).into();
+        }
+        let start = parameters.as_mut_ptr();
+        self.addresses.clear();
+        self.addresses
+            .extend(self.offsets.iter().map(|&offset| start.wrapping_add(offset as usize).cast()));
+        let maps = self.maps.iter_mut();
+        self.addresses.extend(
+            maps.flat_map(|(is_made, map)| {
+                [ptr::from_mut(is_made).cast(), ptr::from_mut(map).cast()]
+            }),
+        );
+        &mut self.addresses
+    }
+}
+
+/// Says whether the driver took it. If not, the kernel makes ordinary copies.
+fn encode(map: &mut CUtensorMap, tensor: &MappedTensor) -> bool {
+    let element = match tensor.element_bytes {
+        1 => CU_TENSOR_MAP_DATA_TYPE_UINT8,
+        2 => CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        4 => CU_TENSOR_MAP_DATA_TYPE_UINT32,
+        _ => CU_TENSOR_MAP_DATA_TYPE_UINT64,
+    };
+    let swizzle = match u64::from(tensor.tile[0]) * tensor.element_bytes {
+        16 => CU_TENSOR_MAP_SWIZZLE_NONE,
+        32 => CU_TENSOR_MAP_SWIZZLE_32B,
+        64 => CU_TENSOR_MAP_SWIZZLE_64B,
+        _ => CU_TENSOR_MAP_SWIZZLE_128B,
+    };
+    // SAFETY: each array has an entry for each axis, but the strides, which start at the second.
+    let status = unsafe {
+        sys::cuTensorMapEncodeTiled(
+            map,
+            element,
+            tensor.rank as u32,
+            ptr::without_provenance_mut(tensor.address as usize),
+            tensor.sizes.as_ptr(),
+            tensor.strides[1..].as_ptr(),
+            tensor.tile.as_ptr(),
+            [1; MAX_RANK].as_ptr(),
+            CU_TENSOR_MAP_INTERLEAVE_NONE,
+            swizzle,
+            CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+        )
+    };
+    status.result().is_ok()
+}

@@ -1,0 +1,144 @@
+//! Instruction selection for barriers with phases, clusters and bulk copies.
+
+use warpweft_core::ir::{base::*, *};
+
+use super::selection::Selector;
+use crate::{
+    ptx::{Hopper, Instruction, Test, Type},
+    tensor_map::TensorMap,
+};
+
+/// What a kernel has somewhere that matters everywhere.
+#[derive(Default)]
+pub(super) struct Features {
+    /// Something reads shared memory by another way than the threads do.
+    reads_by_proxy: bool,
+    stores_in_bulk: bool,
+    has_peers: bool,
+    signals_peers: bool,
+    has_mbarriers: bool,
+    has_counted_waits: bool,
+}
+
+impl Features {
+    pub fn of(ctx: &Context, kernel: KernelOp) -> Self {
+        let (mut this, has_clusters) = (Self::default(), kernel.cluster_shape(ctx) != [1; 3]);
+        for op in kernel.ops(ctx).into_iter().map(|op| Operation::get_op_dyn(op, ctx)) {
+            let step = op.downcast_ref::<MbarrierOp>().map(|op| op.step(ctx));
+            let multicasts =
+                op.downcast_ref::<BulkLoadOp>().is_some_and(|&load| multicasts(ctx, load));
+            this.stores_in_bulk |= op.is::<BulkStoreOp>();
+            this.reads_by_proxy |=
+                op.is::<BulkStoreOp>() || op.is::<BulkLoadOp>() || op.is::<StartProductOp>();
+            this.has_peers |= has_clusters && op.is::<PeerOp>();
+            this.signals_peers |=
+                has_clusters && (multicasts || step == Some(MbarrierStep::ArriveIn));
+            this.has_mbarriers |= step.is_some();
+            this.has_counted_waits |=
+                op.is::<NamedBarrierOp>() || op.is::<StartProductOp>() || op.is::<SetRegistersOp>();
+        }
+        this
+    }
+
+    /// Whether the other threads may hang, or reach memory that is gone, if one ends early.
+    pub fn needs_every_thread(&self) -> bool {
+        self.has_mbarriers || self.has_counted_waits || self.has_peers || self.stores_in_bulk
+    }
+}
+
+fn multicasts(ctx: &Context, load: BulkLoadOp) -> bool {
+    constant_bits(ctx, load.blocks(ctx)) != Some(0)
+}
+
+impl Selector<'_> {
+    pub(super) fn hopper(&mut self, instruction: Hopper, operands: &[Value]) -> Vec<Value> {
+        self.has_extras |= instruction.is_for_one_card();
+        self.run(Instruction::Hopper(instruction), operands)
+    }
+
+    pub(super) fn fence_proxy(&mut self) -> Vec<Value> {
+        if self.features.reads_by_proxy { self.hopper(Hopper::FenceProxy, &[]) } else { Vec::new() }
+    }
+
+    /// What comes before every access. So launches still act in order, and only their start-up overlaps.
+    pub(super) fn begin(&mut self) {
+        if self.target.covers(Hopper::AllowNextLaunch.needs()) {
+            self.run(Instruction::AwaitEarlierLaunch, &[]);
+            // It costs each block a little, which only pays in the few and long ones of a pipeline.
+            if self.features.has_mbarriers {
+                self.hopper(Hopper::AllowNextLaunch, &[]);
+            }
+        }
+    }
+
+    /// Ends a thread, once nothing else needs its block's shared memory.
+    pub(super) fn end(&mut self) {
+        if self.features.stores_in_bulk {
+            self.hopper(Hopper::WaitStores(0), &[]);
+        }
+        if self.features.has_peers || self.features.signals_peers {
+            self.hopper(Hopper::ClusterBarrier(self.features.has_peers), &[]);
+        }
+        self.emit.insert(ReturnOp::new);
+    }
+
+    pub(super) fn select_asynchronous(
+        &mut self,
+        op: &dyn Op,
+        inputs: &[Value],
+    ) -> Result<Option<Vec<Value>>, String> {
+        let ctx = &*self.emit.ctx;
+        // Without the tensor's pointer, and with the innermost axis first.
+        let of_copy = |first_coordinate: usize| {
+            let (leading, coordinates) = inputs.split_at(first_coordinate);
+            let operands = leading[..1].iter().chain(&leading[2..]).chain(coordinates.iter().rev());
+            (coordinates.len() as u8, Vec::from_iter(operands.copied()))
+        };
+        Ok(Some(if let Some(mbarrier) = op.downcast_ref::<MbarrierOp>() {
+            self.hopper(Hopper::Mbarrier(mbarrier.step(ctx)), inputs)
+        } else if let Some(barrier) = op.downcast_ref::<NamedBarrierOp>() {
+            let waits = barrier.waits(ctx).clone().into();
+            self.hopper(Hopper::NamedBarrier(waits), inputs)
+        } else if op.is::<ClusterBarrierOp>() {
+            self.fence_proxy();
+            match self.has_clusters() {
+                true => self.hopper(Hopper::ClusterBarrier(true), &[]),
+                false => self.run(Instruction::Barrier, &[]),
+            }
+        } else if op.is::<PeerOp>() {
+            let own = self.generic(inputs[0], AddressSpace::Shared);
+            if self.has_clusters() {
+                self.hopper(Hopper::Peer, &[own, inputs[1]])
+            } else {
+                vec![own]
+            }
+        } else if let Some(set) = op.downcast_ref::<SetRegistersOp>() {
+            self.hopper(Hopper::SetRegisters(set.count(ctx) as u32), &[])
+        } else if op.is::<FenceProxyOp>() {
+            self.fence_proxy()
+        } else if let Some(map) = op.downcast_ref::<MapTensorOp>() {
+            self.map(TensorMap::trace(ctx, *map)?)
+        } else if let Some(load) = op.downcast_ref::<BulkLoadOp>() {
+            let (rank, operands) = of_copy(5);
+            self.hopper(Hopper::BulkLoad(rank, multicasts(ctx, *load)), &operands)
+        } else if op.is::<BulkStoreOp>() {
+            let (rank, operands) = of_copy(3);
+            self.hopper(Hopper::BulkStore(rank), &operands)
+        } else if let Some(wait) = op.downcast_ref::<WaitStoresOp>() {
+            self.hopper(Hopper::WaitStores(wait.pending(ctx) as u32), &[])
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn map(&mut self, map: Option<TensorMap>) -> Vec<Value> {
+        let Some(map) = map else { return vec![self.immediate(64, 0), self.immediate(1, 0)] };
+        let maps = &mut self.resources.maps;
+        let position = maps.iter().position(|known| *known == map).unwrap_or_else(|| {
+            maps.push(map);
+            maps.len() - 1
+        });
+        let (given, zero) = (self.hopper(Hopper::Map(position as u32), &[]), self.immediate(32, 0));
+        vec![given[0], self.one(Instruction::Setp(Test::Ne, Type::U32), &[given[1], zero])]
+    }
+}

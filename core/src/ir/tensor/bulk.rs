@@ -1,0 +1,165 @@
+//! Copies of whole boxes between a tensor and shared memory, which the hardware makes by itself.
+//!
+//! In shared memory a box's rows are consecutive. Their 16-byte chunks are swizzled: as many bits of an
+//! address from bit 4 on as number a row's chunks are xored with those from bit 7 on.
+
+use super::MAX_RANK;
+use crate::ir::{AddressSpace, IndexAttr, Scalar, declare::prelude::*};
+
+/// Describes a tensor and a box to the hardware. It gives the description, as an `i64`, and whether that can
+/// be used.
+///
+/// The operands are a global pointer, the box's rows and columns, and the tensor's sizes and strides. The box
+/// is in the last two axes. It has up to 256 rows of 16, 32, 64 or 128 bytes, which must be constants.
+///
+/// The host makes the description, so it is of use only if the operands follow from the kernel's parameters
+/// by integer arithmetic. The last stride must be 1, and the others and the address multiples of 16 bytes.
+#[pliron_op(
+    name = "tensor.map",
+    format = "`(` operands(CharSpace(`,`)) `), element ` attr($tensor_map_element_bytes, $IndexAttr) ` : ` types(CharSpace(`,`))",
+    interfaces = [AtLeastNOpdsInterface<7>, NResultsInterface<2>],
+    attributes = (tensor_map_element_bytes: IndexAttr),
+)]
+pub struct MapTensorOp;
+
+impl MapTensorOp {
+    /// The map of the elements of `element_bytes` each at `ptr`, for boxes of the shape `tile`.
+    pub fn new(
+        ctx: &mut Context,
+        (ptr, element_bytes): (Value, usize),
+        tile: [Value; 2],
+        sizes: &[Value],
+        strides: &[Value],
+    ) -> Self {
+        let types = [Scalar::I64, Scalar::I1].map(|ty| ty.get(ctx)).into();
+        let op: Self = create(ctx, types, [&[ptr][..], &tile, sizes, strides].concat());
+        op.set_attr_tensor_map_element_bytes(ctx, element_bytes.into());
+        op
+    }
+
+    operands!(0 => ptr, 1 => rows, 2 => columns);
+    attribute!(element_bytes: usize = get_attr_tensor_map_element_bytes);
+}
+
+impl Verify for MapTensorOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        let (numbers, given) = (self.operands(ctx).split_off(1), results(ctx, self.op));
+        let typed = AddressSpace::of(ctx, self.ptr(ctx)) == Some(AddressSpace::Global)
+            && all_are(ctx, &numbers, Scalar::I64)
+            && numbers.len().is_multiple_of(2)
+            && numbers.len() / 2 - 1 <= MAX_RANK;
+        let rule = "needs a global pointer, a box, and from 2 to 5 sizes and as many strides";
+        require(ctx, self, typed, rule)?;
+        let bytes = self.get_attr_tensor_map_element_bytes(ctx).map_or(0, |bytes| bytes.0);
+        require(ctx, self, matches!(bytes, 1 | 2 | 4 | 8), "needs elements of 1, 2, 4 or 8 bytes")?;
+        let gives = all_are(ctx, &given[..1], Scalar::I64) && all_are(ctx, &given[1..], Scalar::I1);
+        require(ctx, self, gives, "gives an i64 and an i1")
+    }
+}
+
+pure!(MapTensorOp);
+
+/// The operands that both copies start with, and the signed `i32` coordinates that they end with.
+fn verify_copy(ctx: &Context, op: &dyn Op, coordinates: &[Value]) -> Result<()> {
+    let spaces = [0, 1].map(|position| AddressSpace::of(ctx, op.operand(ctx, position)));
+    let typed = spaces == [Some(AddressSpace::Shared), Some(AddressSpace::Global)]
+        && all_are(ctx, &[op.operand(ctx, 2)], Scalar::I64);
+    require(ctx, op, typed, "needs pointers to shared and global memory, and a map")?;
+    let placed = coordinates.len() <= MAX_RANK && all_are(ctx, coordinates, Scalar::I32);
+    require(ctx, op, placed, "needs from 2 to 5 coordinates, each an i32")
+}
+
+/// Starts to load the box at some coordinates, with zeros outside the tensor. Its bytes count towards the
+/// current phase of an [`MbarrierOp`](crate::ir::MbarrierOp).
+///
+/// The operands are the target, which is aligned to 128 bytes, the map's pointer, the map, the barrier, the
+/// blocks and the coordinates. The blocks are an `i32` with a bit for each of the cluster's that gets the
+/// box, at the same places, or the constant 0 for this one alone.
+#[pliron_op(
+    name = "tensor.bulk_load",
+    format = "`(` operands(CharSpace(`,`)) `)`",
+    interfaces = [AtLeastNOpdsInterface<7>, NResultsInterface<0>],
+)]
+pub struct BulkLoadOp;
+
+impl BulkLoadOp {
+    /// The load with these operands.
+    pub fn new(ctx: &mut Context, leading: [Value; 5], coordinates: &[Value]) -> Self {
+        create(ctx, vec![], [&leading, coordinates].concat())
+    }
+
+    operands!(0 => tile, 1 => ptr, 2 => map, 3 => barrier, 4 => blocks);
+}
+
+impl Verify for BulkLoadOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        verify_copy(ctx, self, &self.operands(ctx)[5..])?;
+        let typed = AddressSpace::of(ctx, self.barrier(ctx)) == Some(AddressSpace::Shared)
+            && all_are(ctx, &[self.blocks(ctx)], Scalar::I32);
+        require(ctx, self, typed, "needs a barrier in shared memory, and an i32 of blocks")
+    }
+}
+
+effects!(BulkLoadOp, side_effects: true, memory: |op, ctx| {
+    let [tile, barrier] = [op.tile(ctx), op.barrier(ctx)].map(MemoryEffect::Write);
+    vec![MemoryEffect::Read(op.ptr(ctx)), tile, barrier]
+});
+
+/// Starts to store a box, whose part outside the tensor is dropped. Later launches see it.
+///
+/// The operands are the source, the map's pointer, the map and the coordinates, which are not negative.
+#[pliron_op(
+    name = "tensor.bulk_store",
+    format = "`(` operands(CharSpace(`,`)) `)`",
+    interfaces = [AtLeastNOpdsInterface<5>, NResultsInterface<0>],
+)]
+pub struct BulkStoreOp;
+
+impl BulkStoreOp {
+    /// The store with these operands.
+    pub fn new(ctx: &mut Context, leading: [Value; 3], coordinates: &[Value]) -> Self {
+        create(ctx, vec![], [&leading, coordinates].concat())
+    }
+
+    operands!(0 => tile, 1 => ptr, 2 => map);
+}
+
+impl Verify for BulkStoreOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        verify_copy(ctx, self, &self.operands(ctx)[3..])
+    }
+}
+
+effects!(BulkStoreOp, side_effects: true, memory: |op, ctx| {
+    vec![MemoryEffect::Read(op.tile(ctx)), MemoryEffect::Write(op.ptr(ctx))]
+});
+
+/// Waits until at most the last `pending` of this thread's bulk stores still read shared memory. A thread
+/// waits for all of them when it ends.
+#[pliron_op(
+    name = "tensor.wait_stores",
+    format = "attr($tensor_wait_stores_pending, $IndexAttr)",
+    interfaces = [NOpdsInterface<0>, NResultsInterface<0>],
+    attributes = (tensor_wait_stores_pending: IndexAttr),
+)]
+pub struct WaitStoresOp;
+
+impl WaitStoresOp {
+    /// Waits for all stores but the last `pending`.
+    pub fn new(ctx: &mut Context, pending: usize) -> Self {
+        let op: Self = create(ctx, vec![], vec![]);
+        op.set_attr_tensor_wait_stores_pending(ctx, pending.into());
+        op
+    }
+
+    attribute!(pending: usize = get_attr_tensor_wait_stores_pending);
+}
+
+impl Verify for WaitStoresOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        let counted = self.get_attr_tensor_wait_stores_pending(ctx).is_some_and(|n| n.0 < 64);
+        require(ctx, self, counted, "leaves fewer than 64 stores pending")
+    }
+}
+
+effects!(WaitStoresOp, side_effects: true, memory: |_, _| vec![MemoryEffect::Order]);

@@ -1,0 +1,156 @@
+//! A tensor's window, as the boxes of bulk copies.
+
+use warpweft_macros::library;
+
+use crate::{
+    front::{Lowering, Operand},
+    ir::{base::Value, *},
+    library::{
+        element::Element,
+        tensor::{Access, Clamp, TensorOf},
+        tile::{CHUNK_BYTES, address::Address},
+    },
+};
+
+/// Coordinates are `i32`s. Up to this there is room to add any place in a tile.
+const LAST_CORNER: isize = i32::MAX as isize - (1 << 18);
+
+/// Where a window is, for the hardware.
+#[library]
+#[derive(Clone, Copy)]
+pub struct Boxes<'a, T, const RANK: usize> {
+    first: &'a T,
+    map: u64,
+    corner: [isize; RANK],
+}
+
+#[library]
+impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>> TensorOf<'a, A, T, RANK, C> {
+    /// The axes, with the last two exchanged.
+    pub(super) const FLIPPED: [usize; RANK] = {
+        assert!(RANK >= 2, "a tile's window has at least two axes");
+        let (mut axes, mut axis) = ([0; RANK], 0);
+        while axis < RANK {
+            axes[axis] = if axis < RANK - 2 { axis } else { 2 * RANK - 3 - axis };
+            axis += 1;
+        }
+        axes
+    };
+
+    /// Faults unless the window is `rows` by `columns` in the last two axes, and 1 along the others.
+    pub(super) fn expect_plane(self, rows: usize, columns: usize) {
+        let (window, mut fits) = (self.window, true);
+        #[unroll]
+        for axis in 0..RANK {
+            fits &= window[axis]
+                == if axis + 2 < RANK {
+                    1
+                } else if axis + 2 == RANK {
+                    rows
+                } else {
+                    columns
+                };
+        }
+        assert!(fits, "a window of {window:?} is not {rows}×{columns} in its last two axes");
+    }
+
+    /// The coordinates in the window of a row and a column of its plane.
+    pub(super) fn in_plane(self, row: usize, column: usize) -> [isize; RANK] {
+        moved([0; RANK], row, column)
+    }
+
+    /// The window as boxes of `rows` by `columns`, and whether bulk copies can move those. They cannot start before
+    /// `least`, and can only reach outside the tensor if `may_overhang`.
+    pub(super) fn boxes(
+        self,
+        [rows, columns]: [usize; 2],
+        least: isize,
+        may_overhang: bool,
+    ) -> (Boxes<'a, T, RANK>, bool) {
+        let (map, mut is_usable) =
+            map_tensor(self.first, [rows, columns], self.bounds, self.strides);
+        let mut is_inside = true;
+        #[unroll]
+        for axis in 0..RANK {
+            let at = self.offsets[axis];
+            is_usable &= (at - least) as usize <= (LAST_CORNER - least) as usize;
+            is_inside &= (at >= 0) & (at as usize + self.window[axis] <= self.bounds[axis]);
+        }
+        let is_aligned =
+            (self.offsets[RANK - 1] as usize).is_multiple_of(CHUNK_BYTES / size_of::<T>());
+        (
+            Boxes { first: self.first, map, corner: self.offsets },
+            is_usable & is_aligned & (may_overhang | is_inside),
+        )
+    }
+}
+
+#[library]
+fn moved<const RANK: usize>(mut corner: [isize; RANK], row: usize, column: usize) -> [isize; RANK] {
+    corner[RANK - 2] += row as isize;
+    corner[RANK - 1] += column as isize;
+    corner
+}
+
+#[library]
+impl<T: Element, const RANK: usize> Boxes<'_, T, RANK> {
+    /// The boxes from a row and a column of the window on.
+    pub fn at(self, row: usize, column: usize) -> Self {
+        Self { corner: moved(self.corner, row, column), ..self }
+    }
+
+    /// See [`BulkLoadOp`].
+    pub fn load(self, tile: Address, barrier: Address, blocks: u32) {
+        intrinsic!(|l, arguments, _| {
+            let ([ptr, map], corner) = operands(l, &arguments[0]);
+            let [tile, barrier, blocks] = [1, 2, 3].map(|i| l.leaf(&arguments[i]));
+            l.emit.insert(|ctx| BulkLoadOp::new(ctx, [tile, ptr, map, barrier, blocks], &corner));
+            Ok(Operand::unit())
+        })
+    }
+
+    /// See [`BulkStoreOp`].
+    pub fn store(self, tile: Address) {
+        intrinsic!(|l, arguments, _| {
+            let (([ptr, map], corner), tile) = (operands(l, &arguments[0]), l.leaf(&arguments[1]));
+            l.emit.insert(|ctx| BulkStoreOp::new(ctx, [tile, ptr, map], &corner));
+            Ok(Operand::unit())
+        })
+    }
+}
+
+/// The pointer and the map of some `Boxes`, and their coordinates.
+fn operands(l: &mut Lowering, boxes: &Operand) -> ([Value; 2], Vec<Value>) {
+    let leaves = l.leaves(boxes);
+    let corner =
+        leaves[2..].iter().map(|&at| l.emit.cast(Cast::Unsigned, at, Scalar::I32)).collect();
+    ([l.emit.require_space(leaves[0], AddressSpace::Global), leaves[1]], corner)
+}
+
+/// See [`MapTensorOp`].
+#[library]
+fn map_tensor<T, const RANK: usize>(
+    first: &T,
+    tile: [usize; 2],
+    sizes: [usize; RANK],
+    strides: [usize; RANK],
+) -> (u64, bool) {
+    intrinsic!(|l, arguments, ty| {
+        let (first, [tile, sizes, strides]) =
+            (l.scalar(&arguments[0])?, [1, 2, 3].map(|i| l.leaves(&arguments[i])));
+        let elements = (l.emit.require_space(first, AddressSpace::Global), size_of::<T>());
+        let given = l
+            .emit
+            .values(|ctx| MapTensorOp::new(ctx, elements, [tile[0], tile[1]], &sizes, &strides));
+        Ok(l.assemble(ty, given))
+    })
+}
+
+/// See [`WaitStoresOp`].
+#[library]
+pub fn wait_stores<const PENDING: usize>() {
+    intrinsic!(|l, _, _| {
+        l.emit.insert(|ctx| WaitStoresOp::new(ctx, PENDING));
+        Ok(Operand::unit())
+    })
+}

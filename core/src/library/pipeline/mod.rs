@@ -1,0 +1,207 @@
+//! Pipelines on sm_90: one warp loads tiles ahead, while warpgroups multiply those that have arrived.
+
+pub(super) mod barriers;
+mod bulk;
+mod roles;
+mod schedule;
+mod windows;
+mod writer;
+
+use std::marker::PhantomData;
+
+pub use roles::{Consumer, Turns, specialize};
+pub use schedule::Schedule;
+use warpweft_macros::library;
+pub use windows::{Multicast, Tiles, Windows};
+pub use writer::TileWriter;
+
+use self::{
+    barriers::{MBARRIER_BYTES, arrive, arrive_in, await_phase, initialize},
+    windows::TILE_ALIGN,
+};
+use super::{
+    cluster,
+    matrix::{Accumulates, Accumulator, Factor, Matrix, Warpgroup, start_product, wait_products},
+    position::{cluster_dim, lane_id, thread_rank, warp_count},
+    shared_memory::sync_block,
+    tile::{TileView, address::Address},
+    warp,
+};
+
+/// One end's place in a ring of stages. Each has a barrier for being full, and then one for being empty.
+#[library]
+#[derive(Clone, Copy)]
+struct Cursor {
+    tiles: Address,
+    barriers: Address,
+    spans_cluster: bool,
+    stage: u32,
+    /// How often it has gone round, modulo 2.
+    lap: u32,
+}
+
+/// The end of a [`pipeline`] that fills stages. One whole warp uses it.
+#[library]
+pub struct Sender<T: Tiles, const STAGES: usize> {
+    cursor: Cursor,
+    tiles: PhantomData<T>,
+}
+
+/// The end of a [`pipeline`] that reads stages. Each of the reading warps must receive and release every one.
+#[library]
+pub struct Receiver<T: Tiles, const STAGES: usize> {
+    cursor: Cursor,
+    tiles: PhantomData<T>,
+}
+
+/// Tiles that have arrived, and that nothing will write until they are released.
+#[library]
+#[must_use = "the sender waits until this is released"]
+pub struct Stage<T: Tiles> {
+    tiles: T,
+    empty: Address,
+    spans_cluster: bool,
+}
+
+/// A ring of `STAGES` times the tiles `T`, which so many `readers` warps will read.
+///
+/// All threads of the block make the call, and it is a barrier. Each call in the kernel's code has shared memory of
+/// its own, and should run once.
+#[library]
+pub fn pipeline<T: Tiles, const STAGES: usize>(
+    readers: usize,
+) -> (Sender<T, STAGES>, Receiver<T, STAGES>) {
+    let ends = ends(readers, false);
+    sync_block();
+    ends
+}
+
+/// A [`pipeline`] that can take a [`Multicast`]. The cluster's blocks all make the call, and go through their
+/// stages in step.
+#[library]
+pub fn cluster_pipeline<T: Tiles, const STAGES: usize>(
+    readers: usize,
+) -> (Sender<T, STAGES>, Receiver<T, STAGES>) {
+    let ends = ends(readers, cluster_dim().volume() > 1);
+    cluster::sync();
+    ends
+}
+
+#[library]
+fn ends<T: Tiles, const STAGES: usize>(
+    readers: usize,
+    spans_cluster: bool,
+) -> (Sender<T, STAGES>, Receiver<T, STAGES>) {
+    const { assert!(STAGES > 0, "a pipeline has at least one stage") };
+    let warps = warp_count();
+    assert!(
+        readers > 0 && readers <= warps,
+        "a block of {warps} warps cannot have {readers} readers"
+    );
+    let tiles = Address::allocate(STAGES.saturating_mul(T::STAGE_BYTES), TILE_ALIGN);
+    let barriers = Address::allocate(STAGES.saturating_mul(2 * MBARRIER_BYTES), MBARRIER_BYTES);
+    for stage in (thread_rank()..STAGES).step_by(32 * warps) {
+        let full = barriers.plus(2 * MBARRIER_BYTES * stage);
+        initialize(full, 1);
+        initialize(
+            full.plus(MBARRIER_BYTES),
+            if spans_cluster { readers * cluster_dim().volume() } else { readers },
+        );
+    }
+    let cursor = Cursor { tiles, barriers, spans_cluster, stage: 0, lap: 0 };
+    // The sender starts as if a lap before the first had been released.
+    (
+        Sender { cursor: Cursor { lap: 1, ..cursor }, tiles: PhantomData },
+        Receiver { cursor, tiles: PhantomData },
+    )
+}
+
+#[library]
+impl Cursor {
+    /// Waits at the next stage's barrier of this `number`, and gives the stage and its first barrier.
+    fn next<T: Tiles, const STAGES: usize>(&mut self, number: usize) -> (T, Address) {
+        let Self { tiles, barriers, stage, lap, .. } = *self;
+        let (full, is_last) =
+            (barriers.plus(2 * MBARRIER_BYTES * stage as usize), stage as usize == STAGES - 1);
+        await_phase(full.plus(number * MBARRIER_BYTES), lap as usize);
+        (self.stage, self.lap) = (if is_last { 0 } else { stage + 1 }, lap ^ u32::from(is_last));
+        (T::laid_at(tiles.plus(T::STAGE_BYTES * stage as usize)), full)
+    }
+}
+
+#[library]
+impl<T: Tiles, const STAGES: usize> Sender<T, STAGES> {
+    /// Waits until the next stage is free, and starts to fill it.
+    pub fn send(&mut self, windows: impl Windows<T>) {
+        let (tiles, full) = self.cursor.next::<T, STAGES>(1);
+        let bytes = windows.fill_tiles(&tiles, full, self.cursor.spans_cluster);
+        if warp::elect() {
+            arrive(full, bytes);
+        }
+    }
+}
+
+#[library]
+impl<T: Tiles, const STAGES: usize> Receiver<T, STAGES> {
+    /// Waits until the next stage has arrived.
+    pub fn receive(&mut self) -> Stage<T> {
+        let (tiles, full) = self.cursor.next::<T, STAGES>(0);
+        Stage { tiles, empty: full.plus(MBARRIER_BYTES), spans_cluster: self.cursor.spans_cluster }
+    }
+
+    /// A warpgroup's sum of the products of the `factors` in the next `steps` stages, which it releases.
+    ///
+    /// It starts each product before the last one has ended, so the tensor cores never rest.
+    pub fn sum_products<
+        S: Accumulates<X, Y>,
+        X: Factor,
+        Y: Factor,
+        const M: usize,
+        const N: usize,
+        const K: usize,
+    >(
+        &mut self,
+        steps: usize,
+        factors: impl Fn(&T) -> (TileView<'_, X, M, K>, TileView<'_, Y, K, N>),
+    ) -> Matrix<S, M, N, Accumulator, Warpgroup> {
+        const { assert!(STAGES > 1, "products that overlap need at least two stages") };
+        if steps == 0 {
+            return Matrix::fill(S::default());
+        }
+        let mut stage = self.receive();
+        let (a, b) = factors(&stage.tiles);
+        // The waits below, and not the borrows, keep each stage until its product has ended.
+        let mut sum = start_product(a.moved::<M, K>(0), b.moved::<K, N>(0));
+        for _ in 1..steps {
+            let next = self.receive();
+            let (a, b) = factors(&next.tiles);
+            sum.mma(a.moved::<M, K>(0), b.moved::<K, N>(0));
+            wait_products::<1>();
+            stage.release();
+            stage = next;
+        }
+        let sum = sum.wait();
+        stage.release();
+        sum
+    }
+}
+
+#[library]
+impl<T: Tiles> Stage<T> {
+    /// What has arrived.
+    pub fn tiles(&self) -> &T {
+        &self.tiles
+    }
+
+    /// Tells the sender that this warp has finished with the tiles.
+    pub fn release(self) {
+        warp::sync();
+        if self.spans_cluster {
+            if lane_id() < cluster_dim().volume() {
+                arrive_in(self.empty, lane_id());
+            }
+        } else if lane_id() == 0 {
+            arrive(self.empty, 0);
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! What a pipeline's stages hold, and what fills them.
+
+use warpweft_macros::library;
+
+use self::sealed::{Fills, Laid};
+use super::barriers::fence_proxy;
+use crate::library::{
+    element::Element,
+    position::{block_idx_in_cluster, block_rank_in_cluster, cluster_dim, lane_id},
+    tensor::{Access, Clamp, TensorOf},
+    tile::{Arrangement, SharedTile, address::Address},
+    warp,
+};
+
+/// What suits any swizzle.
+pub(super) const TILE_ALIGN: usize = 1024;
+/// The most lines in a box.
+const MAX_HEIGHT: usize = 256;
+
+pub(super) mod sealed {
+    use super::*;
+
+    #[library]
+    pub trait Laid: Sized {
+        const STAGE_BYTES: usize;
+
+        fn laid_at(start: Address) -> Self;
+    }
+
+    #[library]
+    pub trait Fills<T> {
+        /// Has a warp start to fill `tiles`, and gives the bytes that `barrier` will hear of. Other blocks' may be
+        /// written if `spans_cluster`.
+        fn fill_tiles(self, tiles: &T, barrier: Address, spans_cluster: bool) -> usize;
+    }
+}
+
+/// What a stage holds: a swizzled [`SharedTile`], or a tuple of two or three.
+pub trait Tiles: Laid {}
+
+impl<T: Laid> Tiles for T {}
+
+/// What fills a stage: for each tile, a tensor's window or a [`Multicast`] of one.
+///
+/// A window has the tile's shape in its last two axes, and is 1 along the others. It comes by the hardware's bulk
+/// copies if the tensor is a kernel's parameter or is made from those alone, its lines are contiguous like the
+/// tile's and start on 16-byte boundaries, the window does too, and all that it has outside the tensor is zero.
+/// Otherwise the sender copies single elements, which gives the same result far more slowly.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not fill a stage of `{T}`",
+    note = "give one window for each tile"
+)]
+pub trait Windows<T>: Fills<T> {}
+
+impl<T, W: Fills<T>> Windows<T> for W {}
+
+/// A window that several blocks of a cluster all send at the same step. Each loads a part of it for all of them.
+#[library]
+#[derive(Clone, Copy)]
+pub struct Multicast<W> {
+    window: W,
+    /// How many blocks share it, which of them this is, and how far apart their ranks are.
+    parts: usize,
+    part: usize,
+    distance: usize,
+}
+
+#[library]
+impl<W> Multicast<W> {
+    /// For blocks whose places in the cluster differ only along x.
+    pub fn along_x(window: W) -> Self {
+        Self { window, parts: cluster_dim().x, part: block_idx_in_cluster().x, distance: 1 }
+    }
+
+    /// For those that differ only along y.
+    pub fn along_y(window: W) -> Self {
+        Self {
+            window,
+            parts: cluster_dim().y,
+            part: block_idx_in_cluster().y,
+            distance: cluster_dim().x,
+        }
+    }
+
+    fn alone(window: W) -> Self {
+        Self { window, parts: 1, part: 0, distance: 0 }
+    }
+
+    /// A bit for each of the blocks, or 0 for this one alone.
+    fn blocks(&self) -> u32 {
+        let mut blocks = 0;
+        #[unroll]
+        for part in 0..self.parts {
+            blocks |= u32::from(self.parts > 1) << (part * self.distance);
+        }
+        blocks << (block_rank_in_cluster() - self.part * self.distance)
+    }
+}
+
+#[library]
+impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement> Laid
+    for SharedTile<T, ROWS, COLUMNS, L>
+{
+    const STAGE_BYTES: usize = Self::BYTES.next_multiple_of(TILE_ALIGN);
+
+    fn laid_at(start: Address) -> Self {
+        Self::at(start)
+    }
+}
+
+#[library]
+impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
+    SharedTile<T, ROWS, COLUMNS, L>
+{
+    fn fill_from<A: Access, const RANK: usize, C: Clamp<T>>(
+        &self,
+        source: Multicast<TensorOf<'_, A, T, RANK, C>>,
+        barrier: Address,
+    ) -> usize {
+        source.window.expect_plane(ROWS, COLUMNS);
+        let lines = if L::FLIPS {
+            source.window.permute(TensorOf::<A, T, RANK, C>::FLIPPED)
+        } else {
+            source.window
+        };
+        let (share, across) = (Self::LINES / source.parts, Self::WIDTH / size_of::<T>());
+        let height =
+            if share <= MAX_HEIGHT { share } else { 1 << (share | MAX_HEIGHT).trailing_zeros() };
+        let (boxes, in_bulk) =
+            lines.boxes([height, across], i32::MIN as isize, lines.pads_with_zeros());
+        if !in_bulk {
+            for i in (lane_id()..ROWS * COLUMNS).step_by(32) {
+                let (line, place) = (i / Self::LENGTH, i % Self::LENGTH);
+                self.in_line(line, place).store(lines.load(lines.in_plane(line, place)));
+            }
+            fence_proxy();
+            warp::sync();
+            return 0;
+        }
+        if warp::elect() {
+            #[unroll]
+            for panel in 0..Self::LENGTH / across {
+                #[unroll]
+                for step in 0..share / height {
+                    let line = source.part * share + step * height;
+                    let target = self.start.plus(panel * Self::PITCH + line * Self::WIDTH);
+                    boxes.at(line, panel * across).load(target, barrier, source.blocks());
+                }
+            }
+        }
+        ROWS * COLUMNS * size_of::<T>()
+    }
+}
+
+#[library]
+impl<
+    A: Access,
+    T: Element,
+    const RANK: usize,
+    C: Clamp<T>,
+    const ROWS: usize,
+    const COLUMNS: usize,
+    L: Arrangement,
+> Fills<SharedTile<T, ROWS, COLUMNS, L>> for TensorOf<'_, A, T, RANK, C>
+{
+    fn fill_tiles(
+        self,
+        tile: &SharedTile<T, ROWS, COLUMNS, L>,
+        barrier: Address,
+        _: bool,
+    ) -> usize {
+        tile.fill_from(Multicast::alone(self), barrier)
+    }
+}
+
+#[library]
+impl<
+    A: Access,
+    T: Element,
+    const RANK: usize,
+    C: Clamp<T>,
+    const ROWS: usize,
+    const COLUMNS: usize,
+    L: Arrangement,
+> Fills<SharedTile<T, ROWS, COLUMNS, L>> for Multicast<TensorOf<'_, A, T, RANK, C>>
+{
+    fn fill_tiles(
+        self,
+        tile: &SharedTile<T, ROWS, COLUMNS, L>,
+        barrier: Address,
+        spans_cluster: bool,
+    ) -> usize {
+        let is_shared =
+            spans_cluster & SharedTile::<T, ROWS, COLUMNS, L>::LINES.is_multiple_of(8 * self.parts);
+        tile.fill_from(if is_shared { self } else { Multicast::alone(self.window) }, barrier)
+    }
+}
+
+#[library]
+impl<X: Laid, Y: Laid> Laid for (X, Y) {
+    const STAGE_BYTES: usize = X::STAGE_BYTES + Y::STAGE_BYTES;
+
+    fn laid_at(start: Address) -> Self {
+        (X::laid_at(start), Y::laid_at(start.plus(X::STAGE_BYTES)))
+    }
+}
+
+#[library]
+impl<X: Laid, Y: Laid, Z: Laid> Laid for (X, Y, Z) {
+    const STAGE_BYTES: usize = <(X, Y)>::STAGE_BYTES + Z::STAGE_BYTES;
+
+    fn laid_at(start: Address) -> Self {
+        let (x, (y, z)) = <(X, (Y, Z))>::laid_at(start);
+        (x, y, z)
+    }
+}
+
+#[library]
+impl<X, Y, U: Fills<X>, V: Fills<Y>> Fills<(X, Y)> for (U, V) {
+    fn fill_tiles(self, tiles: &(X, Y), barrier: Address, spans_cluster: bool) -> usize {
+        self.0.fill_tiles(&tiles.0, barrier, spans_cluster)
+            + self.1.fill_tiles(&tiles.1, barrier, spans_cluster)
+    }
+}
+
+#[library]
+impl<X, Y, Z, U: Fills<X>, V: Fills<Y>, W: Fills<Z>> Fills<(X, Y, Z)> for (U, V, W) {
+    fn fill_tiles(self, tiles: &(X, Y, Z), barrier: Address, spans_cluster: bool) -> usize {
+        self.0.fill_tiles(&tiles.0, barrier, spans_cluster)
+            + self.1.fill_tiles(&tiles.1, barrier, spans_cluster)
+            + self.2.fill_tiles(&tiles.2, barrier, spans_cluster)
+    }
+}

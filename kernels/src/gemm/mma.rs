@@ -1,0 +1,77 @@
+//! The GEMM for any card: the whole block copies tiles ahead, and each warp multiplies with `mma`.
+
+use warpweft::{
+    Element,
+    matrix::{A, Accumulates, B, Factor, Matrix},
+    pipeline::Schedule,
+    prelude::*,
+    tensor::{Arrangement, Constant, Tensor, TensorMut, TileRing, commit_copies, wait_copies},
+};
+
+use super::{Epilogue, finished};
+
+/// A block computes `TILE` by `TILE` of the result, and each of its four warps a quarter of that.
+pub const TILE: usize = 128;
+pub const THREADS: usize = 128;
+const WARP_TILE: usize = 64;
+/// Three stages fit twice on an H100's multiprocessor.
+const STAGES: usize = 3;
+
+/// There is a block for each tile. A stage holds `K` of the inner dimension, and a product takes `DEPTH`.
+#[kernel]
+pub fn gemm_mma<
+    T: Factor,
+    U: Float,
+    D: Element,
+    LA: Arrangement,
+    LB: Arrangement,
+    const K: usize,
+    const DEPTH: usize,
+>(
+    a: Tensor<T, 3>,
+    b: Tensor<T, 3>,
+    c: TensorMut<U, 3>,
+    epilogue: impl Epilogue<D>,
+    data: &[D],
+) where
+    f32: Accumulates<T, T>,
+{
+    let (shape @ [planes, m, n], steps) = (c.shape(), a.shape()[2].div_ceil(K));
+    let Some([plane, row, column]) =
+        Schedule::new([planes, m.div_ceil(TILE), n.div_ceil(TILE)]).next()
+    else {
+        return;
+    };
+    let (warp_row, warp_column) = (warp_id() / 2 * WARP_TILE, warp_id() % 2 * WARP_TILE);
+
+    // Zeros beyond the edges add nothing, so ragged sizes need no code of their own.
+    let (a, b) = (a.clamp(Constant(T::default())), b.clamp(Constant(T::default())));
+    let a_tiles = TileRing::<T, TILE, K, STAGES, LA>::new();
+    let b_tiles = TileRing::<T, K, TILE, STAGES, LB>::new();
+    let fetch = |step: usize| {
+        if step < steps {
+            a_tiles.stage(step).copy_async(a.slice([plane, row * TILE, step * K], [1, TILE, K]));
+            b_tiles.stage(step).copy_async(b.slice([plane, step * K, column * TILE], [1, K, TILE]));
+        }
+        commit_copies();
+    };
+
+    let mut sum = Matrix::<f32, WARP_TILE, WARP_TILE>::fill(0.0);
+    (0..STAGES - 1).for_each(fetch);
+    for step in 0..steps {
+        wait_copies::<{ STAGES - 2 }>();
+        // This step's tiles have arrived, and every warp is done with the last step's.
+        sync_block();
+        #[unroll]
+        for depth in (0..K).step_by(DEPTH) {
+            let a = a_tiles.stage(step).load::<A, WARP_TILE, DEPTH>(warp_row, depth);
+            let b = b_tiles.stage(step).load::<B, DEPTH, WARP_TILE>(depth, warp_column);
+            sum.mma(&a, &b);
+        }
+        fetch(step + STAGES - 1);
+    }
+
+    let corner = [plane, row * TILE + warp_row, column * TILE + warp_column];
+    let window = c.clamp(Constant(U::ZERO)).slice(corner, [1, WARP_TILE, WARP_TILE]);
+    finished(&sum, corner, shape, epilogue, data).store_tensor(window);
+}

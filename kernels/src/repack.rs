@@ -1,0 +1,59 @@
+//! Copies of tensors whose layout the fast copies cannot take.
+
+use std::array::from_fn;
+
+use warpweft::{
+    Element, Error,
+    memory::{Cache, store_wide},
+    prelude::*,
+    tensor::{Constant, DeviceTensor, Tensor},
+};
+
+/// The elements that a thread copies.
+const RUN: usize = 8;
+/// Each line of a copy starts a cache line.
+const LINE_BYTES: usize = 128;
+/// The most blocks along y and z.
+const MAX_BLOCKS: usize = 65_535;
+
+/// `tensor`, if its lines along the last axis are contiguous and aligned, or else such a copy of it in `room`.
+pub fn with_aligned_rows<'a, T: Element, const RANK: usize>(
+    gpu: &Device,
+    tensor: DeviceTensor<'a, T, RANK>,
+    room: &'a mut Option<Buffer<T>>,
+) -> Result<DeviceTensor<'a, T, RANK>, Error> {
+    if tensor.has_aligned_lines(RANK - 1) {
+        return Ok(tensor);
+    }
+    let source = tensor.with_rank::<4>()?;
+    let shape @ [outer, inner, rows, columns] = source.shape();
+    let pitch = columns.next_multiple_of(LINE_BYTES / size_of::<T>());
+    let plane = rows.saturating_mul(pitch);
+    let copy = room.insert(gpu.scratch(plane.saturating_mul(outer).saturating_mul(inner))?);
+    // Neighbouring threads take neighbouring rows, if that is what is contiguous.
+    let threads = if source.strides()[2] == 1 { [2, 128] } else { [32, 8] };
+    let blocks = [
+        pitch.div_ceil(RUN * threads[0]),
+        rows.div_ceil(threads[1]).min(MAX_BLOCKS),
+        (outer * inner).min(MAX_BLOCKS),
+    ];
+    gpu.launch(Grid::new(blocks, threads), copy_rows(source, pitch, copy))?;
+    copy.strided_tensor(shape, [inner * plane, plane, pitch, 1])?.with_rank()
+}
+
+#[kernel]
+fn copy_rows<T: Element>(source: Tensor<T, 4>, pitch: usize, copy: &mut [T]) {
+    let ([outer, inner, rows, columns], left) = (source.shape(), global_idx().x * RUN);
+    if left >= columns {
+        return;
+    }
+    for plane in (block_idx().z..outer * inner).step_by(grid_dim().z) {
+        for row in (global_idx().y..rows).step_by(warpweft::global_dim().y) {
+            let run = source
+                .clamp(Constant(T::default()))
+                .slice([plane / inner, plane % inner, row, left], [1, 1, 1, RUN]);
+            let values: [T; RUN] = from_fn(|i| run.get([0, 0, 0, i]));
+            store_wide(copy, (plane * rows + row) * pitch + left, values, Cache::Normal);
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Attention, against f64.
+
+use warpweft::{Half, bf16, f16};
+use warpweft_kernels::{Attention, attention};
+
+use crate::gpu;
+
+/// Each case has the batch size, the heads of queries and of keys, the queries, the keys and the head size. The
+/// tensors have their heads inside their places, and start `skew` elements into their buffers.
+fn check<T: Half>(is_causal: bool, skew: usize, cases: &[[usize; 6]]) {
+    let (gpu, mut random) = (gpu(), fastrand::Rng::with_seed(3));
+    for &case @ [batch, heads, key_heads, queries, keys, size] in cases {
+        let shapes = [[batch, queries, heads, size], [batch, keys, key_heads, size]];
+        let [q, k, v] = [0, 1, 1].map(|shape| {
+            Vec::from_iter(
+                (0..skew + shapes[shape].iter().product::<usize>())
+                    .map(|_| T::from_f32(4.0 * random.f32() - 2.0)),
+            )
+        });
+        let buffers = [&q, &k, &v].map(|values| gpu.upload(values).unwrap());
+        let views = buffers.each_ref().map(|buffer| buffer.view(skew..).unwrap());
+        let [on_q, on_k, on_v] = [0, 1, 2]
+            .map(|i| views[i].tensor(shapes[i.min(1)]).unwrap().permute([0, 2, 1, 3]).unwrap());
+        let mut out = gpu.scratch::<T>(q.len() - skew).unwrap();
+        let on_out = out.tensor_mut(shapes[0]).unwrap().permute([0, 2, 1, 3]).unwrap();
+        attention(&gpu, Attention::default().causal(is_causal), on_q, on_k, on_v, on_out).unwrap();
+
+        let [q, k, v] = [q, k, v]
+            .map(|values| Vec::from_iter(values[skew..].iter().map(|value| value.to_f64())));
+        for (row, actual) in out.to_vec().unwrap().chunks(size).enumerate() {
+            let (sequence, query, head) =
+                (row / heads / queries, row / heads % queries, row % heads);
+            let seen = if is_causal { (query + 1 + keys).saturating_sub(queries) } else { keys };
+            let (mut sums, mut total) = (vec![0.0; size], f64::MIN_POSITIVE);
+            for key in 0..seen {
+                let start =
+                    ((sequence * keys + key) * key_heads + head / (heads / key_heads)) * size;
+                let (q, k, v, mut score, mut i) =
+                    (&q[row * size..], &k[start..], &v[start..], 0.0, 0);
+                while i < size {
+                    (score, i) = (score + q[i] * k[i], i + 1);
+                }
+                let (weight, sums) = ((score / (size as f64).sqrt()).exp(), &mut sums[..]);
+                while i > 0 {
+                    i -= 1;
+                    sums[i] += weight * v[i];
+                }
+                total += weight;
+            }
+            for (actual, expected) in actual.iter().zip(sums.iter().map(|sum| sum / total)) {
+                let tolerance = 1.5 * T::EPSILON.to_f64();
+                assert!(
+                    (actual.to_f64() - expected).abs() <= tolerance,
+                    "{case:?}, row {row}: {actual} for {expected}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn full_attention_is_right_for_any_lengths_and_grouped_heads() {
+    check::<bf16>(
+        false,
+        0,
+        &[
+            [1, 2, 1, 256, 400, 128],
+            [2, 2, 2, 77, 129, 128],
+            [1, 4, 2, 200, 530, 64],
+            [1, 1, 1, 1, 1, 64],
+            [1, 1, 1, 5, 0, 64],
+        ],
+    );
+}
+
+#[test]
+fn causal_attention_ends_at_the_last_key() {
+    check::<bf16>(
+        true,
+        0,
+        &[[1, 2, 1, 384, 384, 128], [1, 1, 1, 130, 333, 128], [1, 3, 1, 400, 250, 64]],
+    );
+}
+
+#[test]
+fn unaligned_f16_is_copied_first() {
+    check::<f16>(true, 3, &[[1, 2, 2, 150, 150, 64]]);
+}
+
+#[test]
+fn bad_shapes_and_scales_are_refused() {
+    let gpu = gpu();
+    let (x, mut out) = (gpu.zeros::<bf16>(1024).unwrap(), gpu.zeros(1024).unwrap());
+    let mut error = |settings, of_q, of_k| {
+        let [q, k] = [of_q, of_k].map(|shape| x.tensor(shape).unwrap());
+        attention(&gpu, settings, q, k, k, out.tensor_mut(of_q).unwrap()).unwrap_err().to_string()
+    };
+    let plain = Attention::default();
+    assert!(
+        error(plain, [1, 3, 1, 64], [1, 2, 1, 64])
+            .starts_with("the shapes of `q`, `k`, `v` and `out` do not agree")
+    );
+    assert_eq!(
+        error(plain, [1, 1, 1, 96], [1, 1, 1, 96]),
+        "the head size must be 64 or 128, but it is 96"
+    );
+    assert_eq!(
+        error(plain.scale(-1.0), [1, 1, 1, 64], [1, 1, 1, 64]),
+        "the scale must be positive and finite, but it is -1"
+    );
+}
