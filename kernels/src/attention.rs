@@ -6,7 +6,7 @@
 use std::f32::consts::LOG2_E;
 
 use warpweft::{
-    Error, Half, cluster_count, cluster_dim, cluster_rank,
+    Error, Half, block_idx_in_cluster, cluster_count, cluster_dim, cluster_rank,
     math::approx::{exp2, recip},
     matrix::{A, Accumulator, Matrix, Warpgroup},
     pipeline::{Multicast, cluster_pipeline, pipeline, specialize},
@@ -104,7 +104,9 @@ pub fn attention<T: Half>(
         [heads, heads / key_heads, queries, keys, tiles, jobs_per_head, jobs]
             .map(|count| count as u32);
     let ahead = if is_causal { keys as i32 - queries as i32 } else { keys as i32 };
-    let work = Work { heads, group, keys, ahead, tiles, jobs_per_head, jobs, is_paired };
+    // The tile that is not full is the first, which sees the fewest keys.
+    let slack = (tiles * (rows * cluster) as u32 - queries) as i32 / 64 * 64;
+    let work = Work { heads, group, keys, ahead, slack, tiles, jobs_per_head, jobs, is_paired };
     let grid =
         Grid::new(resident.min(jobs as usize) * cluster, 128 + 2 * rows).in_clusters(cluster);
     match size {
@@ -126,6 +128,8 @@ struct Work {
     keys: u32,
     /// How far beyond its own number a query sees.
     ahead: i32,
+    /// How far before the first query the first tile starts.
+    slack: i32,
     tiles: u32,
     jobs_per_head: u32,
     jobs: u32,
@@ -136,16 +140,15 @@ struct Work {
 #[device]
 impl Work {
     /// Calls `visit` with the batch, the head and the first query of each of this block's tiles, and the number of steps.
-    fn for_each_tile<const ROWS: usize>(self, mut visit: impl FnMut([u32; 3], u32)) {
-        let (rows, cluster_rows) = (ROWS as u32, (ROWS * cluster_dim().x) as u32);
+    fn for_each_tile<const ROWS: usize>(self, mut visit: impl FnMut([i32; 3], i32)) {
+        let (rows, own) = ((ROWS * cluster_dim().x) as i32, (ROWS * block_idx_in_cluster().x) as i32);
         for job in (cluster_rank() as u32..self.jobs).step_by(cluster_count().x) {
             let (plane, early) = (job / self.jobs_per_head, job % self.jobs_per_head);
             let mut tile = self.tiles - 1 - early;
             loop {
-                let top = tile * cluster_rows + warpweft::block_idx_in_cluster().x as u32 * rows;
-                let steps =
-                    self.seen_by((tile + 1) * cluster_rows - 1).div_ceil(KEYS as u32).max(1);
-                visit([plane / self.heads, plane % self.heads, top], steps);
+                let top = tile as i32 * rows - self.slack;
+                let steps = self.seen_by(top + rows - 1).div_ceil(KEYS as u32).max(1);
+                visit([(plane / self.heads) as i32, (plane % self.heads) as i32, top + own], steps as i32);
                 if !self.is_paired || tile == early {
                     break;
                 }
@@ -155,8 +158,16 @@ impl Work {
     }
 
     /// The number of keys that a query sees.
-    fn seen_by(self, query: u32) -> u32 {
-        ((query as i32 + 1 + self.ahead).max(0) as u32).min(self.keys)
+    fn seen_by(self, query: i32) -> u32 {
+        ((query + 1 + self.ahead).max(0) as u32).min(self.keys)
+    }
+
+    /// The `scores` of the queries from `top` on at this `step`, without those that they do not see.
+    fn hide(self, scores: &Rows<f32, KEYS>, top: i32, step: i32) -> Rows<f32, KEYS> {
+        scores.map(|i, j, score| {
+            let seen = self.seen_by(top + i as i32) as i32 - step * KEYS as i32;
+            if (j as i32) < seen { score } else { f32::NEG_INFINITY }
+        })
     }
 }
 
@@ -211,32 +222,27 @@ fn attend<
     specialize::<PRODUCER_REGISTERS>(
         || {
             work.for_each_tile::<ROWS>(|[batch, head, top], steps| {
+                let window = |all, step: i32| {
+                    let corner = [batch, (head as u32 / work.group) as i32, step * KEYS as i32, 0];
+                    Multicast::along_x(Tensor::<T, 4>::clamp(all, zero).slice(corner, [1, 1, KEYS, SIZE]))
+                };
                 send_q.send(q.clamp(zero).slice([batch, head, top, 0], [1, 1, ROWS, SIZE]));
-                let key_head = head / work.group;
-                for step in (0..steps).rev() {
-                    let corner = [batch, key_head, step * KEYS as u32, 0];
-                    send_k
-                        .send(Multicast::along_x(k.clamp(zero).slice(corner, [1, 1, KEYS, SIZE])));
-                    send_v
-                        .send(Multicast::along_x(v.clamp(zero).slice(corner, [1, 1, KEYS, SIZE])));
+                // The values are a step behind the keys.
+                for step in (-1..steps).rev() {
+                    if step >= 0 {
+                        send_k.send(window(k, step));
+                    }
+                    if step + 1 < steps {
+                        send_v.send(window(v, step + 1));
+                    }
                 }
             })
         },
         |consumer| {
             let (mut writer, turns, own) =
-                (consumer.writer(), consumer.take_turns(), 64 * consumer.rank());
+                (consumer.writer::<2>(), consumer.take_turns(), 64 * consumer.rank());
             work.for_each_tile::<ROWS>(|[batch, head, top], steps| {
-                let top = top + own as u32;
-                let hide = |scores: Rows<f32, KEYS>, step: u32| {
-                    let first = step * KEYS as u32;
-                    if first + KEYS as u32 <= work.seen_by(top) {
-                        return scores;
-                    }
-                    scores.map(|i, j, score| {
-                        let seen = work.seen_by(top + i as u32) as i32 - first as i32;
-                        if (j as i32) < seen { score } else { f32::NEG_INFINITY }
-                    })
-                };
+                let top = top + own as i32;
                 let mut softmax =
                     Softmax { scale, greatest: Matrix::fill(f32::MIN), total: Matrix::fill(0.0) };
                 let mut sum = Rows::<f32, SIZE>::fill(0.0);
@@ -246,11 +252,13 @@ fn attend<
                 let mut scores =
                     turns.take(|| start_product(q, k.tiles().view().transposed())).wait();
                 k.release();
-                scores = hide(scores, steps - 1);
+                scores = work.hide(&scores, top, steps - 1);
                 softmax.step(&mut scores);
                 let mut weights: Rows<T, KEYS, A> = scores.cast::<T>().with_role();
 
-                for step in (0..steps - 1).rev() {
+                let clear = ((work.seen_by(top) / KEYS as u32) as i32).min(steps - 1);
+                #[unroll]
+                for (hides, first, end) in [(true, clear, steps - 1), (false, 0, clear)] { for step in (first..end).rev() {
                     let (k, v) = (keys.receive(), values.receive());
                     let (new_scores, new_sum) = turns.take(|| {
                         (
@@ -260,12 +268,13 @@ fn attend<
                     });
                     let mut scores = new_scores.wait();
                     k.release();
-                    scores = hide(scores, step);
+                    if hides { scores = work.hide(&scores, top, step); }
                     let factor = softmax.step(&mut scores);
                     sum = new_sum.wait();
                     v.release();
                     weights = scores.cast::<T>().with_role();
                     sum *= factor.broadcast::<64, SIZE>();
+                }
                 }
                 q_stage.release();
 

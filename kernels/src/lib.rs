@@ -16,7 +16,7 @@ mod transpose;
 
 pub use attention::{Attention, attention};
 pub use elementwise::{Map, Zip, fill, map, zip};
-pub use gemm::{Epilogue, gemm, gemm_with};
+pub use gemm::{Epilogue, GemmFactor, gemm, gemm_with};
 pub use histogram::histogram;
 pub use operator::{Max, Min, Operator, Product, Sum};
 pub use reduce::reduce;

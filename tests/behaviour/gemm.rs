@@ -2,11 +2,10 @@
 
 use warpweft::{
     Element, Error, F8E4M3, bf16, f16,
-    matrix::{Accumulates, Factor},
     prelude::*,
     tensor::{DeviceTensor, DeviceTensorMut},
 };
-use warpweft_kernels::{Epilogue, gemm, gemm_with};
+use warpweft_kernels::{Epilogue, GemmFactor, gemm, gemm_with};
 
 use crate::{gpu, on_sm_80};
 
@@ -93,10 +92,7 @@ fn check_with<T: Element, U: Float>(
     }
 }
 
-fn check<T: Factor, U: Float>(encode: fn(f32) -> T, cases: &[Case])
-where
-    f32: Accumulates<T, T>,
-{
+fn check<T: GemmFactor, U: Float>(encode: fn(f32) -> T, cases: &[Case]) {
     check_with(cases, encode, gemm::<T, U, 3>, |sum, _| sum);
 }
 

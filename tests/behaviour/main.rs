@@ -28,6 +28,7 @@ mod numbers;
 mod numeric_code;
 mod own_ir;
 mod passes;
+mod pipelines;
 mod pitfalls;
 mod samples;
 mod sanitizer;
@@ -35,6 +36,7 @@ mod standard_library;
 mod tensor_addressing;
 mod tensors;
 mod tiles;
+mod warpgroups;
 mod wide;
 
 use warpweft::{Device, Error, Fault, KernelCall, prelude::Grid};

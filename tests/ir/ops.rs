@@ -162,13 +162,13 @@ fn every_op_has_a_verifier_that_can_fail() {
             unrefused.retain(|name| !error.message().starts_with(&format!("`{name}` ")));
         }
     }
-    // Text cannot get an op wrong that is only a name, so that op is given an operand.
+    // Text cannot get an op wrong that is only a name and a flag, so that op is given an operand.
     let ctx = &mut Context::new();
     let value = ConstantOp::new(ctx, Scalar::I32, 0).get_result(ctx);
     for sample in samples(ctx) {
         let op = sample.get_operation();
         if !sample.is::<KernelOp>() && operands(ctx, op).is_empty() && results(ctx, op).is_empty() {
-            let is_bare = op.deref(ctx).attributes.0.is_empty();
+            let is_bare = op.deref(ctx).attributes.0.is_empty() || sample.is::<ClusterBarrierOp>();
             if copy_of(ctx, op, vec![value]).verify(ctx).is_err() && is_bare {
                 unrefused.remove(&name(&sample));
             }

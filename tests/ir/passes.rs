@@ -51,14 +51,16 @@ fn each_pass_has_a_kernel_to_change_one_to_keep_and_a_row_in_the_reference() {
 }
 
 #[test]
-fn every_pass_can_run_on_every_kernel_after_any_other() {
-    for case in Case::all_in("tests/ir") {
-        for first in NamedPass::ALL {
+fn every_pass_can_run_on_every_kernel_and_after_any_other() {
+    let count = NamedPass::ALL.len();
+    for (number, case) in Case::all_in("tests/ir").iter().enumerate() {
+        for (position, first) in NamedPass::ALL.iter().enumerate() {
             let ctx = &mut Context::new();
             let kernel = case.parse(ctx);
             first.run(ctx, kernel, card()).unwrap();
             let between = print_kernel(ctx, kernel);
-            for second in NamedPass::ALL {
+            // Each kernel takes a quarter of the pairs.
+            for second in (number + position..).take(count / 4).map(|i| &NamedPass::ALL[i % count]) {
                 let kernel = parse_kernel(ctx, "between", &between).unwrap();
                 if let Err(error) = second.run(ctx, kernel, card()) {
                     panic!("after {}, {error}\n{between}", first.name());

@@ -27,7 +27,7 @@ impl Module {
         let mut ptx = ptx.to_owned(); // TEMPORARY
         for rule in std::env::var("PTX_SUB")
             .unwrap_or_default()
-            .split(',')
+            .split('|')
             .filter_map(|rule| rule.split_once('='))
         {
             ptx = ptx.replace(rule.0, rule.1);

@@ -204,7 +204,7 @@ impl<T, const RANK: usize, A: Access> TensorArgument for DeviceTensor<'_, T, RAN
             self.address,
             std::any::TypeId::of::<A>() == std::any::TypeId::of::<Writable>(),
         );
-        parameters.value(&[self.shape, self.strides, [0; RANK], self.shape]);
+        parameters.value(&[self.shape, self.strides]);
     }
 }
 

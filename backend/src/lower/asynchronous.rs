@@ -16,7 +16,7 @@ pub(super) struct Features {
     stores_in_bulk: bool,
     has_peers: bool,
     signals_peers: bool,
-    has_mbarriers: bool,
+    pub has_mbarriers: bool,
     has_counted_waits: bool,
 }
 
@@ -60,17 +60,6 @@ impl Selector<'_> {
         if self.features.reads_by_proxy { self.hopper(Hopper::FenceProxy, &[]) } else { Vec::new() }
     }
 
-    /// What comes before every access. So launches still act in order, and only their start-up overlaps.
-    pub(super) fn begin(&mut self) {
-        if self.target.covers(Hopper::AllowNextLaunch.needs()) {
-            self.run(Instruction::AwaitEarlierLaunch, &[]);
-            // It costs each block a little, which only pays in the few and long ones of a pipeline.
-            if self.features.has_mbarriers {
-                self.hopper(Hopper::AllowNextLaunch, &[]);
-            }
-        }
-    }
-
     /// Ends a thread, once nothing else needs its block's shared memory.
     pub(super) fn end(&mut self) {
         if self.features.stores_in_bulk {
@@ -99,10 +88,11 @@ impl Selector<'_> {
         } else if let Some(barrier) = op.downcast_ref::<NamedBarrierOp>() {
             let waits = barrier.waits(ctx).clone().into();
             self.hopper(Hopper::NamedBarrier(waits), inputs)
-        } else if op.is::<ClusterBarrierOp>() {
+        } else if let Some(barrier) = op.downcast_ref::<ClusterBarrierOp>() {
+            let orders = barrier.orders(ctx).clone().into();
             self.fence_proxy();
             match self.has_clusters() {
-                true => self.hopper(Hopper::ClusterBarrier(true), &[]),
+                true => self.hopper(Hopper::ClusterBarrier(orders), &[]),
                 false => self.run(Instruction::Barrier, &[]),
             }
         } else if op.is::<PeerOp>() {

@@ -9,6 +9,7 @@ mod asynchronous;
 mod collectives;
 mod fragment;
 mod matrices;
+mod overlap;
 mod products;
 mod reports;
 mod scalars;

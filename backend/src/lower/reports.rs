@@ -219,6 +219,9 @@ impl Selector<'_> {
         let handler = self.emit.new_block(vec![Scalar::I64.get(self.emit.ctx); count + 1]);
         self.reports.handlers.insert((count, traps), handler);
         self.emit.at_end(handler);
+        if self.late_waits.is_some() {
+            self.await_earlier_launch();
+        }
         let ((mailbox, tag), given) = (self.mailbox(), arguments(self.emit.ctx, handler));
         let (zero, one) = (self.immediate(64, 0), self.immediate(64, 1));
         // Reading first spares millions of failing threads an atomic each.

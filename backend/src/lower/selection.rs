@@ -11,7 +11,7 @@ use warpweft_core::{
     passes::graph::Order,
 };
 
-use super::{asynchronous::Features, reports::Reports};
+use super::{asynchronous::Features, overlap, reports::Reports};
 use crate::{
     Target,
     mailbox::Site,
@@ -34,6 +34,8 @@ pub(super) struct Selector<'c> {
     pub reports: Reports,
     pub target: Target,
     pub features: Features,
+    /// The ops that wait for the last launch, unless the kernel starts with that.
+    pub late_waits: Option<HSet<Ptr<Operation>>>,
     /// Whether there is an instruction that only sm_90 has.
     pub has_extras: bool,
     /// Where each allocation is in its address space.
@@ -55,6 +57,7 @@ pub fn select(
     let features = Features::of(ctx, source);
     let mut selector = Selector {
         reports: Reports::new(ctx, source, &order, features.needs_every_thread()),
+        late_waits: (features.has_mbarriers && target.covers(Target::HOPPER)).then(|| overlap::first_accesses(ctx, &order)),
         features,
         has_extras: false,
         emit: Emitter::new(ctx, kernel),
@@ -73,6 +76,9 @@ pub fn select(
         selector.emit.at_end(selector.blocks[&block]);
         for op in ops_of(selector.emit.ctx, block) {
             selector.emit.location = op.deref(selector.emit.ctx).loc().clone();
+            if selector.late_waits.as_ref().is_some_and(|waits| waits.contains(&op)) {
+                selector.await_earlier_launch();
+            }
             selector.poll(op);
             let object = Operation::get_op_dyn(op, selector.emit.ctx);
             let chosen = selector.select(&*object).map_err(|why| located(&selector, why))?;

@@ -135,9 +135,9 @@ impl Printer<'_> {
                     self.operands(inputs, Type::U32)
                 )
             }
-            ClusterBarrier(orders) => {
-                let order = if orders { "release" } else { "relaxed" };
-                format!("barrier.cluster.arrive.{order};\n\tbarrier.cluster.wait")
+            ClusterBarrier(true) => "barrier.cluster.arrive.release;\n\tbarrier.cluster.wait".into(),
+            ClusterBarrier(false) => {
+                "fence.mbarrier_init.release.cluster;\n\tbarrier.cluster.arrive.relaxed;\n\tbarrier.cluster.wait".into()
             }
             Peer => format!("mapa.u64 {out}, {}", self.list(inputs)),
             SetRegisters(count) => {

@@ -105,9 +105,12 @@ pub fn store(
     let [read, write] = [earlier, u32::MAX]
         .map(|group| Agent::Stores(actor.thread).moment(memory.checks.block.clock.block, group));
     for (shared, global, valid) in chunks.into_iter().filter(|chunk| chunk.2 > 0) {
+        if valid < CHUNK as usize {
+            return Err(actor.misstep("a bulk store writes whole chunks of 16 bytes, but the row ends within one"));
+        }
         let mut data = [0; CHUNK as usize];
         let source = to_generic(AddressSpace::Shared, shared);
-        data[..valid].copy_from_slice(memory.bytes_for(
+        data.copy_from_slice(memory.bytes_for(
             (actor, read),
             Kind::BulkSource,
             source,
@@ -115,7 +118,7 @@ pub fn store(
         )?);
         memory
             .bytes_for((actor, write), Kind::BulkStore, global, valid)?
-            .copy_from_slice(&data[..valid]);
+            .copy_from_slice(&data);
     }
     memory.changes += 1;
     Ok(())

@@ -81,8 +81,12 @@ impl Cluster {
             } else if self.waiting().next().is_none() {
                 return Ok(true);
             } else if self.waiting().all(|(_, actor)| is_cluster_barrier(listing, actor)) {
-                let clocks = self.blocks.iter_mut().map(|block| &mut block.checks.clock);
-                launch.memory.checks.releases.cluster_barrier(clocks.collect());
+                let orders = Some(Instruction::Hopper(Hopper::ClusterBarrier(true)));
+                if self.waiting().all(|(_, actor)| listing.instruction(actor.step) == orders) {
+                    let clocks = self.blocks.iter_mut().map(|block| &mut block.checks.clock);
+                    launch.memory.checks.releases.cluster_barrier(clocks.collect());
+                }
+                launch.memory.cluster.mbarriers.values_mut().for_each(|barrier| barrier.is_published = true);
                 self.blocks
                     .iter_mut()
                     .flat_map(|block| &mut block.warps)

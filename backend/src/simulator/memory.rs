@@ -4,7 +4,7 @@
 //! access is checked against the allocation that its pointer came from. In shared memory, the offset's bits
 //! from 32 on are one more than a block's rank in the cluster, or 0 for the running block.
 
-use warpweft_core::ir::{AddressSpace, base::HMap};
+use warpweft_core::ir::{AddressSpace, base::IMap};
 
 use super::{
     checks::{Actor, Checks, Outcome},
@@ -118,7 +118,7 @@ pub struct ClusterMemory {
     shared: Vec<u8>,
     pub bytes_per_block: usize,
     /// By their absolute addresses.
-    pub mbarriers: HMap<u64, Mbarrier>,
+    pub mbarriers: IMap<u64, Mbarrier>,
 }
 
 impl ClusterMemory {

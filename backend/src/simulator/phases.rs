@@ -39,6 +39,8 @@ impl Phase {
 pub struct Mbarrier {
     /// Among the cluster's.
     position: usize,
+    /// Whether a barrier for the cluster has come after its initialisation.
+    pub is_published: bool,
     expected: u64,
     awaited_bytes: i64,
     phase: Phase,
@@ -78,12 +80,9 @@ impl Memory<'_> {
         address: u64,
         change: impl FnOnce(&mut Mbarrier, &mut Releases) -> T,
     ) -> Outcome<T> {
-        self.bytes(
-            actor,
-            Some(Kind::AtomicRead(Scope::Cluster)),
-            (AddressSpace::Generic, address),
-            (8, 8),
-        )?;
+        let is_published = self.cluster.mbarriers.get(&address).is_some_and(|barrier| barrier.is_published);
+        let kind = Some(Kind::AtomicRead(Scope::Cluster)).filter(|_| !is_published);
+        self.bytes(actor, kind, (AddressSpace::Generic, address), (8, 8))?;
         let barrier = self.cluster.mbarriers.get_mut(&address);
         let barrier =
             barrier.ok_or_else(|| actor.misstep("this barrier has not been initialised"))?;
@@ -121,7 +120,7 @@ impl Memory<'_> {
             self.bytes(actor, Some(Kind::Write), (AddressSpace::Generic, address), (8, 8))?;
             let position = self.cluster.mbarriers.len();
             let barrier =
-                Mbarrier { position, expected: number, awaited_bytes: 0, phase: Phase::default() };
+                Mbarrier { position, is_published: false, expected: number, awaited_bytes: 0, phase: Phase::default() };
             self.cluster.mbarriers.insert(address, barrier);
             return Ok(());
         }

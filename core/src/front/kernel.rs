@@ -26,7 +26,7 @@ const MAX_PARAMETERS: usize = 4096;
 /// Runs the builder calls of `function`, for blocks and clusters of this `shape`.
 ///
 /// The kernel has one parameter for each word that `DeviceType::to_words` gives for an argument, and
-/// a pointer and a length for each slice.
+/// a pointer and a length for each slice, and a pointer, a shape and strides for each tensor.
 pub fn build_kernel(
     ctx: &mut Context,
     function: Function,
@@ -91,6 +91,15 @@ fn parameter(emit: &mut Emitter, ty: &Ty) -> Option<Data> {
             AddressSpace::Global.pointer(emit.ctx)
         }
         Kind::Array(_, len) if *len > MAX_PARAMETERS as u64 => return None,
+        // Only a tensor starts with a reference. Its window is all of it, so that takes no parameters.
+        Kind::Struct if ty.parts().first().is_some_and(|(_, first)| first.target().is_some()) => {
+            let fields = ty.parts();
+            let [first, bounds, strides] = [0, 1, 2].map(|i| parameter(emit, &fields[i].1));
+            let offsets = Data::Parts(vec![Data::Leaf(emit.index(0)); fields[3].1.parts().len()].into());
+            let given = [first, bounds.clone(), strides, Some(offsets), bounds];
+            let markers = fields[given.len()..].iter().map(|(_, marker)| parameter(emit, marker));
+            return given.into_iter().chain(markers).collect::<Option<_>>().map(Data::Parts);
+        }
         _ => {
             let parts = ty.parts().into_iter().map(|(_, part)| parameter(emit, &part));
             return parts.collect::<Option<_>>().map(Data::Parts);

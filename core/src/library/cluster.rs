@@ -17,7 +17,7 @@ pub struct Peers;
 /// Waits until every thread of the cluster is here, and makes their earlier writes visible.
 #[library]
 pub fn sync() -> Peers {
-    barrier();
+    barrier::<true>();
     Peers
 }
 
@@ -54,10 +54,11 @@ fn peer<'a, T>(own: &T, rank: usize) -> &'a mut T {
     })
 }
 
+/// See [`ClusterBarrierOp`].
 #[library]
-fn barrier() {
+pub(super) fn barrier<const ORDERS: bool>() {
     intrinsic!(|l, _, _| {
-        l.emit.insert(ClusterBarrierOp::new);
+        l.emit.insert(|ctx| ClusterBarrierOp::new(ctx, ORDERS));
         Ok(Operand::unit())
     })
 }

@@ -74,7 +74,7 @@ pub fn reduce<T: Copy>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
 
 /// `value` combined in order with that of the lane that differs in `bit`, so that both get the same.
 #[library]
-fn with_partner<T: Copy>(value: T, bit: usize, combine: impl Fn(T, T) -> T) -> T {
+pub(super) fn with_partner<T: Copy>(value: T, bit: usize, combine: impl Fn(T, T) -> T) -> T {
     let (other, is_later) = (shuffle_xor(value, bit), lane_id() & bit != 0);
     combine(select(is_later, other, value), select(is_later, value, other))
 }

@@ -12,7 +12,7 @@ use super::{Epilogue, finished};
 
 /// A block computes `M` by `N` of the result at a time, from stages that hold `K` of the inner dimension.
 ///
-/// With several `splits`, each takes a share of that dimension, and has a plane of `c` to itself.
+/// With several `splits`, each takes so many `steps` of that dimension, and has a plane of `c` to itself.
 #[kernel]
 pub fn gemm_hopper<
     T: Factor,
@@ -24,19 +24,20 @@ pub fn gemm_hopper<
     const N: usize,
     const K: usize,
     const STAGES: usize,
+    const PANELS: usize,
 >(
     a: Tensor<T, 3>,
     b: Tensor<T, 3>,
     c: TensorMut<U, 3>,
-    splits: u32,
+    [splits, steps]: [u32; 2],
     epilogue: impl Epilogue<D>,
     data: &[D],
 ) where
     f32: Accumulates<T, T>,
 {
-    let (shape @ [planes, m, n], k) = (c.shape(), a.shape()[2]);
+    let shape @ [planes, m, n] = c.shape();
     let tiles = Schedule::new([planes, m.div_ceil(M), n.div_ceil(N)]);
-    let steps = k.div_ceil(K * splits as usize).max(1);
+    let (splits, steps) = (splits.max(1), steps.max(1));
 
     // Zeros beyond the edges add nothing, so ragged sizes need no code of their own.
     let (a, b) = (a.clamp(Constant(T::default())), b.clamp(Constant(T::default())));
@@ -47,21 +48,23 @@ pub fn gemm_hopper<
     specialize::<40>(
         || {
             for [plane, row, column] in tiles {
-                let (batch, split) =
-                    ((plane as u32 / splits) as usize, (plane as u32 % splits) as usize);
+                // As `i32`s, the coordinates are known to suit the hardware.
+                let (batch, split) = ((plane as u32 / splits) as i32, plane as u32 % splits);
+                let (top, left) = ((row * M) as i32, (column * N) as i32);
                 for step in split * steps..(split + 1) * steps {
+                    let depth = step as i32 * K as i32;
                     sender.send((
-                        Multicast::along_y(a.slice([batch, row * M, step * K], [1, M, K])),
-                        Multicast::along_x(b.slice([batch, step * K, column * N], [1, K, N])),
+                        Multicast::along_y(a.slice([batch, top, depth], [1, M, K])),
+                        Multicast::along_x(b.slice([batch, depth, left], [1, K, N])),
                     ));
                 }
             }
         },
         |consumer| {
-            let (mut writer, own) = (consumer.writer(), 64 * consumer.rank());
+            let (mut writer, own) = (consumer.writer::<PANELS>(), 64 * consumer.rank());
             for [plane, row, column] in tiles {
                 let sum: Matrix<f32, 64, N, _, _> =
-                    receiver.sum_products(steps, |(a, b)| (a.view().rows::<64>(own), b.view()));
+                    receiver.sum_products(steps as usize, |(a, b)| (a.view().rows::<64>(own), b.view()));
                 let corner = [plane, row * M + own, column * N];
                 let result = finished(&sum, corner, shape, epilogue, data);
                 writer.store(&result, c.slice(corner, [1, 64, N]));

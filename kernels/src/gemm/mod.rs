@@ -7,7 +7,7 @@ mod plan;
 use std::marker::PhantomData;
 
 use warpweft::{
-    Argument, DeviceSlice, Element, Error,
+    Argument, DeviceSlice, Element, Error, F8E4M3, F8E5M2, bf16, f16,
     matrix::{Accumulates, Accumulator, Factor, Matrix, Scope},
     prelude::*,
     tensor::{Arrangement, DeviceTensor, DeviceTensorMut, Swizzled, SwizzledColumns, TensorMut},
@@ -19,6 +19,9 @@ use self::{
     plan::{Plan, Problem, STAGE_BYTES},
 };
 use crate::repack::with_aligned_rows;
+
+/// The hardware's coordinates are `i32`s, and tiles overhang the edges.
+const MAX_SIZE: usize = 2_000_000_000;
 
 /// What [`gemm_with`] does to each sum before it is rounded and stored. Implement it under `#[device]`, for a
 /// struct with its parameters.
@@ -49,16 +52,13 @@ impl Epilogue<f32> for Unchanged {
 /// its rows are like that.
 ///
 /// # Errors
-/// [`Error::BadInput`] if the shapes do not agree, and those of [`Device::launch`].
-pub fn gemm<T: Factor, U: Float, const RANK: usize>(
+/// [`Error::BadInput`] if the shapes do not agree or a size is over two billion, and those of [`Device::launch`].
+pub fn gemm<T: GemmFactor, U: Float, const RANK: usize>(
     gpu: &Device,
     a: DeviceTensor<T, RANK>,
     b: DeviceTensor<T, RANK>,
     c: DeviceTensorMut<U, RANK>,
-) -> Result<(), Error>
-where
-    f32: Accumulates<T, T>,
-{
+) -> Result<(), Error> {
     gemm_with(gpu, a, b, c, Unchanged, &*gpu.scratch(0)?)
 }
 
@@ -85,19 +85,15 @@ where
 /// assert_eq!(c.to_vec()?, [9.0, 0.0]);
 /// # Ok::<(), warpweft::Error>(())
 /// ```
-pub fn gemm_with<T: Factor, U: Float, D: Element, const RANK: usize>(
+pub fn gemm_with<T: GemmFactor, U: Float, D: Element, const RANK: usize>(
     gpu: &Device,
     a: DeviceTensor<T, RANK>,
     b: DeviceTensor<T, RANK>,
     c: DeviceTensorMut<U, RANK>,
     epilogue: impl Epilogue<D>,
     data: &DeviceSlice<D>,
-) -> Result<(), Error>
-where
-    f32: Accumulates<T, T>,
-{
+) -> Result<(), Error> {
     const { assert!(RANK == 2 || RANK == 3, "a matrix has two axes, and a batch of them three") };
-    const { assert!(size_of::<T>() <= 2, "the factors are `f16`, `bf16` or an 8-bit float") };
     let shapes = [a.shape(), b.shape(), c.shape()];
     let (a, b, c) = (a.with_rank::<3>()?, b.with_rank::<3>()?, c.with_rank::<3>()?);
     let ([planes, m, n], k) = (c.shape(), a.shape()[2]);
@@ -108,6 +104,8 @@ where
         )));
     } else if c.shape().contains(&0) {
         return Ok(());
+    } else if [planes, m, n, k].iter().any(|&size| size > MAX_SIZE) {
+        return Err(Error::bad_input(format!("a product's sizes are at most {MAX_SIZE}, but these are {shapes:?}")));
     }
 
     // The tensor cores transpose only 16-bit factors. A copy keeps the arrangement, if they can take that.
@@ -121,28 +119,63 @@ where
         with_aligned_rows(gpu, DeviceTensor::permute(factor, axes)?, room)?.permute(axes)
     };
     let factors = [aligned(a, flips_a, &mut room_a)?, aligned(b, flips_b, &mut room_b)?];
-    if const { size_of::<T>() == 1 } {
-        return Product::<T, Swizzled, SwizzledColumns, 128, 32>::new(gpu, factors)
-            .run(c, epilogue, data);
-    }
-    match (flips_a, flips_b) {
-        (false, false) => {
-            Product::<T, Swizzled, Swizzled>::new(gpu, factors).run(c, epilogue, data)
-        }
-        (false, true) => {
-            Product::<T, Swizzled, SwizzledColumns>::new(gpu, factors).run(c, epilogue, data)
-        }
-        (true, false) => {
-            Product::<T, SwizzledColumns, Swizzled>::new(gpu, factors).run(c, epilogue, data)
-        }
-        (true, true) => {
-            Product::<T, SwizzledColumns, SwizzledColumns>::new(gpu, factors).run(c, epilogue, data)
-        }
+    T::multiply(gpu, factors, [flips_a, flips_b], c, epilogue, data)
+}
+
+mod sealed {
+    use super::*;
+
+    pub trait Sealed: Factor {
+        /// Multiplies factors with aligned lines, which are their columns if it `flips` them.
+        fn multiply<U: Float, D: Element>(
+            gpu: &Device,
+            factors: [DeviceTensor<Self, 3>; 2],
+            flips: [bool; 2],
+            c: DeviceTensorMut<U, 3>,
+            epilogue: impl Epilogue<D>,
+            data: &DeviceSlice<D>,
+        ) -> Result<(), Error>;
     }
 }
 
+/// What [`gemm`] multiplies: `f16`, `bf16`, `F8E4M3` or `F8E5M2`.
+pub trait GemmFactor: sealed::Sealed {}
+
+/// Each type has kernels for the arrangements that are listed with it.
+macro_rules! factors {
+    ($($ty:ty),* => $products:tt) => { $(factors!(@one $ty, $products);)* };
+    (@one $ty:ty, { $($flips:pat => $product:ty,)* }) => {
+        impl GemmFactor for $ty {}
+
+        impl sealed::Sealed for $ty {
+            fn multiply<U: Float, D: Element>(
+                gpu: &Device,
+                factors: [DeviceTensor<Self, 3>; 2],
+                flips: [bool; 2],
+                c: DeviceTensorMut<U, 3>,
+                epilogue: impl Epilogue<D>,
+                data: &DeviceSlice<D>,
+            ) -> Result<(), Error> {
+                match flips {
+                    $($flips => <$product>::new(gpu, factors).run(c, epilogue, data),)*
+                }
+            }
+        }
+    };
+}
+
+factors!(f16, bf16 => {
+    [false, false] => Product<Self, Swizzled, Swizzled, 64, 128, 16>,
+    [false, true] => Product<Self, Swizzled, SwizzledColumns, 64, 128, 16>,
+    [true, false] => Product<Self, SwizzledColumns, Swizzled, 64, 128, 16>,
+    [true, true] => Product<Self, SwizzledColumns, SwizzledColumns, 64, 128, 16>,
+});
+factors!(F8E4M3, F8E5M2 => {
+    _ => Product<Self, Swizzled, SwizzledColumns, 128, 256, 32>,
+});
+
 /// Factors whose tiles have these arrangements. A stage holds `K` of the inner dimension, and an `mma` takes `DEPTH`.
-struct Product<'a, T, LA, LB, const K: usize = 64, const DEPTH: usize = 16> {
+struct Product<'a, T, LA, LB, const K: usize, const K2: usize, const DEPTH: usize> {
     gpu: &'a Device,
     factors: [DeviceTensor<'a, T, 3>; 2],
     arrangements: PhantomData<(LA, LB)>,
@@ -150,16 +183,16 @@ struct Product<'a, T, LA, LB, const K: usize = 64, const DEPTH: usize = 16> {
 
 /// Launches the kernel for a plan, if that has one of these tiles.
 macro_rules! launch_hopper {
-    ($gpu:expr, $grid:expr, $plan:expr, [$($m:literal x $n:literal in $stages:literal),*], $arguments:tt) => {
-        match $plan.tile {
-            $([$m, $n] => $gpu.launch($grid, gemm_hopper::<T, _, _, LA, LB, $m, $n, K, $stages> $arguments),)*
+    ($gpu:expr, $grid:expr, $plan:expr, [$($v:literal: $m:literal x $n:literal x $k:ident in $stages:literal $panels:literal),*], $arguments:tt) => {
+        match ($plan.tile, $plan.variant) {
+            $(([$m, $n], $v) => $gpu.launch($grid, gemm_hopper::<T, _, _, LA, LB, $m, $n, $k, $stages, $panels> $arguments),)*
             tile => unreachable!("no such plan has tiles of {tile:?}"),
         }
     };
 }
 
-impl<'a, T: Factor, LA: Arrangement, LB: Arrangement, const K: usize, const DEPTH: usize>
-    Product<'a, T, LA, LB, K, DEPTH>
+impl<'a, T: Factor, LA: Arrangement, LB: Arrangement, const K: usize, const K2: usize, const DEPTH: usize>
+    Product<'a, T, LA, LB, K, K2, DEPTH>
 where
     f32: Accumulates<T, T>,
 {
@@ -184,15 +217,16 @@ where
         }
         let steps = a.shape()[2].div_ceil(STAGE_BYTES / size_of::<T>());
         let problem = Problem { shape, steps, multiprocessors: gpu.multiprocessors() };
-        let plan @ Plan { tile, cluster, splits } = problem.best_plan();
+        let plan @ Plan { tile, cluster, splits, variant } = problem.best_plan();
         let grid =
             Grid::new([problem.clusters(plan).1 * cluster[0], cluster[1]], 128 + 2 * tile[0])
                 .in_clusters(cluster);
+        let shares = [splits, steps.div_ceil(splits * if variant == 2 { 2 } else { 1 })].map(|count| count as u32);
         if splits == 1 {
             return launch_hopper!(
                 gpu, grid, plan,
-                [128 x 256 in 4, 128 x 192 in 4, 128 x 128 in 6, 128 x 64 in 8, 64 x 128 in 8, 64 x 64 in 12, 64 x 32 in 16],
-                (a, b, c, 1, epilogue, data)
+                [0: 128 x 256 x K in 4 2, 1: 128 x 256 x K in 3 4, 0: 128 x 192 x K in 4 3, 0: 128 x 128 x K in 6 2, 2: 128 x 128 x K2 in 3 2, 0: 128 x 64 x K in 8 1, 0: 64 x 128 x K in 8 2, 2: 64 x 128 x K2 in 4 2, 0: 64 x 64 x K in 12 1, 2: 64 x 64 x K2 in 6 1, 2: 64 x 32 x K2 in 8 1],
+                (a, b, c, shares, epilogue, data)
             );
         }
         let (pitch, nothing) = (n.next_multiple_of(4), gpu.scratch::<f32>(0)?);
@@ -202,7 +236,7 @@ where
             [m * pitch, pitch, 1],
         );
         let parts = room.strided_tensor_mut(shape, strides)?;
-        launch_hopper!(gpu, grid, plan, [128 x 256 in 4, 128 x 128 in 6, 64 x 64 in 12], (a, b, parts, splits as u32, Unchanged, &nothing))?;
+        launch_hopper!(gpu, grid, plan, [0: 128 x 256 x K in 4 2, 0: 128 x 128 x K in 6 2, 0: 64 x 64 x K in 12 2], (a, b, parts, shares, Unchanged, &nothing))?;
         gpu.launch(Grid::cover(planes * m * pitch / 4), add_up(&room, splits, c, epilogue, data))
     }
 }

@@ -88,19 +88,31 @@ impl Verify for NamedBarrierOp {
 effects!(NamedBarrierOp, side_effects: true, memory: |_, _| vec![MemoryEffect::Order]);
 synchronizes!(NamedBarrierOp => |_, _| SyncScope::Warp);
 
-/// Waits for every thread of the cluster, and makes their earlier writes visible.
+/// Waits for every thread of the cluster, whose new [`MbarrierOp`] barriers can then be used. If it `orders`, it
+/// makes all their earlier writes visible.
 #[pliron_op(
     name = "gpu.cluster_barrier",
-    format = "",
+    format = "`orders ` attr($gpu_cluster_barrier_orders, $BoolAttr)",
     interfaces = [NOpdsInterface<0>, NResultsInterface<0>],
-    verifier = "succ",
+    attributes = (gpu_cluster_barrier_orders: BoolAttr),
 )]
 pub struct ClusterBarrierOp;
 
 impl ClusterBarrierOp {
     /// A barrier for the cluster.
-    pub fn new(ctx: &mut Context) -> Self {
-        create(ctx, vec![], vec![])
+    pub fn new(ctx: &mut Context, orders: bool) -> Self {
+        let op: Self = create(ctx, vec![], vec![]);
+        op.set_attr_gpu_cluster_barrier_orders(ctx, orders.into());
+        op
+    }
+
+    attribute!(orders: &BoolAttr = get_attr_gpu_cluster_barrier_orders);
+}
+
+impl Verify for ClusterBarrierOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        let is_told = self.get_attr_gpu_cluster_barrier_orders(ctx).is_some();
+        require(ctx, self, is_told, "needs to be told whether it orders")
     }
 }
 

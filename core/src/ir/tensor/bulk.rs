@@ -6,6 +6,9 @@
 use super::MAX_RANK;
 use crate::ir::{AddressSpace, IndexAttr, Scalar, declare::prelude::*};
 
+/// The longest axis that a map can have. An `i32` has room to add any place in a tile to it.
+pub const MAX_MAPPED_SIZE: usize = (1 << 31) - (1 << 18);
+
 /// Describes a tensor and a box to the hardware. It gives the description, as an `i64`, and whether that can
 /// be used.
 ///
@@ -106,6 +109,8 @@ effects!(BulkLoadOp, side_effects: true, memory: |op, ctx| {
 });
 
 /// Starts to store a box, whose part outside the tensor is dropped. Later launches see it.
+///
+/// An H100 drops only whole chunks of 16 bytes, so a box must not cross the end of a row within one.
 ///
 /// The operands are the source, the map's pointer, the map and the coordinates, which are not negative.
 #[pliron_op(

@@ -13,7 +13,7 @@ use crate::{
         number::Number,
         position::lane_id,
         primitives::element,
-        warp::shuffle_xor,
+        warp::with_partner,
     },
 };
 
@@ -151,8 +151,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
 impl<T: Element, const ROWS: usize, const COLUMNS: usize, S: Scope>
     Matrix<T, ROWS, COLUMNS, Accumulator, S>
 {
-    /// Each row's elements, combined in any order, so `combine` must be commutative.
-    /// [`broadcast`](Self::broadcast) widens the result again.
+    /// Each row's elements, combined in any order. [`broadcast`](Self::broadcast) widens the result again.
     pub fn reduce_rows(&self, combine: impl Fn(T, T) -> T) -> Matrix<T, ROWS, 1, Accumulator, S> {
         let (elements, lanes) = (self.unpacked(), if COLUMNS > 1 { 1..4 } else { 0..0 });
         Matrix::from_own(|row| {
@@ -190,7 +189,7 @@ fn reduce_line<T: Element>(
     }
     #[unroll]
     while mask < end {
-        total = combine(total, shuffle_xor(total, mask));
+        total = with_partner(total, mask, &combine);
         mask *= 2;
     }
     total

@@ -32,7 +32,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role>
     }
 
     /// The first row of one of this warp's slabs.
-    pub(in crate::library) fn top(slab: usize) -> usize {
+    fn top(slab: usize) -> usize {
         slab * 64 + warp_id() % 4 * 16
     }
 

@@ -12,9 +12,6 @@ use crate::{
     },
 };
 
-/// Coordinates are `i32`s. Up to this there is room to add any place in a tile.
-const LAST_CORNER: isize = i32::MAX as isize - (1 << 18);
-
 /// Where a window is, for the hardware.
 #[library]
 #[derive(Clone, Copy)]
@@ -59,29 +56,31 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>> TensorOf<'a, A, 
         moved([0; RANK], row, column)
     }
 
-    /// The window as boxes of `rows` by `columns`, and whether bulk copies can move those. They cannot start before
-    /// `least`, and can only reach outside the tensor if `may_overhang`.
-    pub(super) fn boxes(
-        self,
-        [rows, columns]: [usize; 2],
-        least: isize,
-        may_overhang: bool,
-    ) -> (Boxes<'a, T, RANK>, bool) {
-        let (map, mut is_usable) =
-            map_tensor(self.first, [rows, columns], self.bounds, self.strides);
+    /// Whether all of the window is in the tensor.
+    pub(super) fn is_inside(self) -> bool {
         let mut is_inside = true;
         #[unroll]
         for axis in 0..RANK {
             let at = self.offsets[axis];
-            is_usable &= (at - least) as usize <= (LAST_CORNER - least) as usize;
             is_inside &= (at >= 0) & (at as usize + self.window[axis] <= self.bounds[axis]);
         }
-        let is_aligned =
-            (self.offsets[RANK - 1] as usize).is_multiple_of(CHUNK_BYTES / size_of::<T>());
-        (
-            Boxes { first: self.first, map, corner: self.offsets },
-            is_usable & is_aligned & (may_overhang | is_inside),
-        )
+        is_inside
+    }
+
+    /// The window as boxes of this shape, and whether bulk loads can move those, or bulk stores if `STORES`.
+    pub(super) fn boxes<const STORES: bool>(self, shape: [usize; 2]) -> (Boxes<'a, T, RANK>, bool) {
+        let (map, mut is_usable) = map_tensor(self.first, shape, self.bounds, self.strides);
+        #[unroll]
+        for at in self.offsets {
+            // A load's coordinate may wrap within the window, since it is outside the tensor either way.
+            is_usable &= if STORES { at as usize <= MAX_MAPPED_SIZE } else { at as i32 as isize == at };
+        }
+        is_usable &= (self.offsets[RANK - 1] as u32).is_multiple_of((CHUNK_BYTES / size_of::<T>()) as u32);
+        if STORES {
+            let (left, columns) = (self.offsets[RANK - 1] as usize, self.bounds[RANK - 1]);
+            is_usable &= (columns * size_of::<T>()).is_multiple_of(CHUNK_BYTES) | (left + self.window[RANK - 1] <= columns);
+        }
+        (Boxes { first: self.first, map, corner: self.offsets }, is_usable)
     }
 }
 
@@ -148,9 +147,10 @@ fn map_tensor<T, const RANK: usize>(
 
 /// See [`WaitStoresOp`].
 #[library]
-pub fn wait_stores<const PENDING: usize>() {
-    intrinsic!(|l, _, _| {
-        l.emit.insert(|ctx| WaitStoresOp::new(ctx, PENDING));
+pub fn wait_stores(pending: usize) {
+    intrinsic!(|l, arguments, _| {
+        let pending = l.known(&arguments[0])? as usize;
+        l.emit.insert(|ctx| WaitStoresOp::new(ctx, pending));
         Ok(Operand::unit())
     })
 }

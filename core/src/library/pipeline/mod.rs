@@ -65,7 +65,7 @@ pub struct Stage<T: Tiles> {
 
 /// A ring of `STAGES` times the tiles `T`, which so many `readers` warps will read.
 ///
-/// All threads of the block make the call, and it is a barrier. Each call in the kernel's code has shared memory of
+/// All threads of the block make the call, and wait for each other. Each call in the kernel's code has shared memory of
 /// its own, and should run once.
 #[library]
 pub fn pipeline<T: Tiles, const STAGES: usize>(
@@ -83,7 +83,7 @@ pub fn cluster_pipeline<T: Tiles, const STAGES: usize>(
     readers: usize,
 ) -> (Sender<T, STAGES>, Receiver<T, STAGES>) {
     let ends = ends(readers, cluster_dim().volume() > 1);
-    cluster::sync();
+    cluster::barrier::<false>();
     ends
 }
 
@@ -100,13 +100,13 @@ fn ends<T: Tiles, const STAGES: usize>(
     );
     let tiles = Address::allocate(STAGES.saturating_mul(T::STAGE_BYTES), TILE_ALIGN);
     let barriers = Address::allocate(STAGES.saturating_mul(2 * MBARRIER_BYTES), MBARRIER_BYTES);
-    for stage in (thread_rank()..STAGES).step_by(32 * warps) {
-        let full = barriers.plus(2 * MBARRIER_BYTES * stage);
-        initialize(full, 1);
-        initialize(
-            full.plus(MBARRIER_BYTES),
-            if spans_cluster { readers * cluster_dim().volume() } else { readers },
-        );
+    let releases = if spans_cluster { readers * cluster_dim().volume() } else { readers };
+    if thread_rank() == 0 {
+        #[unroll]
+        for stage in 0..STAGES {
+            initialize(barriers.plus(2 * stage * MBARRIER_BYTES), 1);
+            initialize(barriers.plus((2 * stage + 1) * MBARRIER_BYTES), releases);
+        }
     }
     let cursor = Cursor { tiles, barriers, spans_cluster, stage: 0, lap: 0 };
     // The sender starts as if a lap before the first had been released.

@@ -80,8 +80,9 @@ impl Consumer {
         self.rank
     }
 
-    /// A way to store matrices, with 4 KiB of shared memory for each of the consumers' warps.
-    pub fn writer(self) -> TileWriter {
+    /// A way to store matrices, with 8 KiB of shared memory for each consumer and each of the `PANELS`. A panel holds 128
+    /// bytes of each row, and a store that has room for all of its own does not wait.
+    pub fn writer<const PANELS: usize>(self) -> TileWriter<PANELS> {
         TileWriter::new(
             4 * (warpgroup::count() - 1),
             4 * self.rank + warp::shuffle(warp_id() as u32 % 4, 0) as usize,

@@ -20,16 +20,45 @@ pub struct Schedule {
     end: usize,
     rows: u32,
     columns: u32,
+    /// The tiles in a plane and in a band, and the rows in a whole band and in the last one.
+    plane: Divisor,
+    band: Divisor,
+    heights: [Divisor; 2],
+}
+
+/// Divides with a multiplication, since the tensor cores rest while a block finds its next tile.
+#[library]
+#[derive(Clone, Copy, Debug)]
+struct Divisor {
+    divisor: u32,
+    reciprocal: u32,
+}
+
+#[library]
+impl Divisor {
+    fn new(divisor: u32) -> Self {
+        Self { divisor, reciprocal: u32::MAX / divisor.max(1) }
+    }
+
+    /// The quotient and the remainder of a number below 2³¹, for which the estimate is at most one short.
+    fn divide(self, number: u32) -> (u32, u32) {
+        let estimate = ((u64::from(number) * u64::from(self.reciprocal)) >> 32) as u32;
+        let rest = number - estimate * self.divisor;
+        if rest >= self.divisor { (estimate + 1, rest - self.divisor) } else { (estimate, rest) }
+    }
 }
 
 #[library]
 impl Schedule {
-    /// For so many planes, rows and columns of tiles. It is a fault if there are 2³² tiles or more.
+    /// For so many planes, rows and columns of tiles. It is a fault if there are 2³¹ tiles or more.
     pub fn new([planes, rows, columns]: [usize; 3]) -> Self {
         let (down, across) = (rows.div_ceil(cluster_dim().x), columns.div_ceil(cluster_dim().y));
         let end = planes.saturating_mul(down).saturating_mul(across);
-        assert!(end < 1 << 32, "{planes}×{rows}×{columns} tiles are too many to schedule");
-        Self { next: cluster_rank(), end, rows: down as u32, columns: across as u32 }
+        assert!(end < 1 << 31, "{planes}×{rows}×{columns} tiles are too many to schedule");
+        let (rows, columns, height) = (down as u32, across as u32, BAND.div_ceil(cluster_dim().x) as u32);
+        let (plane, band) = (Divisor::new(rows * columns), Divisor::new(height.min(rows) * columns));
+        let heights = [Divisor::new(height), Divisor::new(rows % height)];
+        Self { next: cluster_rank(), end, rows, columns, plane, band, heights }
     }
 }
 
@@ -38,24 +67,18 @@ impl Iterator for Schedule {
     type Item = [usize; 3];
 
     fn next(&mut self) -> Option<[usize; 3]> {
-        let Self { next, end, rows, columns } = *self;
+        let Self { next, end, rows, columns, heights: [whole, last], .. } = *self;
         if next >= end {
             return None;
         }
         self.next += cluster_count().volume();
-        // The divisors are not zero, and `max` spares the checks of that.
-        let divide = |number: u32, divisor: u32| (number / divisor.max(1), number % divisor.max(1));
-        let height = (BAND.div_ceil(cluster_dim().x) as u32).min(rows);
-        let (plane, place) = divide(next as u32, rows * columns);
-        let (band, place) = divide(place, height * columns);
-        let (column, row) = divide(place, height.min(rows - band * height));
+        let (plane, place) = self.plane.divide(next as u32);
+        let (band, place) = self.band.divide(place);
+        let top = band * whole.divisor;
+        let (column, row) = if rows - top < whole.divisor { last } else { whole }.divide(place);
         // Every other band goes back, to start with what the last one left in L2.
         let column = if band % 2 == 0 { column } else { columns - 1 - column };
         let (cluster, own) = (cluster_dim(), block_idx_in_cluster());
-        Some([
-            plane as usize,
-            (band * height + row) as usize * cluster.x + own.x,
-            column as usize * cluster.y + own.y,
-        ])
+        Some([plane as usize, (top + row) as usize * cluster.x + own.x, column as usize * cluster.y + own.y])
     }
 }

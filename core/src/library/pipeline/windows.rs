@@ -126,9 +126,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
         let (share, across) = (Self::LINES / source.parts, Self::WIDTH / size_of::<T>());
         let height =
             if share <= MAX_HEIGHT { share } else { 1 << (share | MAX_HEIGHT).trailing_zeros() };
-        let (boxes, in_bulk) =
-            lines.boxes([height, across], i32::MIN as isize, lines.pads_with_zeros());
-        if !in_bulk {
+        let (boxes, has_boxes) = lines.boxes::<false>([height, across]);
+        if !(has_boxes & (lines.pads_with_zeros() | lines.is_inside())) {
             for i in (lane_id()..ROWS * COLUMNS).step_by(32) {
                 let (line, place) = (i / Self::LENGTH, i % Self::LENGTH);
                 self.in_line(line, place).store(lines.load(lines.in_plane(line, place)));

@@ -9,27 +9,31 @@ use crate::library::{
     position::lane_id,
     tensor::{Clamp, TensorMut},
     tile::{BANK_BYTES, CHUNK_BYTES, address::Address, matrices::registers, panel_width},
-    unchecked::store_rows,
+    unchecked::{advance, aligned, store_rows},
     warp,
 };
 
-/// A warp has two panels of this size: it fills one while the other is stored.
+/// A warp fills one panel of this size while its others are stored.
 const PANEL_BYTES: usize = 16 * BANK_BYTES;
 
 /// What [`Consumer::writer`](super::Consumer::writer) gives.
 #[library]
-pub struct TileWriter {
+pub struct TileWriter<const PANELS: usize> {
     panels: Address,
     turn: usize,
+    /// The warp's position in its warpgroup.
+    warp: usize,
 }
 
 #[library]
-impl TileWriter {
+impl<const PANELS: usize> TileWriter<PANELS> {
     pub(super) fn new(warps: usize, own: usize) -> Self {
+        const { assert!(PANELS > 0 && PANELS <= 8, "a writer has from 1 to 8 panels") };
         Self {
-            panels: Address::allocate(2 * PANEL_BYTES * warps, TILE_ALIGN)
-                .plus(2 * PANEL_BYTES * own),
+            panels: Address::allocate(PANELS * PANEL_BYTES * warps, TILE_ALIGN)
+                .plus(PANELS * PANEL_BYTES * own),
             turn: 0,
+            warp: own % 4,
         }
     }
 
@@ -46,16 +50,17 @@ impl TileWriter {
         window.expect_plane(M, N);
         let width = const { panel_width(N * size_of::<T>()) };
         let across = width / size_of::<T>();
-        let (boxes, in_bulk) = window.boxes([16, across], 0, window.drops_stores());
+        let (offsets, bounds) = (window.offsets, window.bounds);
+        assert!(window.drops_stores() | window.is_inside(), "{M}×{N} elements at {offsets:?} are outside a tensor of {bounds:?}");
+        let (boxes, in_bulk) = window.boxes::<true>([16, across]);
         #[unroll]
         for slab in 0..M / 64 {
-            let top = warp::shuffle(Matrix::<T, M, N, Accumulator, Warpgroup>::top(slab) as u32, 0)
-                as usize;
+            let top = 64 * slab + 16 * self.warp;
             #[unroll]
             for left in (0..N).step_by(across) {
                 let panel = self.panels.plus(self.turn * PANEL_BYTES);
-                self.turn ^= 1;
-                wait_stores::<1>();
+                self.turn = (self.turn + 1) % PANELS;
+                wait_stores(PANELS - 1);
                 warp::sync();
                 #[unroll]
                 for column in (0..across).step_by(16) {
@@ -65,17 +70,38 @@ impl TileWriter {
                 warp::sync();
                 if !in_bulk {
                     // The next wait would take an earlier store for this one.
-                    wait_stores::<0>();
-                    for i in (lane_id()..16 * across).step_by(32) {
-                        let (row, column) = (i / across, i % across);
-                        window.store(
-                            window.in_plane(top + row, left + column),
-                            element::<T>(panel, width, row, column).load(),
-                        );
-                    }
+                    wait_stores(0);
+                    store_singly(panel, width, window.slice(window.in_plane(top, left), window.shape()));
                 } else if warp::elect() {
                     boxes.at(top, left).store(panel);
                 }
+            }
+        }
+    }
+}
+
+/// Stores what is inside the tensor of a panel at the start of `window`. Each lane takes whole columns.
+#[library]
+fn store_singly<T: Element, const RANK: usize, C: Clamp<T>>(panel: Address, width: usize, window: TensorMut<'_, T, RANK, C>) {
+    let (mut start, mut exists) = (0, true);
+    #[unroll]
+    for axis in 0..RANK {
+        // As unsigned numbers, negative offsets are beyond the far edge.
+        start += window.offsets[axis] as usize * window.strides[axis];
+        exists &= (axis + 2 >= RANK) | ((window.offsets[axis] as usize) < window.bounds[axis]);
+    }
+    let (top, height) = (window.offsets[RANK - 2], if exists { window.bounds[RANK - 2] } else { 0 });
+    let rows = warp::ballot(((top as usize) + lane_id()) < height);
+    for column in (lane_id()..width / size_of::<T>()).step_by(32) {
+        if window.offsets[RANK - 1] as usize + column < window.bounds[RANK - 1] {
+            let mut target = advance(window.first, start + column * window.strides[RANK - 1]);
+            #[unroll]
+            for row in 0..16 {
+                let value: T = element::<T>(panel, width, row, column).load();
+                if rows >> row & 1 == 1 {
+                    *aligned(target, 1) = value;
+                }
+                target = advance(target, window.strides[RANK - 2]);
             }
         }
     }

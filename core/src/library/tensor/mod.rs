@@ -87,7 +87,7 @@ pub struct TensorOf<
     C: Clamp<T> = Unclamped,
     V: View = Whole,
 > {
-    // `ops` and the host's `DeviceTensor` rely on this order.
+    // `ops`, a kernel's parameters and the host's `DeviceTensor` rely on this order.
     /// Every element is known to be in the slice that this starts.
     pub(super) first: &'a T,
     pub(super) bounds: [usize; RANK],
