@@ -6,7 +6,7 @@ use warpweft::{
     Element, Error,
     memory::{Cache, store_wide},
     prelude::*,
-    tensor::{Constant, DeviceTensor, Tensor},
+    tensor::{DeviceTensor, Tensor},
 };
 
 /// The elements that a thread copies.
@@ -44,16 +44,17 @@ pub fn with_aligned_rows<'a, T: Element, const RANK: usize>(
 #[kernel]
 fn copy_rows<T: Element>(source: Tensor<T, 4>, pitch: usize, copy: &mut [T]) {
     let ([outer, inner, rows, columns], left) = (source.shape(), global_idx().x * RUN);
-    if left >= columns {
-        return;
-    }
-    for plane in (block_idx().z..outer * inner).step_by(grid_dim().z) {
-        for row in (global_idx().y..rows).step_by(warpweft::global_dim().y) {
-            let run = source
-                .clamp(Constant(T::default()))
-                .slice([plane / inner, plane % inner, row, left], [1, 1, 1, RUN]);
-            let values: [T; RUN] = from_fn(|i| run.get([0, 0, 0, i]));
-            store_wide(copy, (plane * rows + row) * pitch + left, values, Cache::Normal);
+    let (mut plane, mut row) = (block_idx().z, global_idx().y);
+    while left < columns && row < rows && plane < outer * inner {
+        let [group, member] = if outer == 1 { [0, plane] } else { [plane / inner, plane % inner] };
+        let run = source.slice([group, member, row, left], [1, 1, 1, RUN]);
+        // The end of the last run is padding, so it may as well repeat an element.
+        let last = (columns - left).min(RUN) as u32 - 1;
+        let values: [T; RUN] = from_fn(|i| run.get([0, 0, 0, last.min(i as u32)]));
+        store_wide(copy, (plane * rows + row) * pitch + left, values, Cache::Normal);
+        row += warpweft::global_dim().y;
+        if row >= rows {
+            (plane, row) = (plane + grid_dim().z, global_idx().y);
         }
     }
 }

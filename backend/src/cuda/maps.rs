@@ -78,7 +78,7 @@ fn encode(map: &mut CUtensorMap, tensor: &MappedTensor) -> bool {
             [1; MAX_RANK].as_ptr(),
             CU_TENSOR_MAP_INTERLEAVE_NONE,
             swizzle,
-            match std::env::var("PROMO").as_deref() { Ok("256") => CU_TENSOR_MAP_L2_PROMOTION_L2_256B, Ok("0") => CU_TENSOR_MAP_L2_PROMOTION_NONE, _ => CU_TENSOR_MAP_L2_PROMOTION_L2_128B }, // TEMPORARY
+            CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         )
     };

@@ -16,7 +16,7 @@ use warpweft::{
 use self::{
     hopper::gemm_hopper,
     mma::gemm_mma,
-    plan::{Plan, Problem, STAGE_BYTES},
+    plan::{Plan, Problem},
 };
 use crate::repack::with_aligned_rows;
 
@@ -108,18 +108,48 @@ pub fn gemm_with<T: GemmFactor, U: Float, D: Element, const RANK: usize>(
         return Err(Error::bad_input(format!("a product's sizes are at most {MAX_SIZE}, but these are {shapes:?}")));
     }
 
+    // A tile's rows that overhang cost more than real ones, and tiles can be narrower than they can be low.
+    if m <= plan::MAX_NARROW && m < n && gpu.capability() == 90 {
+        let ([a, b], c) = ([b.permute(FLIP)?, a.permute(FLIP)?], c.permute(FLIP)?);
+        return multiply::<T, U, D, true>(gpu, [a, b], c, Transposed(epilogue), data);
+    }
+    multiply::<T, U, D, false>(gpu, [a, b], c, epilogue, data)
+}
+
+const FLIP: [usize; 3] = [0, 2, 1];
+
+/// An epilogue for the transpose of the result.
+#[device]
+#[derive(Clone, Copy)]
+struct Transposed<E>(E);
+
+#[device]
+impl<D, E: Epilogue<D>> Epilogue<D> for Transposed<E> {
+    fn apply(self, sum: f32, [plane, row, column]: [usize; 3], data: &[D]) -> f32 {
+        self.0.apply(sum, [plane, column, row], data)
+    }
+}
+
+/// Copies the factors if it must. If the result `IS_NARROW`, only the kernels for that are compiled.
+fn multiply<T: GemmFactor, U: Float, D: Element, const IS_NARROW: bool>(
+    gpu: &Device,
+    [a, b]: [DeviceTensor<T, 3>; 2],
+    c: DeviceTensorMut<U, 3>,
+    epilogue: impl Epilogue<D>,
+    data: &DeviceSlice<D>,
+) -> Result<(), Error> {
     // The tensor cores transpose only 16-bit factors. A copy keeps the arrangement, if they can take that.
     let runs_across = |factor: DeviceTensor<T, 3>, outer: usize| {
         size_of::<T>() == 2 && factor.strides()[outer] == 1 && factor.strides()[3 - outer] != 1
     };
-    let (flips_a, flips_b) = (runs_across(a, 1), !runs_across(b, 2));
-    let (mut room_a, mut room_b) = (None, None);
+    let flips = [runs_across(a, 1), !runs_across(b, 2)];
     let aligned = |factor: _, flips, room| {
-        let axes = if flips { [0, 2, 1] } else { [0, 1, 2] };
+        let axes = if flips { FLIP } else { [0, 1, 2] };
         with_aligned_rows(gpu, DeviceTensor::permute(factor, axes)?, room)?.permute(axes)
     };
-    let factors = [aligned(a, flips_a, &mut room_a)?, aligned(b, flips_b, &mut room_b)?];
-    T::multiply(gpu, factors, [flips_a, flips_b], c, epilogue, data)
+    let [room_a, room_b] = &mut [None, None];
+    let factors = [aligned(a, flips[0], room_a)?, aligned(b, flips[1], room_b)?];
+    T::multiply::<U, D, IS_NARROW>(gpu, factors, flips, c, epilogue, data)
 }
 
 mod sealed {
@@ -127,7 +157,7 @@ mod sealed {
 
     pub trait Sealed: Factor {
         /// Multiplies factors with aligned lines, which are their columns if it `flips` them.
-        fn multiply<U: Float, D: Element>(
+        fn multiply<U: Float, D: Element, const IS_NARROW: bool>(
             gpu: &Device,
             factors: [DeviceTensor<Self, 3>; 2],
             flips: [bool; 2],
@@ -148,7 +178,7 @@ macro_rules! factors {
         impl GemmFactor for $ty {}
 
         impl sealed::Sealed for $ty {
-            fn multiply<U: Float, D: Element>(
+            fn multiply<U: Float, D: Element, const IS_NARROW: bool>(
                 gpu: &Device,
                 factors: [DeviceTensor<Self, 3>; 2],
                 flips: [bool; 2],
@@ -157,7 +187,7 @@ macro_rules! factors {
                 data: &DeviceSlice<D>,
             ) -> Result<(), Error> {
                 match flips {
-                    $($flips => <$product>::new(gpu, factors).run(c, epilogue, data),)*
+                    $($flips => <$product>::run::<U, D, IS_NARROW>(gpu, factors, c, epilogue, data),)*
                 }
             }
         }
@@ -165,79 +195,78 @@ macro_rules! factors {
 }
 
 factors!(f16, bf16 => {
-    [false, false] => Product<Self, Swizzled, Swizzled, 64, 128, 16>,
-    [false, true] => Product<Self, Swizzled, SwizzledColumns, 64, 128, 16>,
-    [true, false] => Product<Self, SwizzledColumns, Swizzled, 64, 128, 16>,
-    [true, true] => Product<Self, SwizzledColumns, SwizzledColumns, 64, 128, 16>,
+    [false, false] => Kernels<Self, Swizzled, Swizzled, 64, 128, 16>,
+    [false, true] => Kernels<Self, Swizzled, SwizzledColumns, 64, 128, 16>,
+    [true, false] => Kernels<Self, SwizzledColumns, Swizzled, 64, 128, 16>,
+    [true, true] => Kernels<Self, SwizzledColumns, SwizzledColumns, 64, 128, 16>,
 });
 factors!(F8E4M3, F8E5M2 => {
-    _ => Product<Self, Swizzled, SwizzledColumns, 128, 256, 32>,
+    _ => Kernels<Self, Swizzled, SwizzledColumns, 128, 256, 32>,
 });
 
-/// Factors whose tiles have these arrangements. A stage holds `K` of the inner dimension, and an `mma` takes `DEPTH`.
-struct Product<'a, T, LA, LB, const K: usize, const K2: usize, const DEPTH: usize> {
-    gpu: &'a Device,
-    factors: [DeviceTensor<'a, T, 3>; 2],
-    arrangements: PhantomData<(LA, LB)>,
-}
+/// The kernels for tiles with these arrangements. `K` elements are 128 bytes, and `DEEP_K` and `DEPTH` are 256 and 32.
+struct Kernels<T, LA, LB, const K: usize, const DEEP_K: usize, const DEPTH: usize>(PhantomData<(T, LA, LB)>);
 
-/// Launches the kernel for a plan, if that has one of these tiles.
-macro_rules! launch_hopper {
-    ($gpu:expr, $grid:expr, $plan:expr, [$($v:literal: $m:literal x $n:literal x $k:ident in $stages:literal $panels:literal),*], $arguments:tt) => {
-        match ($plan.tile, $plan.variant) {
-            $(([$m, $n], $v) => $gpu.launch($grid, gemm_hopper::<T, _, _, LA, LB, $m, $n, $k, $stages, $panels> $arguments),)*
-            tile => unreachable!("no such plan has tiles of {tile:?}"),
+/// Defines each list of tiles, and a function that launches the kernel for a plan with one of them.
+macro_rules! menus {
+    ($($menu:ident, $launch:ident: $([$m:literal, $n:literal, $k:ident] in $stages:literal + $panels:literal),*;)*) => {$(
+        const $menu: &[[usize; 3]] = &[$([$m, $n, $k]),*];
+
+        fn $launch<U: Float, D: Element>(
+            (gpu, [a, b]): (&Device, [DeviceTensor<T, 3>; 2]),
+            plan: Plan,
+            c: DeviceTensorMut<U, 3>,
+            epilogue: impl Epilogue<D>,
+            data: &DeviceSlice<D>,
+        ) -> Result<(), Error> {
+            let shares = [plan.splits, plan.steps].map(|count| count as u32);
+            let grid = Grid::new([plan.resident * plan.cluster[0], plan.cluster[1]], 128 + 2 * plan.tile[0]).in_clusters(plan.cluster);
+            match plan.tile {
+                $([$m, $n, _] => gpu.launch(grid, gemm_hopper::<T, U, D, LA, LB, $m, $n, $k, $stages, $panels>(a, b, c, shares, epilogue, data)),)*
+                tile => unreachable!("a plan takes its tile from the menu, and that has no {tile:?}"),
+            }
         }
-    };
+    )*};
 }
 
-impl<'a, T: Factor, LA: Arrangement, LB: Arrangement, const K: usize, const K2: usize, const DEPTH: usize>
-    Product<'a, T, LA, LB, K, K2, DEPTH>
+impl<T: Factor, LA: Arrangement, LB: Arrangement, const K: usize, const DEEP_K: usize, const DEPTH: usize>
+    Kernels<T, LA, LB, K, DEEP_K, DEPTH>
 where
     f32: Accumulates<T, T>,
 {
-    fn new(gpu: &'a Device, factors: [DeviceTensor<'a, T, 3>; 2]) -> Self {
-        Self { gpu, factors, arrangements: PhantomData }
+    // Each tile has as many stages, and then panels for its writer, as shared memory holds.
+    menus! {
+        WIDE, launch_wide:
+            [128, 256, K] in 4 + 2, [128, 192, K] in 4 + 3, [128, 128, K] in 6 + 2,
+            [64, 128, K] in 8 + 2, [64, 64, DEEP_K] in 6 + 2, [64, 32, DEEP_K] in 8 + 1;
+        NARROW, launch_narrow: [64, 32, DEEP_K] in 8 + 1, [64, 16, DEEP_K] in 10 + 1;
+        SPLIT, launch_split: [128, 128, K] in 6 + 2, [64, 32, DEEP_K] in 8 + 1;
     }
 
-    fn run<U: Float, D: Element>(
-        self,
+    fn run<U: Float, D: Element, const IS_NARROW: bool>(
+        gpu: &Device,
+        factors @ [a, b]: [DeviceTensor<T, 3>; 2],
         c: DeviceTensorMut<U, 3>,
         epilogue: impl Epilogue<D>,
         data: &DeviceSlice<D>,
     ) -> Result<(), Error> {
-        let (Self { gpu, factors: [a, b], .. }, shape @ [planes, m, n]) = (self, c.shape());
-        if gpu.capability() != 90 {
-            let tiles =
-                planes.saturating_mul(m.div_ceil(mma::TILE)).saturating_mul(n.div_ceil(mma::TILE));
-            return gpu.launch(
-                Grid::new(tiles, mma::THREADS),
-                gemm_mma::<T, U, D, LA, LB, K, DEPTH>(a, b, c, epilogue, data),
-            );
+        let [planes, m, n] = c.shape();
+        if const { !IS_NARROW } && gpu.capability() != 90 {
+            let tiles = planes.saturating_mul(m.div_ceil(mma::TILE)).saturating_mul(n.div_ceil(mma::TILE));
+            return gpu.launch(Grid::new(tiles, mma::THREADS), gemm_mma::<T, U, D, LA, LB, K, DEPTH>(a, b, c, epilogue, data));
         }
-        let steps = a.shape()[2].div_ceil(STAGE_BYTES / size_of::<T>());
-        let problem = Problem { shape, steps, multiprocessors: gpu.multiprocessors() };
-        let plan @ Plan { tile, cluster, splits, variant } = problem.best_plan();
-        let grid =
-            Grid::new([problem.clusters(plan).1 * cluster[0], cluster[1]], 128 + 2 * tile[0])
-                .in_clusters(cluster);
-        let shares = [splits, steps.div_ceil(splits * if variant == 2 { 2 } else { 1 })].map(|count| count as u32);
-        if splits == 1 {
-            return launch_hopper!(
-                gpu, grid, plan,
-                [0: 128 x 256 x K in 4 2, 1: 128 x 256 x K in 3 4, 0: 128 x 192 x K in 4 3, 0: 128 x 128 x K in 6 2, 2: 128 x 128 x K2 in 3 2, 0: 128 x 64 x K in 8 1, 0: 64 x 128 x K in 8 2, 2: 64 x 128 x K2 in 4 2, 0: 64 x 64 x K in 12 1, 2: 64 x 64 x K2 in 6 1, 2: 64 x 32 x K2 in 8 1],
-                (a, b, c, shares, epilogue, data)
-            );
+        let plan = Problem::new(gpu, factors).best_plan(if IS_NARROW { Self::NARROW } else { Self::WIDE }, Self::SPLIT);
+        if plan.splits > 1 {
+            let (shape, pitch) = ([plan.splits * planes, m, n], n.next_multiple_of(4));
+            let mut room = gpu.scratch::<f32>(shape[0] * m * pitch)?;
+            let parts = room.strided_tensor_mut(shape, [m * pitch, pitch, 1])?;
+            Self::launch_split((gpu, factors), plan, parts, Unchanged, &*gpu.scratch(0)?)?;
+            gpu.launch(Grid::cover(planes * m * pitch / 4), add_up(&room, plan.splits, c, epilogue, data))
+        } else if const { IS_NARROW } {
+            Self::launch_narrow((gpu, factors), plan, c, epilogue, data)
+        } else {
+            Self::launch_wide((gpu, factors), plan, c, epilogue, data)
         }
-        let (pitch, nothing) = (n.next_multiple_of(4), gpu.scratch::<f32>(0)?);
-        let (mut room, shape, strides) = (
-            gpu.scratch::<f32>(splits * planes * m * pitch)?,
-            [splits * planes, m, n],
-            [m * pitch, pitch, 1],
-        );
-        let parts = room.strided_tensor_mut(shape, strides)?;
-        launch_hopper!(gpu, grid, plan, [0: 128 x 256 x K in 4 2, 0: 128 x 128 x K in 6 2, 0: 64 x 64 x K in 12 2], (a, b, parts, shares, Unchanged, &nothing))?;
-        gpu.launch(Grid::cover(planes * m * pitch / 4), add_up(&room, splits, c, epilogue, data))
     }
 }
 
@@ -266,15 +295,13 @@ fn add_up<U: Float, D: Element>(
     data: &[D],
 ) {
     let [planes, m, n] = c.shape();
-    let (own, runs) = (global_idx().x, n.div_ceil(4));
-    let (plane, row, left) = (own / runs / m, own / runs % m, own % runs * 4);
-    let (Some(parts), true) = (warpweft::memory::wide_chunks::<f32, 4>(parts), plane < planes)
-    else {
-        return;
-    };
+    // Only a small result is split.
+    let (own, runs, rows) = (global_idx().x as u32, n.div_ceil(4).max(1) as u32, m.max(1) as u32);
+    let [plane, row, left] = [own / runs / rows, own / runs % rows, own % runs * 4].map(|at| at as usize);
+    let (Some(parts), true) = (warpweft::memory::wide_chunks::<f32, 4>(parts), plane < planes) else { return };
     let mut sums = [0.0; 4];
     for split in 0..splits {
-        let part = parts[((plane * splits + split) * m + row) * runs + left / 4];
+        let part = parts[((plane * splits + split) * m + row) * runs as usize + left / 4];
         sums = std::array::from_fn(|i| sums[i] + part[i]);
     }
     #[unroll]

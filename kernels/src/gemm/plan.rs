@@ -1,81 +1,88 @@
 //! Chooses how to cut a product up on sm_90, by an estimate of the cycles that each way takes.
+//!
+//! The constants are fitted to an H100.
 
-/// The rows and columns of the tiles that there are kernels for.
-pub const TILES: [[usize; 2]; 7] =
-    [[128, 256], [128, 192], [128, 128], [128, 64], [64, 128], [64, 64], [64, 32]];
-/// Those of them that also take a share of the inner dimension.
-const SPLIT_TILES: [[usize; 2]; 3] = [[128, 256], [128, 128], [64, 64]];
-const SPLITS: [usize; 8] = [1, 2, 3, 4, 6, 8, 16, 32];
-const CLUSTERS: [[usize; 2]; 3] = [[2, 1], [1, 2], [1, 1]];
+use warpweft::{Device, tensor::DeviceTensor};
 
-/// What a stage holds of each row of A, and of each column of B.
-pub const STAGE_BYTES: usize = 128;
+/// The most columns in a narrow tile.
+pub const MAX_NARROW: usize = 32;
 
-/// The bytes that reach one multiprocessor in a cycle, and all of them together, from L2.
-const OWN_BANDWIDTH: f64 = 47.0;
-const TOTAL_BANDWIDTH: f64 = 3600.0;
+const SPLITS: [usize; 8] = [2, 3, 4, 5, 6, 8, 16, 32];
+const CLUSTERS: [[usize; 2]; 3] = [[1, 1], [2, 1], [1, 2]];
+
+/// The bytes that pass in a cycle: through one multiprocessor's shared memory, and from L2 and from device memory
+/// to all of them.
+const SHARED_BANDWIDTH: f64 = 120.0;
+const L2_BANDWIDTH: f64 = 5200.0;
+const MEMORY_BANDWIDTH: f64 = 1650.0;
+/// What a second launch and a barrier for the cluster add.
+const LAUNCH_CYCLES: f64 = 3500.0;
+const CLUSTER_CYCLES: f64 = 300.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Plan {
-    pub tile: [usize; 2],
+    /// A stage's rows, columns and depth.
+    pub tile: [usize; 3],
     /// The blocks down and across a cluster.
     pub cluster: [usize; 2],
+    /// The parts of the inner dimension, and the stages in each.
     pub splits: usize,
-    pub variant: usize,
+    pub steps: usize,
+    /// How many clusters run, and how many tiles the busiest takes.
+    pub resident: usize,
+    waves: usize,
 }
 
 #[derive(Clone, Copy)]
 pub struct Problem {
-    /// The planes, rows and columns of the result.
-    pub shape: [usize; 3],
-    /// The number of stages that cover the inner dimension.
-    pub steps: usize,
-    pub multiprocessors: usize,
+    /// The batch size, `m`, `n` and `k`.
+    sizes: [usize; 4],
+    element_bytes: usize,
+    /// Whether the factors' lines do not start cache lines, so that each takes two.
+    straddles: bool,
+    multiprocessors: usize,
 }
 
 impl Problem {
-    pub fn best_plan(self) -> Plan {
+    pub fn new<T>(gpu: &Device, [a, b]: [DeviceTensor<T, 3>; 2]) -> Self {
+        let ([planes, m, k], n, element_bytes) = (a.shape(), b.shape()[2], size_of::<T>());
+        let straddles = [a, b].iter().any(|factor| !(factor.strides()[1].max(factor.strides()[2]) * element_bytes).is_multiple_of(128));
+        Self { sizes: [planes, m, n, k], element_bytes, straddles, multiprocessors: gpu.multiprocessors() }
+    }
+
+    /// The fastest with one of `tiles`, or with one of `split_tiles` if the result is too small to fill the device.
+    pub fn best_plan(self, tiles: &[[usize; 3]], split_tiles: &[[usize; 3]]) -> Plan {
         if let Ok(plan) = std::env::var("PLAN") {
             let v: Vec<usize> = plan.split('x').map(|x| x.parse().unwrap()).collect();
-            return Plan { tile: [v[0], v[1]], cluster: [v[2], v[3]], splits: v[4], variant: *v.get(5).unwrap_or(&0) };
+            return self.plan(*if v[4] > 1 { split_tiles } else { tiles }.iter().find(|t| t[..2] == v[..2]).unwrap(), [v[2], v[3]], v[4]);
         }
-        let plans = SPLITS
-            .into_iter()
-            .filter(|&splits| splits == 1 || 4 * splits <= self.steps)
-            .flat_map(|splits| {
-                let tiles = if splits == 1 { &TILES[..] } else { &SPLIT_TILES[..] };
-                tiles
-                    .iter()
-                    .flat_map(move |&tile| CLUSTERS.map(|cluster| Plan { tile, cluster, splits, variant: if tile[1] == 32 { 2 } else { 0 } }))
-            });
-        let timed = plans.map(|plan| (self.cycles(plan), plan));
-        timed.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a plan with no splits").1
+        let whole = tiles.iter().flat_map(|&tile| CLUSTERS.map(|cluster| self.plan(tile, cluster, 1)));
+        let split = split_tiles.iter().flat_map(|&tile| {
+            SPLITS.into_iter().map(move |splits| self.plan(tile, [1, 1], splits)).take_while(|plan| plan.waves == 1)
+        });
+        let timed = whole.chain(split).map(|plan| (self.cycles(plan), plan));
+        timed.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a menu has a tile").1
     }
 
-    /// How many times a cluster takes tiles, and how many clusters run at once.
-    pub fn clusters(self, Plan { tile, cluster, splits, .. }: Plan) -> (usize, usize) {
-        let [planes, m, n] = self.shape;
+    fn plan(self, tile: [usize; 3], cluster: [usize; 2], splits: usize) -> Plan {
+        let [planes, m, n, k] = self.sizes;
         let counts = [splits, m.div_ceil(tile[0] * cluster[0]), n.div_ceil(tile[1] * cluster[1])];
         let all = counts.into_iter().fold(planes, usize::saturating_mul);
-        (all, all.min(self.multiprocessors / (cluster[0] * cluster[1])).max(1))
+        let resident = all.min(self.multiprocessors / (cluster[0] * cluster[1])).max(1);
+        Plan { tile, cluster, splits, steps: k.div_ceil(tile[2] * splits), resident, waves: all.div_ceil(resident) }
     }
 
-    fn cycles(self, plan @ Plan { tile, cluster, splits, .. }: Plan) -> f64 {
-        let ((all, resident), [planes, m, n]) =
-            (self.clusters(plan), self.shape.map(|size| size as f64));
-        let ([rows, columns], [down, across]) =
-            (tile.map(|size| size as f64), cluster.map(|size| size as f64));
-        // A step is four products for each 64 rows. They wait for the tensor cores, or for shared memory.
-        let products = rows / 16.0 * (columns / 2.0).max(16.0 + columns / 4.0);
-        let loads = (rows + columns) * STAGE_BYTES as f64 / OWN_BANDWIDTH;
-        let step = products.max(loads).max(300.0) * if down * across > 1.0 && all > resident { 0.995 } else { 1.0 };
-        let each = self.steps.div_ceil(splits) as f64 * step + 300.0 + rows * columns / 16.0;
-        let start = if down * across > 1.0 { 300.0 } else { 0.0 };
-        let adding_up = if splits > 1 {
-            4000.0 + 8.0 * splits as f64 * planes * m * n / TOTAL_BANDWIDTH
-        } else {
-            0.0
-        };
-        start + all.div_ceil(resident) as f64 * each + adding_up
+    fn cycles(self, Plan { tile, cluster, splits, steps, resident, waves }: Plan) -> f64 {
+        let ([planes, m, n, k], bytes) = (self.sizes.map(|size| size as f64), self.element_bytes as f64);
+        let ([rows, columns, depth], [down, across]) = (tile.map(|size| size as f64), cluster.map(|size| size as f64));
+        // A stage is written once, and each 64 rows read all its columns. The tensor cores are never slower than that.
+        let in_shared = (2.0 * rows + (1.0 + rows / 64.0) * columns) / SHARED_BANDWIDTH;
+        let lines = (rows / across + columns / down) * resident as f64 * down * across;
+        let from_l2 = lines * if self.straddles { 2.0 } else { 1.0 } / L2_BANDWIDTH;
+        let each = steps as f64 * depth * bytes * in_shared.max(from_l2) + 300.0 + rows * columns / 16.0;
+        let all = (waves as f64 * each).max(planes * (m + n) * k * bytes / MEMORY_BANDWIDTH + each / 50.0);
+        let adding_up = if splits > 1 { LAUNCH_CYCLES + 8.0 * splits as f64 * planes * m * n / L2_BANDWIDTH } else { 0.0 };
+        // Sharing loads saves power, which is what limits a long product.
+        adding_up + if down * across > 1.0 { 0.997 * all + CLUSTER_CYCLES } else { all }
     }
 }
