@@ -3,7 +3,8 @@
 pub use bytemuck;
 pub use half::{self, bf16, f16};
 pub use warpweft_backend::host::{
-    Buffer, Device, DeviceSlice, Error, Fault, Grid, KernelCall, Shape, Simulation, View, ViewMut,
+    Buffer, Device, DeviceSlice, Error, Event, Fault, Graph, Grid, KernelCall, KernelInfo,
+    MemoryUse, PinnedBuffer, Properties, Shape, Simulation, Stream, View, ViewMut,
 };
 pub use warpweft_core::{
     error::{CompileError, SourceLocation},
@@ -71,6 +72,12 @@ macro_rules! embedded_kernels {
         // SAFETY: that is the file which `embed` writes.
         unsafe { $crate::build::EmbeddedKernels::new(bytes) }
     }};
+}
+
+/// Memory that is shared with cudarc, or through DLPack with PyTorch and others. [`Device::borrow_cudarc`],
+/// [`Device::lend`], [`Device::import_dlpack`] and [`Buffer::into_dlpack`] give these.
+pub mod interop {
+    pub use warpweft_backend::{cudarc, host::interop::*};
 }
 
 /// Float functions beyond those that `f32` and `f64` have themselves.

@@ -17,4 +17,10 @@ mod tensor_map;
 pub mod tools;
 mod user_passes;
 
+pub use cudarc;
 pub use target::{Target, UnknownTarget};
+
+/// Nothing that a lock here guards is left half changed by a panic.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -145,7 +145,9 @@ impl TensorMap {
             tile: [*columns, *rows, 1, 1, 1],
         };
         for (axis, [size, stride]) in self.axes.iter().enumerate() {
-            let size = size.evaluate(&parameter).filter(|size| (1..=MAX_MAPPED_SIZE as u64).contains(size))?;
+            let size = size
+                .evaluate(&parameter)
+                .filter(|size| (1..=MAX_MAPPED_SIZE as u64).contains(size))?;
             let stride = match size {
                 1 if axis == 0 => *element_bytes,
                 1 => 16,

@@ -67,7 +67,7 @@ impl Case<'_> {
                 let out = out.to_vec()?;
                 Ok(Box::new(move |i| out[i]))
             },
-            |[q, k, v], out| {
+            |gpu, [q, k, v], out| {
                 let settings = Attention::default().causal(is_causal);
                 attention(
                     gpu,

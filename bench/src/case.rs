@@ -43,26 +43,27 @@ impl Case<'_> {
         terms: Terms,
         inputs: impl Fn() -> Result<I>,
         reference: impl FnOnce(&I) -> Result<Reference>,
-        launch: impl Fn(&I, &mut Buffer<T>) -> Result<(), warpweft::Error>,
+        launch: impl Fn(&Device, &I, &mut Buffer<T>) -> Result<(), warpweft::Error>,
     ) -> Result<Measurement> {
-        let (gpu, count) = (self.gpu, buffer_sets(self.gpu, terms.bytes)?);
+        let (gpu, count) = (self.gpu, buffer_sets(self.gpu, terms.bytes));
         let set = |_| Ok((inputs()?, gpu.zeros::<T>(terms.outputs)?));
         let mut sets = (0..count).map(set).collect::<Result<Vec<_>>>()?;
         let expected = reference(&sets[0].0)?;
         let spoil =
             |out: &mut Buffer<T>| gpu.launch(Grid::cover_chunks::<T>(out.len()), poison(out));
-        let run = |(inputs, out): &mut (I, Buffer<T>)| Ok(launch(inputs, out)?);
+        let run = |gpu: &Device, (inputs, out): &mut (I, Buffer<T>)| launch(gpu, inputs, out);
 
         spoil(&mut sets[0].1)?;
-        run(&mut sets[0])?;
+        run(gpu, &mut sets[0])?;
         relative_error(&sets[0].1, &*expected, terms.tolerance)?;
         if let Ok(sweep) = std::env::var("SWEEP") {
             for variant in sweep.split_whitespace() {
                 let pairs =
                     Vec::from_iter(variant.split(',').filter_map(|pair| pair.split_once('=')));
                 pairs.iter().for_each(|(name, value)| unsafe { std::env::set_var(name, value) });
-                let time = run(&mut sets[0])
-                    .and_then(|()| Batch::new(gpu, count, |set| run(&mut sets[set]))?.samples(5));
+                let time = run(gpu, &mut sets[0]).map_err(anyhow::Error::from).and_then(|()| {
+                    Batch::new(gpu, count, |gpu, set| run(gpu, &mut sets[set]))?.samples(5)
+                });
                 let work = if let Work::Operations(work) = terms.work {
                     work / 1e6
                 } else {
@@ -76,7 +77,7 @@ impl Case<'_> {
                 pairs.iter().for_each(|(name, _)| unsafe { std::env::remove_var(name) });
             }
         }
-        let batch = Batch::new(gpu, count, |set| run(&mut sets[set]))?;
+        let batch = Batch::new(gpu, count, |gpu, set| run(gpu, &mut sets[set]))?;
         spoil(&mut sets[0].1)?;
         let (unit, work, sustain) = match terms.work {
             Work::Bytes => ("GB/s", terms.bytes as f64 / 1e3, self.sustain / 5.0),

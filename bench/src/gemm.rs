@@ -140,7 +140,7 @@ impl Case<'_> {
             terms(sizes, 2, TOLERANCE),
             || Ok((self.normal(m * k)?, self.normal(n * k)?)),
             |(a, b)| reference(self.gpu, sizes, a, b),
-            |(a, b), c| multiply(self.gpu, sizes, a, b, c),
+            |gpu, (a, b), c| multiply(gpu, sizes, a, b, c),
         )
     }
 
@@ -163,7 +163,7 @@ impl Case<'_> {
                     x / 2.0 * (1.0 + (LINEAR * x + CUBIC * x.powi(3)).tanh())
                 }))
             },
-            |(a, b, bias), c: &mut Buffer<bf16>| {
+            |gpu, (a, b, bias), c: &mut Buffer<bf16>| {
                 let [a, b] = factors(sizes, a, b)?;
                 gemm_with(gpu, a, b, c.tensor_mut([m, n])?, BiasGelu, bias)
             },
@@ -177,7 +177,7 @@ impl Case<'_> {
             terms(sizes, 1, FP8_TOLERANCE),
             || Ok((draw(m * k)?, draw(n * k)?)),
             |(a, b)| reference(gpu, sizes, &scaled(gpu, 1.0, a)?, &scaled(gpu, 1.0, b)?),
-            |(a, b), c: &mut Buffer<bf16>| {
+            |gpu, (a, b), c: &mut Buffer<bf16>| {
                 let [a, b] = factors(sizes, a, b)?;
                 gemm(gpu, a, b, c.tensor_mut([m, n])?)
             },

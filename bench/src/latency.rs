@@ -12,7 +12,7 @@ use anyhow::{Result, bail, ensure};
 use warpweft::{bf16, build, ir, prelude::*};
 
 use crate::{
-    raw::Function,
+    raw::{Function, address},
     report::{Measurement, Timing},
 };
 
@@ -55,12 +55,15 @@ fn saxpy(a: f32, x: &[f32], y: &[f32], out: &mut [f32]) {
     }
 }
 
-/// A saxpy's buffers.
-struct Saxpy<'a>(&'a Device, [Buffer<f32>; 3]);
+/// A saxpy's buffers, and their addresses.
+struct Saxpy<'a>(&'a Device, [Buffer<f32>; 3], [u64; 3]);
 
 impl<'a> Saxpy<'a> {
     fn new(gpu: &'a Device, len: usize) -> Result<Self> {
-        Ok(Self(gpu, [gpu.zeros(len)?, gpu.zeros(len)?, gpu.zeros(len)?]))
+        let buffers = [gpu.zeros(len)?, gpu.zeros(len)?, gpu.zeros(len)?];
+        let addresses =
+            [address(gpu, &buffers[0])?, address(gpu, &buffers[1])?, address(gpu, &buffers[2])?];
+        Ok(Self(gpu, buffers, addresses))
     }
 
     fn ptx(gpu: &Device) -> Result<String> {
@@ -73,8 +76,7 @@ impl<'a> Saxpy<'a> {
     }
 
     fn launch_raw(&self, function: &Function) -> Result<()> {
-        let ([x, y, out], len) =
-            (self.1.each_ref().map(|buffer| buffer.address()), self.1[0].len());
+        let ([x, y, out], len) = (self.2, self.1[0].len());
         let mut words =
             [2f32.to_bits().into(), x, len as u64, y, len as u64, out, len as u64, 0, 0];
         // SAFETY: those are its parameters. With equal lengths it never reaches for the last two, which

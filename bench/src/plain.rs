@@ -10,7 +10,7 @@ use warpweft::{Error, prelude::*};
 use crate::{
     case::Case,
     inputs::{Draw, random},
-    raw::Function,
+    raw::{Function, address},
     report::Measurement,
     timing::{Batch, buffer_sets},
 };
@@ -121,26 +121,25 @@ impl Case<'_> {
         let (gpu, blocks) =
             (self.gpu, [n / block[0], if block == square { n / block[1] } else { 1 }]);
         let port = Function::load(gpu, &compile_ports(gpu)?, kernel)?;
-        let count = buffer_sets(gpu, 4 * (lens[0] + lens[1]))?.min(4);
+        let count = buffer_sets(gpu, 4 * (lens[0] + lens[1])).min(4);
         let inputs =
             (0..count).map(|_| random(gpu, Draw::Uniform, lens[0])).collect::<Result<Vec<_>>>()?;
 
-        let time = |launch: &dyn Fn(&Buffer<f32>, &mut Buffer<f32>) -> Result<()>| {
-            let mut outputs =
-                (0..count).map(|_| gpu.zeros(lens[1])).collect::<Result<Vec<_>, _>>()?;
-            launch(&inputs[0], &mut outputs[0])?;
-            let burst =
-                Batch::new(gpu, count, |set| launch(&inputs[set], &mut outputs[set]))?.burst()?;
-            anyhow::Ok((Measurement::timed(self.name, burst), outputs[0].to_vec()?))
-        };
-        let (own, output) =
-            time(&|input, output| Ok(ours(gpu, Grid::new(blocks, block), n, input, output)?))?;
-        let (peer, expected) = time(&|input, output| {
-            // SAFETY: the port takes these three, and stays inside buffers of these lengths.
-            unsafe {
-                port.launch(blocks, block, &mut [n as u64, input.address(), output.address()])
-            }
-        })?;
+        let zeros = || (0..count).map(|_| gpu.zeros::<f32>(lens[1])).collect::<Result<Vec<_>, _>>();
+        let (mut outputs, peer_outputs, grid) = (zeros()?, zeros()?, Grid::new(blocks, block));
+        let own =
+            Batch::new(gpu, count, |gpu, set| ours(gpu, grid, n, &inputs[set], &mut outputs[set]))?
+                .burst()?;
+        let words = (0..count).map(|set| {
+            Ok([n as u64, address(gpu, &inputs[set])?, address(gpu, &peer_outputs[set])?])
+        });
+        let mut words = words.collect::<Result<Vec<_>>>()?;
+        // SAFETY: the port takes these three, and stays inside buffers of these lengths.
+        let peer =
+            Batch::raw(gpu, count, |set| unsafe { port.launch(blocks, block, &mut words[set]) })?
+                .burst()?;
+        let (output, expected) = (outputs[0].to_vec()?, peer_outputs[0].to_vec()?);
+        let [own, peer] = [own, peer].map(|burst| Measurement::timed(self.name, burst));
         ensure!(output == expected && output.iter().any(|&x| x != 0.0), "the outputs differ");
         Ok(vec![own, peer.by("nvcc, unchecked")])
     }

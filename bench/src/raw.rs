@@ -3,10 +3,13 @@
 use std::{ffi::CString, sync::Arc};
 
 use anyhow::Result;
-use cudarc::driver::{CudaStream, result, sys};
-use warpweft::Device;
+use cudarc::driver::{CudaStream, DevicePtr, result, sys};
+use warpweft::{Device, DeviceSlice};
 
-use crate::timing::stream;
+/// Where `buffer` is, for launches on `gpu`'s own stream.
+pub fn address<T>(gpu: &Device, buffer: &DeviceSlice<T>) -> Result<u64> {
+    Ok(gpu.lend(buffer)?.device_ptr(gpu.cudarc_stream()?).0)
+}
 
 /// Its module stays loaded until the process ends.
 pub struct Function {
@@ -17,7 +20,7 @@ pub struct Function {
 impl Function {
     /// The entry `name` of a cubin or of PTX.
     pub fn load(gpu: &Device, image: &[u8], name: &str) -> Result<Self> {
-        let (stream, image) = (stream(gpu)?, [image, &[0]].concat());
+        let (stream, image) = (gpu.cudarc_stream()?.clone(), [image, &[0]].concat());
         stream.context().bind_to_thread()?;
         // SAFETY: the context is current, and the image is whole and ends in a NUL.
         let handle = unsafe {

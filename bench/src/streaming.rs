@@ -57,7 +57,7 @@ impl Case<'_> {
             terms(8 * len, len, 0.0),
             || random::<f32>(self.gpu, Draw::Normal, len),
             |x| x.to_vec().map(|x| boxed(move |i| x[i].into()))?,
-            |x, out| kernels::map(self.gpu, Same, x, out),
+            |gpu, x, out| kernels::map(gpu, Same, x, out),
         )
     }
 
@@ -70,7 +70,7 @@ impl Case<'_> {
                 let (x, y) = (x.to_vec()?, y.to_vec()?);
                 boxed(move |i| f64::from(ALPHA) * f64::from(x[i]) + f64::from(y[i]))
             },
-            |(x, y), out| kernels::zip(self.gpu, Saxpy(ALPHA), x, y, out),
+            |gpu, (x, y), out| kernels::zip(gpu, Saxpy(ALPHA), x, y, out),
         )
     }
 
@@ -82,7 +82,7 @@ impl Case<'_> {
                 let sum = x.to_vec()?.into_iter().map(f64::from).sum();
                 boxed(move |_| sum)
             },
-            |x, out| kernels::reduce(self.gpu, Sum, x, out),
+            |gpu, x, out| kernels::reduce(gpu, Sum, x, out),
         )
     }
 
@@ -99,7 +99,7 @@ impl Case<'_> {
                 }
                 boxed(move |i| totals[i])
             },
-            |x, out| kernels::scan(self.gpu, Sum, x, out),
+            |gpu, x, out| kernels::scan(gpu, Sum, x, out),
         )
     }
 
@@ -112,7 +112,7 @@ impl Case<'_> {
                 x.to_vec()?.into_iter().for_each(|value| counts[usize::from(value)] += 1);
                 boxed(move |value| counts[value].into())
             },
-            |x, out| kernels::histogram(self.gpu, x, out),
+            |gpu, x, out| kernels::histogram(gpu, x, out),
         )
     }
 
@@ -121,7 +121,7 @@ impl Case<'_> {
             terms(8 * rows * columns, rows * columns, 0.0),
             || random::<f32>(self.gpu, Draw::Normal, rows * columns),
             |x| x.to_vec().map(|x| boxed(move |i| x[i % rows * columns + i / rows].into()))?,
-            |x, out| kernels::transpose(self.gpu, shape, x, out),
+            |gpu, x, out| kernels::transpose(gpu, shape, x, out),
         )
     }
 
@@ -134,7 +134,7 @@ impl Case<'_> {
                 let sums = by_row(&x, columns, f64::exp);
                 boxed(move |i| x[i].to_f64().exp() / sums[i / columns])
             },
-            |x, out| kernels::softmax(self.gpu, shape, x, out),
+            |gpu, x, out| kernels::softmax(gpu, shape, x, out),
         )
     }
 
@@ -149,7 +149,7 @@ impl Case<'_> {
                 let root = move |i: usize| (means[i / columns] + f64::from(EPSILON)).sqrt();
                 boxed(move |i| x[i].to_f64() / root(i) * weight[i % columns].to_f64())
             },
-            |(x, weight), out| kernels::rms_norm(self.gpu, shape, x, weight, EPSILON, out),
+            |gpu, (x, weight), out| kernels::rms_norm(gpu, shape, x, weight, EPSILON, out),
         )
     }
 }

@@ -1,13 +1,10 @@
 //! Times launches on the device's own clock, in batches that are one graph each.
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{thread, time::Duration};
 
 use anyhow::{Context, Result};
-use cudarc::driver::{
-    CudaEvent, CudaGraph, CudaStream,
-    sys::{CUdevice_attribute, CUevent_flags, CUgraphInstantiate_flags, CUstreamCaptureMode},
-};
-use warpweft::prelude::*;
+use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+use warpweft::{Error, Event, prelude::*};
 
 use crate::report::Timing;
 
@@ -28,54 +25,69 @@ fn dawdle(steps: u32, state: &mut [u32]) {
     state[0] = value;
 }
 
-pub fn stream(gpu: &Device) -> Result<Arc<CudaStream>> {
-    gpu.cuda_stream().context("the simulator cannot be timed")
+/// How many sets of buffers, of `bytes` each, keep a batch from running out of the L2 cache.
+pub fn buffer_sets(gpu: &Device, bytes: usize) -> usize {
+    (L2_MULTIPLE * gpu.properties().l2_bytes).div_ceil(bytes).clamp(2, 256)
 }
 
-/// How many sets of buffers, of `bytes` each, keep a batch from running out of the L2 cache.
-pub fn buffer_sets(gpu: &Device, bytes: usize) -> Result<usize> {
-    let cache =
-        stream(gpu)?.context().attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?;
-    Ok((L2_MULTIPLE * cache as usize).div_ceil(bytes).clamp(2, 256))
-}
+type Replay = Box<dyn Fn() -> Result<()>>;
 
 /// Back-to-back launches over rotating buffers.
 pub struct Batch {
     gpu: Device,
-    stream: Arc<CudaStream>,
-    graph: CudaGraph,
+    replay: Replay,
     launches: usize,
 }
 
 impl Batch {
-    /// A batch of about 2 ms. `launch` enqueues the work on one of `sets` sets of buffers, and has
-    /// already been called once, so that it compiles nothing.
+    /// A batch of about 2 ms. `launch` enqueues the work on one of `sets` sets of buffers.
     pub fn new(
+        gpu: &Device,
+        sets: usize,
+        mut launch: impl FnMut(&Device, usize) -> Result<(), Error>,
+    ) -> Result<Self> {
+        Self::sized(gpu, sets, |launches| {
+            let (graph, gpu) = (
+                gpu.capture(|gpu| (0..launches).try_for_each(|i| launch(gpu, i % sets)))?,
+                gpu.clone(),
+            );
+            Ok(Box::new(move || Ok(gpu.replay(&graph)?)))
+        })
+    }
+
+    /// The same for launches that go straight to the driver.
+    pub fn raw(
         gpu: &Device,
         sets: usize,
         mut launch: impl FnMut(usize) -> Result<()>,
     ) -> Result<Self> {
-        let mut capture = |launches: usize| -> Result<Self> {
-            let stream = stream(gpu)?;
+        let stream = gpu.cudarc_stream()?;
+        Self::sized(gpu, sets, |launches| {
             stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
             let launched = (0..launches).try_for_each(|i| launch(i % sets));
             let graph = stream.end_capture(
                 CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH,
             )?;
             let graph = launched.and(graph.context("nothing was launched"))?;
-            graph.launch()?;
-            Ok(Self { gpu: gpu.clone(), stream, graph, launches })
+            Ok(Box::new(move || Ok(graph.launch()?)))
+        })
+    }
+
+    fn sized(
+        gpu: &Device,
+        sets: usize,
+        mut capture: impl FnMut(usize) -> Result<Replay>,
+    ) -> Result<Self> {
+        let mut warmed = |launches: usize| -> Result<Self> {
+            let replay = capture(launches)?;
+            replay().map(|()| Self { gpu: gpu.clone(), replay, launches })
         };
-        let once = capture(sets)?.samples(2)?.into_iter().fold(f64::INFINITY, f64::min);
-        capture(sets * (BATCH_MICROSECONDS / (once * sets as f64)).ceil() as usize)
+        let once = warmed(sets)?.samples(2)?.into_iter().fold(f64::INFINITY, f64::min);
+        warmed(sets * (BATCH_MICROSECONDS / (once * sets as f64)).ceil() as usize)
     }
 
-    fn event(&self) -> Result<CudaEvent> {
-        Ok(self.stream.record_event(Some(CUevent_flags::CU_EVENT_DEFAULT))?)
-    }
-
-    fn per_launch(&self, start: &CudaEvent, end: &CudaEvent) -> Result<f64> {
-        Ok(f64::from(start.elapsed_ms(end)?) * 1e3 / self.launches as f64)
+    fn per_launch(&self, start: &Event, end: &Event) -> Result<f64> {
+        Ok(end.since(start)?.as_secs_f64() * 1e6 / self.launches as f64)
     }
 
     pub fn samples(&self, count: usize) -> Result<Vec<f64>> {
@@ -84,9 +96,9 @@ impl Batch {
             self.gpu.sync()?;
             thread::sleep(IDLE);
             self.gpu.launch(Grid::new(1, 1), dawdle(HEAD_START_STEPS, &mut state))?;
-            let start = self.event()?;
-            self.graph.launch()?;
-            self.per_launch(&start, &self.event()?)
+            let start = self.gpu.event()?;
+            (self.replay)()?;
+            self.per_launch(&start, &self.gpu.event()?)
         };
         (0..count).map(sample).collect()
     }
@@ -100,10 +112,10 @@ impl Batch {
     pub fn sustained(&self, seconds: f64, burst: Timing) -> Result<Timing> {
         let count =
             ((seconds * 1e6 / (burst.median * self.launches as f64)).round() as usize).max(8);
-        let mut events = vec![self.event()?];
+        let mut events = vec![self.gpu.event()?];
         for _ in 0..count {
-            self.graph.launch()?;
-            events.push(self.event()?);
+            (self.replay)()?;
+            events.push(self.gpu.event()?);
         }
         let times = events[count / 2..].windows(2).map(|pair| self.per_launch(&pair[0], &pair[1]));
         times.collect::<Result<_>>().map(Timing::of)

@@ -91,7 +91,7 @@ pub fn attention<T: Half>(
     let (tiles, planes, is_causal) =
         (queries.div_ceil(rows), batch.saturating_mul(heads), settings.is_causal);
     let cluster = if !is_causal && tiles.is_multiple_of(2) { crate::knob("CLUSTER", 2) } else { 1 };
-    let (tiles, resident) = (tiles / cluster, (gpu.multiprocessors() / cluster).max(1));
+    let (tiles, resident) = (tiles / cluster, (gpu.properties().multiprocessors / cluster).max(1));
     let is_paired = is_causal && planes.saturating_mul(tiles) > resident;
     let jobs_per_head = if is_paired { tiles.div_ceil(2) } else { tiles };
     let jobs = planes.saturating_mul(jobs_per_head);
@@ -111,10 +111,14 @@ pub fn attention<T: Half>(
         Grid::new(resident.min(jobs as usize) * cluster, 128 + 2 * rows).in_clusters(cluster);
     match size {
         64 if rows == 128 => {
-            gpu.launch(grid, attend::<T, 64, 128, 4, 24>(work, scale * LOG2_E, q, k, v, out))
+            gpu.launch(grid, attend::<T, 64, 128, 4, 24, true>(work, scale * LOG2_E, q, k, v, out))
         }
-        64 => gpu.launch(grid, attend::<T, 64, 192, 3, 32>(work, scale * LOG2_E, q, k, v, out)),
-        _ => gpu.launch(grid, attend::<T, 128, 128, 2, 40>(work, scale * LOG2_E, q, k, v, out)),
+        64 => {
+            gpu.launch(grid, attend::<T, 64, 192, 3, 32, false>(work, scale * LOG2_E, q, k, v, out))
+        }
+        _ => {
+            gpu.launch(grid, attend::<T, 128, 128, 2, 40, true>(work, scale * LOG2_E, q, k, v, out))
+        }
     }
 }
 
@@ -141,14 +145,18 @@ struct Work {
 impl Work {
     /// Calls `visit` with the batch, the head and the first query of each of this block's tiles, and the number of steps.
     fn for_each_tile<const ROWS: usize>(self, mut visit: impl FnMut([i32; 3], i32)) {
-        let (rows, own) = ((ROWS * cluster_dim().x) as i32, (ROWS * block_idx_in_cluster().x) as i32);
+        let (rows, own) =
+            ((ROWS * cluster_dim().x) as i32, (ROWS * block_idx_in_cluster().x) as i32);
         for job in (cluster_rank() as u32..self.jobs).step_by(cluster_count().x) {
             let (plane, early) = (job / self.jobs_per_head, job % self.jobs_per_head);
             let mut tile = self.tiles - 1 - early;
             loop {
                 let top = tile as i32 * rows - self.slack;
                 let steps = self.seen_by(top + rows - 1).div_ceil(KEYS as u32).max(1);
-                visit([(plane / self.heads) as i32, (plane % self.heads) as i32, top + own], steps as i32);
+                visit(
+                    [(plane / self.heads) as i32, (plane % self.heads) as i32, top + own],
+                    steps as i32,
+                );
                 if !self.is_paired || tile == early {
                     break;
                 }
@@ -206,6 +214,7 @@ fn attend<
     const ROWS: usize,
     const STAGES: usize,
     const PRODUCER_REGISTERS: usize,
+    const OVERLAPS: bool,
 >(
     work: Work,
     scale: f32,
@@ -224,7 +233,9 @@ fn attend<
             work.for_each_tile::<ROWS>(|[batch, head, top], steps| {
                 let window = |all, step: i32| {
                     let corner = [batch, (head as u32 / work.group) as i32, step * KEYS as i32, 0];
-                    Multicast::along_x(Tensor::<T, 4>::clamp(all, zero).slice(corner, [1, 1, KEYS, SIZE]))
+                    Multicast::along_x(
+                        Tensor::<T, 4>::clamp(all, zero).slice(corner, [1, 1, KEYS, SIZE]),
+                    )
                 };
                 send_q.send(q.clamp(zero).slice([batch, head, top, 0], [1, 1, ROWS, SIZE]));
                 // The values are a step behind the keys.
@@ -258,23 +269,34 @@ fn attend<
 
                 let clear = ((work.seen_by(top) / KEYS as u32) as i32).min(steps - 1);
                 #[unroll]
-                for (hides, first, end) in [(true, clear, steps - 1), (false, 0, clear)] { for step in (first..end).rev() {
-                    let (k, v) = (keys.receive(), values.receive());
-                    let (new_scores, new_sum) = turns.take(|| {
-                        (
-                            start_product(q, k.tiles().view().transposed()),
-                            sum.start_mma(weights, v.tiles().view()),
-                        )
-                    });
-                    let mut scores = new_scores.wait();
-                    k.release();
-                    if hides { scores = work.hide(&scores, top, step); }
-                    let factor = softmax.step(&mut scores);
-                    sum = new_sum.wait();
-                    v.release();
-                    weights = scores.cast::<T>().with_role();
-                    sum *= factor.broadcast::<64, SIZE>();
-                }
+                for (hides, first, end) in [(true, clear, steps - 1), (false, 0, clear)] {
+                    for step in (first..end).rev() {
+                        let (k, v) = (keys.receive(), values.receive());
+                        let (new_scores, new_sum) = turns.take(|| {
+                            (
+                                start_product(q, k.tiles().view().transposed()),
+                                sum.start_mma(weights, v.tiles().view()),
+                            )
+                        });
+                        let mut scores = new_scores.wait();
+                        k.release();
+                        if hides {
+                            scores = work.hide(&scores, top, step);
+                        }
+                        let factor;
+                        // Three consumers have too few registers for old and new weights, and hide each other's waits.
+                        if OVERLAPS {
+                            factor = softmax.step(&mut scores);
+                            sum = new_sum.wait();
+                            v.release();
+                        } else {
+                            sum = new_sum.wait();
+                            v.release();
+                            factor = softmax.step(&mut scores);
+                        }
+                        weights = scores.cast::<T>().with_role();
+                        sum *= factor.broadcast::<64, SIZE>();
+                    }
                 }
                 q_stage.release();
 

@@ -22,7 +22,7 @@ pub fn histogram<T: Integer, C: AtomicValue + Integer>(
 ) -> Result<(), Error> {
     fill(gpu, C::ZERO, counts)?;
     // No block may count to 2³².
-    let most = (2 * gpu.multiprocessors()).max(values.len() >> 30);
+    let most = (2 * gpu.properties().multiprocessors).max(values.len() >> 30);
     let grid = Grid::new(values.len().div_ceil(16 * THREADS).min(most), THREADS);
     match counts.len() {
         ..=256 => gpu.launch(grid, count_values::<T, C, 32>(values, counts)),

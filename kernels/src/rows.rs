@@ -119,7 +119,7 @@ fn plan<T>(
     let together = if threads == WARP_SIZE { 8 } else { 1 };
     let grid = Grid::new(rows.min(x.len()).div_ceil(together), [threads, together]);
     // The reductions need a little shared memory too.
-    Ok(match bytes < gpu.shared_memory_per_block() - 1024 {
+    Ok(match bytes < gpu.properties().shared_bytes_per_block - 1024 {
         true => (grid.with_shared::<T>(together * room::<T>(columns)), true),
         false => (grid, false),
     })

@@ -127,7 +127,10 @@ fn small_arrays_end_up_in_registers() {
 #[test]
 fn an_iterator_chain_is_one_plain_loop() {
     let ctx = &mut Context::new();
-    let kernel = build_kernel(ctx, function_of!(samples::chain::twin(any(), any(), any()))(), [128, 1, 1]).unwrap().kernel;
+    let kernel =
+        build_kernel(ctx, function_of!(samples::chain::twin(any(), any(), any()))(), [128, 1, 1])
+            .unwrap()
+            .kernel;
     plumbing::passes::legalize(ctx, kernel).unwrap();
     let ir = print_kernel(ctx, kernel);
     assert_counts(

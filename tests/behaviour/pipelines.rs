@@ -14,14 +14,29 @@ use crate::{fault_of, gpu, in_new_process, marked_line, samples::table};
 
 /// `out[i][j] = x[i + shift][j + shift] + 2 · y[i][j % 48]`, so that blocks side by side share their part of `y`.
 #[kernel]
-fn shifted_sum<C: Clamp<i32>>(clamp: C, shift: isize, x: Tensor<i32, 2>, y: Tensor<i32, 2>, out: TensorMut<i32, 2>) {
+fn shifted_sum<C: Clamp<i32>>(
+    clamp: C,
+    shift: isize,
+    x: Tensor<i32, 2>,
+    y: Tensor<i32, 2>,
+    out: TensorMut<i32, 2>,
+) {
     let tiles = Schedule::new([1, out.shape()[0].div_ceil(64), out.shape()[1].div_ceil(48)]);
-    let (mut sender, mut receiver) = cluster_pipeline::<(SharedTile<i32, 64, 48>, SharedTile<i32, 64, 48, SwizzledColumns>), 2>(4);
+    let (mut sender, mut receiver) = cluster_pipeline::<
+        (SharedTile<i32, 64, 48>, SharedTile<i32, 64, 48, SwizzledColumns>),
+        2,
+    >(4);
     specialize::<40>(
         || {
             for [_, row, column] in tiles {
-                let x = x.clamp(clamp).slice([shift; 2], [0; 2]).slice([64 * row, 48 * column], [64, 48]);
-                sender.send((x, Multicast::along_y(y.clamp(Constant(0)).slice([64 * row, 0], [64, 48]))));
+                let x = x
+                    .clamp(clamp)
+                    .slice([shift; 2], [0; 2])
+                    .slice([64 * row, 48 * column], [64, 48]);
+                sender.send((
+                    x,
+                    Multicast::along_y(y.clamp(Constant(0)).slice([64 * row, 0], [64, 48])),
+                ));
             }
         },
         |consumer| {
@@ -29,7 +44,9 @@ fn shifted_sum<C: Clamp<i32>>(clamp: C, shift: isize, x: Tensor<i32, 2>, y: Tens
             for [_, row, column] in tiles {
                 let stage = receiver.receive();
                 let (x, y) = stage.tiles();
-                let sum = Matrix::<i32, 64, 48, Accumulator, Warpgroup>::from_fn(|i, j| x.get(i, j) + 2 * y.get(i, j));
+                let sum = Matrix::<i32, 64, 48, Accumulator, Warpgroup>::from_fn(|i, j| {
+                    x.get(i, j) + 2 * y.get(i, j)
+                });
                 stage.release();
                 writer.store(&sum, out.clamp(Constant(0)).slice([64 * row, 48 * column], [64, 48]));
             }
@@ -39,26 +56,60 @@ fn shifted_sum<C: Clamp<i32>>(clamp: C, shift: isize, x: Tensor<i32, 2>, y: Tens
 
 #[test]
 fn bulk_and_single_copies_give_the_same_for_any_clamp_alignment_and_cluster() {
-    let cases = [([200, 140], 0, 1), ([200, 140], -4, 2), ([130, 236], 8, 4), ([132, 100], 3, 2), ([67, 101], 0, 2)];
+    let cases = [
+        ([200, 140], 0, 1),
+        ([200, 140], -4, 2),
+        ([130, 236], 8, 4),
+        ([132, 100], 3, 2),
+        ([67, 101], 0, 2),
+    ];
     for gpu in [gpu(), Device::simulator_with(Simulation::default().seed(5))] {
         for ([m, n], shift, across) in cases {
-            let (x, y) = (table(m, n, |i, j| (1000 * i + j) as i32), table(48, m, |j, i| (7 * i * j) as i32));
-            let (on_x, on_y, mut out) = (gpu.upload(&x).unwrap(), gpu.upload(&y).unwrap(), gpu.zeros(m * n).unwrap());
-            let (on_x, on_y) = (on_x.tensor([m, n]).unwrap(), on_y.tensor([48, m]).unwrap().permute([1, 0]).unwrap());
+            let (x, y) = (
+                table(m, n, |i, j| (1000 * i + j) as i32),
+                table(48, m, |j, i| (7 * i * j) as i32),
+            );
+            let (on_x, on_y, mut out) =
+                (gpu.upload(&x).unwrap(), gpu.upload(&y).unwrap(), gpu.zeros(m * n).unwrap());
+            let (on_x, on_y) = (
+                on_x.tensor([m, n]).unwrap(),
+                on_y.tensor([48, m]).unwrap().permute([1, 0]).unwrap(),
+            );
             let grid = Grid::new([2, across], 256).in_clusters([1, across]);
             let expected = |outside: Option<i32>| {
                 table(m, n, |i, j| {
                     let moved = [i, j].map(|at| at as isize + shift);
-                    let near = [moved[0].clamp(0, m as isize - 1), moved[1].clamp(0, n as isize - 1)];
-                    outside.filter(|_| near != moved).unwrap_or(x[near[0] as usize * n + near[1] as usize]) + 2 * y[j % 48 * m + i]
+                    let near =
+                        [moved[0].clamp(0, m as isize - 1), moved[1].clamp(0, n as isize - 1)];
+                    outside
+                        .filter(|_| near != moved)
+                        .unwrap_or(x[near[0] as usize * n + near[1] as usize])
+                        + 2 * y[j % 48 * m + i]
                 })
             };
             for constant in [0, 9] {
-                gpu.launch(grid, shifted_sum(Constant(constant), shift, on_x, on_y, out.tensor_mut([m, n]).unwrap())).unwrap();
-                assert!(out.to_vec().unwrap() == expected(Some(constant)), "{m}×{n} by {shift} with {constant}");
+                gpu.launch(
+                    grid,
+                    shifted_sum(
+                        Constant(constant),
+                        shift,
+                        on_x,
+                        on_y,
+                        out.tensor_mut([m, n]).unwrap(),
+                    ),
+                )
+                .unwrap();
+                assert!(
+                    out.to_vec().unwrap() == expected(Some(constant)),
+                    "{m}×{n} by {shift} with {constant}"
+                );
             }
             if across == 2 {
-                gpu.launch(grid, shifted_sum(Edge, shift, on_x, on_y, out.tensor_mut([m, n]).unwrap())).unwrap();
+                gpu.launch(
+                    grid,
+                    shifted_sum(Edge, shift, on_x, on_y, out.tensor_mut([m, n]).unwrap()),
+                )
+                .unwrap();
                 assert!(out.to_vec().unwrap() == expected(None), "{m}×{n} by {shift}");
             }
         }
@@ -68,7 +119,8 @@ fn bulk_and_single_copies_give_the_same_for_any_clamp_alignment_and_cluster() {
 /// Each block writes to the next one's shared memory, and reads that of the one after.
 #[kernel]
 fn pass_round(waits: bool, out: &mut [u32]) {
-    let (mut inbox, rank, thread) = (shared::<[u32; 64]>(), block_rank_in_cluster(), thread_idx().x);
+    let (mut inbox, rank, thread) =
+        (shared::<[u32; 64]>(), block_rank_in_cluster(), thread_idx().x);
     let peers = cluster::sync();
     peers.get_mut(&mut *inbox, (rank + 1) % 4)[thread] = global_idx().x as u32; // sent
     if waits {
@@ -86,10 +138,14 @@ fn blocks_reach_each_others_shared_memory() {
     let (gpu, grid) = (gpu(), Grid::new(8, 64).in_clusters(4));
     let mut out = gpu.zeros(512).unwrap();
     gpu.launch(grid, pass_round(true, &mut out)).unwrap();
-    assert_eq!(out.to_vec().unwrap(), table(8, 64, |block, thread| ((block / 4 * 4 + (block + 1) % 4) * 64 + 63 - thread) as u32));
+    assert_eq!(
+        out.to_vec().unwrap(),
+        table(8, 64, |block, thread| ((block / 4 * 4 + (block + 1) % 4) * 64 + 63 - thread) as u32)
+    );
 
     let simulator = Device::simulator();
-    let fault = fault_of(&simulator, grid, pass_round(false, &mut simulator.zeros(512).unwrap())).to_string();
+    let fault = fault_of(&simulator, grid, pass_round(false, &mut simulator.zeros(512).unwrap()))
+        .to_string();
     assert!(fault.contains("before any write") && fault.contains(&place("received")), "{fault}");
 }
 
@@ -122,13 +178,28 @@ fn the_simulator_finds_deadlocks_and_missing_waits_at_their_lines() {
     };
     assert_eq!(run(0).unwrap(), [16.0; 8192]);
     for (way, message, markers) in [
-        (1, "deadlock: this waits for phase 1 of a barrier, which has had 0 of 1 arrivals", &["receive"][..]),
-        (2, "deadlock: this waits for phase 0 of a barrier, which has had 0 of 4 arrivals", &["send", "receive"]),
-        (3, "this bulk load at byte 0 of shared memory comes before the wait for a product there", &["send", "start"]),
+        (
+            1,
+            "deadlock: this waits for phase 1 of a barrier, which has had 0 of 1 arrivals",
+            &["receive"][..],
+        ),
+        (
+            2,
+            "deadlock: this waits for phase 0 of a barrier, which has had 0 of 4 arrivals",
+            &["send", "receive"],
+        ),
+        (
+            3,
+            "this bulk load at byte 0 of shared memory comes before the wait for a product there",
+            &["send", "start"],
+        ),
         (4, "comes before the wait for a product there", &["write", "start"]),
     ] {
         let error = run(way).unwrap_err().to_string();
-        assert!(error.contains(message) && markers.iter().all(|marker| error.contains(&place(marker))), "{error}");
+        assert!(
+            error.contains(message) && markers.iter().all(|marker| error.contains(&place(marker))),
+            "{error}"
+        );
     }
 }
 
@@ -159,21 +230,41 @@ gpu.kernel "round_trip" [1, 1, 1] {
 }"#;
     let run = |right: &str, wrong: &str| -> Result<Vec<u32>, Error> {
         let (gpu, ctx) = (Device::simulator(), &mut Context::new());
-        let (kernel, data) = (parse_kernel(ctx, "k.ir", text.replace(right, wrong))?, gpu.upload(&[7; 16])?);
+        let (kernel, data) =
+            (parse_kernel(ctx, "k.ir", text.replace(right, wrong))?, gpu.upload(&[7; 16])?);
         // SAFETY: the kernel touches only those 16 elements.
         unsafe { gpu.load_ir(ctx, kernel)?.launch(1, |arguments| arguments.pointer(&data)) }?;
         data.to_vec()
     };
     assert_eq!(run("", "").unwrap(), [&[64][..], &[7; 15]].concat());
     for (right, wrong, message, lines) in [
-        ("Wait %barrier, %zero", "Wait %barrier, %once", "deadlock: this waits for phase 1", [15, 15]),
+        (
+            "Wait %barrier, %zero",
+            "Wait %barrier, %once",
+            "deadlock: this waits for phase 1",
+            [15, 15],
+        ),
         ("Arrive %barrier, %bytes", "Arrive %barrier, %once", "lacks -63 bytes", [15, 15]),
-        ("gpu.mbarrier Wait %barrier, %zero", "", "comes before the wait for a bulk load", [16, 14]),
+        (
+            "gpu.mbarrier Wait %barrier, %zero",
+            "",
+            "comes before the wait for a bulk load",
+            [16, 14],
+        ),
         ("gpu.fence_proxy", "", "needs a proxy fence after the write", [18, 16]),
-        ("tensor.wait_stores 0", "tensor.wait_stores 1", "comes before the wait for a bulk store", [20, 18]),
+        (
+            "tensor.wait_stores 0",
+            "tensor.wait_stores 1",
+            "comes before the wait for a bulk store",
+            [20, 18],
+        ),
     ] {
         let error = run(right, wrong).unwrap_err().to_string();
-        assert!(error.contains(message) && lines.iter().all(|line| error.contains(&format!("k.ir:{line}:"))), "{error}");
+        assert!(
+            error.contains(message)
+                && lines.iter().all(|line| error.contains(&format!("k.ir:{line}:"))),
+            "{error}"
+        );
     }
 }
 
@@ -187,7 +278,8 @@ fn a_fault_in_a_pipeline_comes_back_with_its_line() {
     }
     let gpu = gpu();
     let (x, mut out) = (gpu.upload(&[f16::ONE; 1024]).unwrap(), gpu.zeros(100).unwrap());
-    let fault = fault_of(&gpu, Grid::new(300, 256), planted(0, x.tensor([64, 16]).unwrap(), &mut out));
+    let fault =
+        fault_of(&gpu, Grid::new(300, 256), planted(0, x.tensor([64, 16]).unwrap(), &mut out));
     let text = fault.to_string();
     assert!(text.contains("the len is 100") && text.contains(&place("store")), "{text}");
     assert_eq!([fault.has_ended_cuda(), text.contains("ends CUDA")], [!gpu.is_simulator(); 2]);

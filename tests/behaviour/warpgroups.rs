@@ -15,7 +15,16 @@ use crate::{
 
 /// `2 · a · b`, with A from its tile for one half and from registers for the other.
 #[kernel]
-fn doubled<X: Factor, Y: Factor, T: Accumulates<X, Y>, LA: Arrangement, LB: Arrangement, const M: usize, const N: usize, const K: usize>(
+fn doubled<
+    X: Factor,
+    Y: Factor,
+    T: Accumulates<X, Y>,
+    LA: Arrangement,
+    LB: Arrangement,
+    const M: usize,
+    const N: usize,
+    const K: usize,
+>(
     a: Tensor<X, 2>,
     b: Tensor<Y, 2>,
     c: TensorMut<T, 2>,
@@ -32,15 +41,29 @@ fn product(a: &[f64], b: &[f64], [m, n, k]: [usize; 3]) -> Vec<f64> {
     table(m, n, |i, j| (0..k).map(|step| a[i * k + step] * b[step * n + j]).sum())
 }
 
-fn check<X, Y, T, LA: Arrangement, LB: Arrangement, const M: usize, const N: usize, const K: usize>()
+fn check<
+    X,
+    Y,
+    T,
+    LA: Arrangement,
+    LB: Arrangement,
+    const M: usize,
+    const N: usize,
+    const K: usize,
+>()
 where
     X: Factor + Sample,
     Y: Factor + Sample,
     T: Accumulates<X, Y> + Sample,
 {
     let (gpu, a, b) = (gpu(), random::<X>(1, M * K), random::<Y>(2, K * N));
-    let (on_a, on_b, mut c) = (gpu.upload(&a).unwrap(), gpu.upload(&b).unwrap(), gpu.zeros::<T>(M * N).unwrap());
-    let call = doubled::<X, Y, T, LA, LB, M, N, K>(on_a.tensor([M, K]).unwrap(), on_b.tensor([K, N]).unwrap(), c.tensor_mut([M, N]).unwrap());
+    let (on_a, on_b, mut c) =
+        (gpu.upload(&a).unwrap(), gpu.upload(&b).unwrap(), gpu.zeros::<T>(M * N).unwrap());
+    let call = doubled::<X, Y, T, LA, LB, M, N, K>(
+        on_a.tensor([M, K]).unwrap(),
+        on_b.tensor([K, N]).unwrap(),
+        c.tensor_mut([M, N]).unwrap(),
+    );
     gpu.launch(Grid::new(1, 128), call).unwrap();
     let expected = product(&values(&a), &values(&b), [M, N, K]).into_iter().map(|sum| 2.0 * sum);
     assert_eq!(values(&c.to_vec().unwrap()), Vec::from_iter(expected));
@@ -65,20 +88,27 @@ fn every_other_type_multiplies_along_its_lines() {
 fn centred(a: Tensor<f16, 2>, c: TensorMut<f32, 2>) {
     let (tile, top) = (SharedTile::<f16, 128, 32>::new(), 64 * warpgroup::id());
     tile.load_tensor(a);
-    let pending = start_product(tile.view().rows::<64>(top), tile.view().transposed().columns::<64>(64));
+    let pending =
+        start_product(tile.view().rows::<64>(top), tile.view().transposed().columns::<64>(64));
     let offsets = Matrix::<f32, 64, 64, Accumulator, Warpgroup>::from_fn(|i, j| (i + 2 * j) as f32);
     let sum = pending.wait() + offsets + Matrix::fill(0.5);
-    (sum - sum.reduce_rows(f32::max).broadcast()).store_tensor(c.clamp(Constant(0.0)).slice([top, 0], [64, 64]));
+    (sum - sum.reduce_rows(f32::max).broadcast())
+        .store_tensor(c.clamp(Constant(0.0)).slice([top, 0], [64, 64]));
 }
 
 #[test]
 fn maps_reductions_and_ragged_stores_work_as_for_a_warp() {
     let (gpu, a) = (gpu(), random::<f16>(3, 128 * 32));
     let (on_a, mut c, a) = (gpu.upload(&a).unwrap(), gpu.zeros(100 * 61).unwrap(), values(&a));
-    gpu.launch(Grid::new(1, 256), centred(on_a.tensor([128, 32]).unwrap(), c.tensor_mut([100, 61]).unwrap())).unwrap();
+    gpu.launch(
+        Grid::new(1, 256),
+        centred(on_a.tensor([128, 32]).unwrap(), c.tensor_mut([100, 61]).unwrap()),
+    )
+    .unwrap();
     let sums = product(&a, &table(32, 64, |i, j| a[(64 + j) * 32 + i]), [128, 64, 32]);
     let moved = |i: usize, j: usize| sums[i * 64 + j] + (i % 64 + 2 * j) as f64;
-    let expected = table(100, 61, |i, j| moved(i, j) - (0..64).map(|j| moved(i, j)).fold(f64::MIN, f64::max));
+    let expected =
+        table(100, 61, |i, j| moved(i, j) - (0..64).map(|j| moved(i, j)).fold(f64::MIN, f64::max));
     assert_eq!(values::<f32>(&c.to_vec().unwrap()), expected);
 }
 
@@ -95,13 +125,25 @@ fn refused<const WAY: usize>(c: &mut [i32]) {
 
 #[test]
 fn products_that_the_hardware_cannot_do_are_refused_at_their_line() {
-    let place = |marker| format!("warpgroups.rs:{}:", marked_line(include_str!("warpgroups.rs"), marker));
-    let error = warpweft::build::check("sm_90", Grid::new(1, 256), refused::<0>).unwrap_err().to_string();
-    assert!(error.contains("only transpose 16-bit factors") && error.contains(&place("across")), "{error}");
-    let error = warpweft::build::check("sm_90", Grid::new(1, 256), refused::<1>).unwrap_err().to_string();
-    assert!(error.contains("threads of a warpgroup") && error.contains(&place("partial")) && error.contains(&place("condition")), "{error}");
+    let place =
+        |marker| format!("warpgroups.rs:{}:", marked_line(include_str!("warpgroups.rs"), marker));
+    let error =
+        warpweft::build::check("sm_90", Grid::new(1, 256), refused::<0>).unwrap_err().to_string();
+    assert!(
+        error.contains("only transpose 16-bit factors") && error.contains(&place("across")),
+        "{error}"
+    );
+    let error =
+        warpweft::build::check("sm_90", Grid::new(1, 256), refused::<1>).unwrap_err().to_string();
+    assert!(
+        error.contains("threads of a warpgroup")
+            && error.contains(&place("partial"))
+            && error.contains(&place("condition")),
+        "{error}"
+    );
     for card in ["sm_80", "sm_120"] {
-        let error = warpweft::build::check(card, Grid::new(1, 128), refused::<1>).unwrap_err().to_string();
+        let error =
+            warpweft::build::check(card, Grid::new(1, 128), refused::<1>).unwrap_err().to_string();
         assert!(error.contains("needs sm_90"), "{error}");
     }
 }

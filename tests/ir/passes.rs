@@ -60,7 +60,8 @@ fn every_pass_can_run_on_every_kernel_and_after_any_other() {
             first.run(ctx, kernel, card()).unwrap();
             let between = print_kernel(ctx, kernel);
             // Each kernel takes a quarter of the pairs.
-            for second in (number + position..).take(count / 4).map(|i| &NamedPass::ALL[i % count]) {
+            for second in (number + position..).take(count / 4).map(|i| &NamedPass::ALL[i % count])
+            {
                 let kernel = parse_kernel(ctx, "between", &between).unwrap();
                 if let Err(error) = second.run(ctx, kernel, card()) {
                     panic!("after {}, {error}\n{between}", first.name());

@@ -3,13 +3,18 @@
 use std::{
     ffi::{CString, c_void},
     ptr,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use cudarc::driver::{CudaStream, result, sys};
+use cudarc::driver::{CudaContext, result, sys};
 
 use super::{enter, failed, maps::ParameterList, module::Module};
-use crate::{compile::Compiled, executor::Launcher, host::Error, ptx};
+use crate::{
+    compile::Compiled,
+    executor::{Assembled, Launcher, Queue},
+    host::Error,
+    lock, ptx,
+};
 
 pub struct Function {
     module: Module,
@@ -24,9 +29,9 @@ pub struct Function {
 }
 
 impl Function {
-    pub fn load(stream: &Arc<CudaStream>, kernel: &Arc<Compiled>) -> Result<Self, Error> {
+    pub fn load(context: &Arc<CudaContext>, kernel: &Arc<Compiled>) -> Result<Self, Error> {
         let listing = &kernel.listing;
-        let module = Module::load(stream, &listing.name, &kernel.ptx)?;
+        let module = Module::load(context, &listing.name, &kernel.ptx)?;
         let name =
             CString::new(ptx::entry_name(&listing.name)).expect("an entry's name is an identifier");
         // SAFETY: the module is loaded.
@@ -48,7 +53,7 @@ impl Function {
         if shared_bytes <= 48 << 10 {
             return Ok(());
         }
-        let mut reserved = self.reserved_bytes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reserved = lock(&self.reserved_bytes);
         if shared_bytes > *reserved {
             let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             // SAFETY: the function's module is loaded.
@@ -68,25 +73,53 @@ unsafe impl Send for Function {}
 unsafe impl Sync for Function {}
 
 impl Launcher for Function {
+    fn assembled(&self, shared_bytes: u32) -> Result<Option<Assembled>, Error> {
+        use sys::CUfunction_attribute::*;
+        enter(&self.module.context)?;
+        self.reserve(shared_bytes)?;
+        let threads = self.block_shape.iter().product::<u32>() as i32;
+        // SAFETY: the function's module is loaded.
+        let [registers, local_bytes, blocks] = unsafe {
+            [
+                result::function::get_function_attribute(self.function, CU_FUNC_ATTRIBUTE_NUM_REGS),
+                result::function::get_function_attribute(
+                    self.function,
+                    CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
+                ),
+                result::occupancy::max_active_block_per_multiprocessor(
+                    self.function,
+                    threads,
+                    shared_bytes as usize,
+                ),
+            ]
+        }
+        .map(|figure| figure.map(|figure| figure as usize).map_err(failed("describe the kernel")));
+        Ok(Some(Assembled {
+            registers: registers?,
+            local_bytes: local_bytes?,
+            blocks_per_multiprocessor: blocks?,
+        }))
+    }
+
     fn launch(
         &self,
+        queue: &Queue,
         [x, y, z]: [u32; 3],
         shared_bytes: u32,
-        parameters: &mut [u8],
+        parameters: &[u8],
     ) -> Result<(), Error> {
-        let (stream, [width, height, depth]) = (enter(&self.module.stream)?, self.block_shape);
+        let (stream, [width, height, depth]) = (queue.enter()?, self.block_shape);
         self.reserve(shared_bytes)?;
         let (mut size, key) =
             (parameters.len(), |key: u32| ptr::without_provenance_mut::<c_void>(key as usize));
         let mut extra = [
             key(sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT),
-            parameters.as_mut_ptr().cast(),
+            parameters.as_ptr().cast_mut().cast(),
             key(sys::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT),
             (&raw mut size).cast(),
             key(sys::CU_LAUNCH_PARAM_END_AS_INT),
         ];
-        let mut list =
-            self.list.as_ref().map(|list| list.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut list = self.list.as_ref().map(lock);
         let (each, extra) = match &mut list {
             Some(list) => (list.fill(parameters).as_mut_ptr(), ptr::null_mut()),
             None if parameters.is_empty() => (ptr::null_mut(), ptr::null_mut()),

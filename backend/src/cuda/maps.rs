@@ -32,12 +32,12 @@ impl ParameterList {
         }
     }
 
-    pub fn fill(&mut self, parameters: &mut [u8]) -> &mut [*mut c_void] {
+    pub fn fill(&mut self, parameters: &[u8]) -> &mut [*mut c_void] {
         let tensors = self.kernel.listing.resources.mapped_tensors(parameters, &self.offsets);
         for ((is_made, map), tensor) in self.maps.iter_mut().zip(tensors) {
             *is_made = tensor.is_some_and(|tensor| encode(map, &tensor)).into();
         }
-        let start = parameters.as_mut_ptr();
+        let start = parameters.as_ptr().cast_mut();
         self.addresses.clear();
         self.addresses
             .extend(self.offsets.iter().map(|&offset| start.wrapping_add(offset as usize).cast()));

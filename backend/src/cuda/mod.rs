@@ -3,13 +3,16 @@
 //! Modules and launches go through cudarc's raw bindings, since its safe ones lose the compiler's
 //! log. Memory is allocated and freed in stream order, so a buffer can be dropped while it is in use.
 
+pub mod cards;
 mod function;
 mod maps;
 mod module;
+mod pool;
+mod queue;
 
 use std::{
     ffi::CStr,
-    ptr,
+    ptr::NonNull,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -17,38 +20,37 @@ use std::{
 };
 
 use cudarc::driver::{
-    CudaContext, CudaStream, DriverError, result,
-    sys::{self, CUdevice_attribute, CUresult},
+    CudaContext, DriverError, result,
+    sys::{self, CUresult},
 };
 
-use self::function::Function;
+use self::{function::Function, pool::Pool, queue::Graph};
 use crate::{
     Target,
     compile::Compiled,
-    executor::{Executor, Launcher, Properties},
+    executor::{Command, Executor, Fused, Launcher, MemoryUse, Properties, Queue},
     host::Error,
     mailbox::{MAILBOXES, RECORD_TAG, RECORD_WORDS},
 };
 
-/// The oldest driver that we support: CUDA 12.0.
-const LEAST_DRIVER: i32 = 12_000;
-
 type Records = [[AtomicU64; RECORD_WORDS]; MAILBOXES];
 
+/// Its owner waits for all its work before dropping it.
 pub struct Gpu {
-    stream: Arc<CudaStream>,
+    pool: Pool,
+    context: Arc<CudaContext>,
     properties: Properties,
     /// Page-locked host memory, which kernels see at the same address.
-    records: ptr::NonNull<Records>,
+    records: NonNull<Records>,
 }
 
-// SAFETY: the records are only reached through their atomics, and live until the `Gpu` is dropped.
+// SAFETY: the records are only reached through their atomics, and the driver's handles work from any thread.
 unsafe impl Send for Gpu {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Gpu {}
 
 /// Says what the driver was asked to do when it failed.
-fn failed(action: &'static str) -> impl Fn(DriverError) -> Error {
+pub fn failed(action: &'static str) -> impl Fn(DriverError) -> Error {
     move |error| {
         let text = |text: Result<&CStr, _>| {
             text.map(|text| text.to_string_lossy().into_owned()).unwrap_or_default()
@@ -60,103 +62,60 @@ fn failed(action: &'static str) -> impl Fn(DriverError) -> Error {
     }
 }
 
+/// The same for an allocation of so many `bytes`.
+fn failed_to_allocate(bytes: usize) -> impl Fn(DriverError) -> Error {
+    move |error| match error.0 {
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::OutOfMemory { bytes: bytes as u128 },
+        _ => failed("allocate memory")(error),
+    }
+}
+
+fn enter(context: &CudaContext) -> Result<(), Error> {
+    context.bind_to_thread().map_err(failed("select the GPU"))
+}
+
+/// Zeros that kernels see at the same address.
+fn allocate_pinned(context: &CudaContext, bytes: usize) -> Result<NonNull<[u8]>, Error> {
+    enter(context)?;
+    // SAFETY: the context is current, and a pointer that the driver gives is to so many bytes.
+    unsafe {
+        let start = result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP)
+            .map_err(failed_to_allocate(bytes))?
+            .cast::<u8>();
+        start.write_bytes(0, bytes);
+        Ok(NonNull::slice_from_raw_parts(NonNull::new_unchecked(start), bytes))
+    }
+}
+
 impl Gpu {
     /// Kernels are compiled for `older` if that is given, and otherwise for the card itself.
     pub fn open(ordinal: usize, older: Option<Target>) -> Result<Self, Error> {
-        // SAFETY: this loads the system's driver library, which has no preconditions.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(Error::NoDriver);
-        }
-        let count = match CudaContext::device_count() {
-            Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => 0,
-            // The toolkit's stand-in for the driver, which is there to be linked against.
-            Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => return Err(Error::NoDriver),
-            count => count.map_err(failed("start"))? as usize,
-        };
-        if ordinal >= count {
-            return Err(Error::NoSuchGpu { ordinal, count });
-        }
-        let mut version = 0;
-        // SAFETY: the pointer is to a live integer.
-        unsafe { sys::cuDriverGetVersion(&raw mut version) }
-            .result()
-            .map_err(failed("tell its version"))?;
-        if version < LEAST_DRIVER {
-            let reason = format!(
-                "its driver is for CUDA {}, and 12 is needed; update the driver",
-                version / 1000
-            );
-            return Err(Error::UnsupportedGpu { ordinal, reason });
-        }
+        let properties = cards::usable(ordinal, older)?;
+        Self::new(CudaContext::new(ordinal).map_err(failed("open the GPU"))?, properties)
+    }
 
-        let context = CudaContext::new(ordinal).map_err(failed("open the GPU"))?;
-        let describe = || {
-            let (major, minor) = context.compute_capability()?;
-            let shared = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
-            Ok(Properties {
-                name: context.name()?,
-                target: Target::with_driver((10 * major + minor) as u32, version as u32),
-                shared_bytes_per_block: context.attribute(shared)? as u64,
-                multiprocessors: context
-                    .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
-                    as usize,
-                is_simulator: false,
-            })
-        };
-        let mut properties = describe().map_err(failed("describe the GPU"))?;
-        let least = older.unwrap_or(Target::BASELINE);
-        if properties.target.capability < least.capability {
-            let reason = format!("it is {}, and {least} or later is needed", properties.target);
-            return Err(Error::UnsupportedGpu { ordinal, reason });
-        }
-        properties.target.capability = older.unwrap_or(properties.target).capability;
-        // SAFETY: we make no `CudaSlice` in this context, so there is nothing for it to track.
-        unsafe { context.disable_event_tracking() };
-        let stream = context.new_stream().map_err(failed("create a stream"))?;
-        keep_freed_memory(&context).map_err(failed("set up the memory pool"))?;
-        // SAFETY: the context is current, and the memory is initialised before anything reads it.
-        let records = unsafe {
-            let records = result::malloc_host(size_of::<Records>(), sys::CU_MEMHOSTALLOC_DEVICEMAP);
-            let records = records.map_err(failed("allocate host memory"))?.cast::<Records>();
-            records.write_bytes(0, 1);
-            ptr::NonNull::new_unchecked(records)
-        };
-        Ok(Self { stream, properties, records })
+    pub fn new(context: Arc<CudaContext>, properties: Properties) -> Result<Self, Error> {
+        enter(&context)?;
+        let pool = Pool::new(context.ordinal(), properties.memory_bytes)
+            .map_err(failed("set up a memory pool"))?;
+        let records = allocate_pinned(&context, size_of::<Records>())?.cast();
+        Ok(Self { pool, context, properties, records })
     }
 
     fn records(&self) -> &Records {
-        // SAFETY: it was initialised in `open`, and is freed only in `drop`.
+        // SAFETY: it was initialised in `new`, and is freed only in `drop`.
         unsafe { self.records.as_ref() }
     }
 }
 
-/// The most freed memory that the driver's pool keeps past a wait. Without any, each scratch buffer
-/// would take half a millisecond to map again.
-const KEPT_BYTES: u64 = 256 << 20;
-
-fn keep_freed_memory(context: &CudaContext) -> Result<(), DriverError> {
-    let (mut pool, mut bytes) = (ptr::null_mut(), 0u64);
-    let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-    // SAFETY: the device is open, and the attribute is a 64-bit integer.
-    unsafe {
-        sys::cuDeviceGetMemPool(&raw mut pool, context.cu_device()).result()?;
-        sys::cuMemPoolGetAttribute(pool, threshold, (&raw mut bytes).cast()).result()?;
-        bytes = bytes.max(KEPT_BYTES);
-        sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut bytes).cast()).result()
-    }
-}
-
-/// Makes the stream's context current, and gives the stream's handle.
-fn enter(stream: &CudaStream) -> Result<sys::CUstream, Error> {
-    stream.context().bind_to_thread().map_err(failed("select the GPU"))?;
-    Ok(stream.cu_stream())
-}
-
 impl Drop for Gpu {
     fn drop(&mut self) {
-        if self.stream.synchronize().is_ok() {
-            // SAFETY: it came from `malloc_host`, and no kernel is left to write to it.
-            _ = unsafe { result::free_host(self.records.as_ptr().cast()) };
+        // SAFETY: no kernel is left to write to it.
+        unsafe {
+            self.free_pinned(NonNull::slice_from_raw_parts(
+                self.records.cast(),
+                size_of::<Records>(),
+            ))
         }
     }
 }
@@ -166,50 +125,98 @@ impl Executor for Gpu {
         &self.properties
     }
 
-    fn allocate(&self, bytes: usize) -> Result<u64, Error> {
-        // SAFETY: the stream is live, and every caller initialises the memory.
-        unsafe { result::malloc_async(enter(&self.stream)?, bytes) }.map_err(|error| {
-            match error.0 {
-                CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::OutOfMemory { bytes: bytes as u128 },
-                _ => failed("allocate memory")(error),
-            }
+    fn new_queue(&self, position: usize) -> Result<Queue, Error> {
+        Ok(Queue {
+            position,
+            stream: Some(self.context.new_stream().map_err(failed("create a stream"))?),
         })
     }
 
-    fn free(&self, address: u64) {
+    fn allocate(&self, queue: &Queue, bytes: usize) -> Result<u64, Error> {
+        self.pool.allocate(queue.enter()?, bytes).map_err(failed_to_allocate(bytes))
+    }
+
+    fn free(&self, queue: &Queue, address: u64) {
         // If this fails the context is lost, which the next call that can report an error will.
-        if let Ok(stream) = enter(&self.stream) {
+        if let Ok(stream) = queue.enter() {
             // SAFETY: the address is from `allocate`, and all work that uses it is earlier on the stream.
             _ = unsafe { result::free_async(address, stream) };
         }
     }
 
-    fn zero(&self, address: u64, bytes: usize) -> Result<(), Error> {
-        // SAFETY: the range is inside a live allocation.
-        unsafe { result::memset_d8_async(address, 0, bytes, enter(&self.stream)?) }
-            .map_err(failed("clear memory"))
+    fn memory_use(&self) -> Result<MemoryUse, Error> {
+        enter(&self.context)?;
+        self.pool.memory_use().map_err(failed("describe its memory pool"))
     }
 
-    fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
-        // SAFETY: the range is inside a live allocation, and `bytes` outlives the wait below.
-        unsafe { result::memcpy_htod_async(address, bytes, enter(&self.stream)?) }
-            .map_err(failed("copy to the GPU"))?;
-        self.synchronize()
+    fn trim(&self) -> Result<(), Error> {
+        enter(&self.context)?;
+        self.pool.trim().map_err(failed("trim its memory pool"))
     }
 
-    fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
-        // SAFETY: as for `write`.
-        unsafe { result::memcpy_dtoh_async(bytes, address, enter(&self.stream)?) }
-            .map_err(failed("copy from the GPU"))?;
-        self.synchronize()
+    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<[u8]>, Error> {
+        allocate_pinned(&self.context, bytes)
     }
 
-    fn load(&self, kernel: &Arc<Compiled>) -> Result<Box<dyn Launcher>, Error> {
-        Ok(Box::new(Function::load(&self.stream, kernel)?))
+    unsafe fn free_pinned(&self, memory: NonNull<[u8]>) {
+        if enter(&self.context).is_ok() {
+            // SAFETY: the caller's promise.
+            _ = unsafe { result::free_host(memory.as_ptr().cast()) };
+        }
     }
 
-    fn synchronize(&self) -> Result<(), Error> {
-        self.stream.synchronize().map_err(failed("finish its work"))
+    fn enqueue(&self, queue: &Queue, command: &Command) -> Result<(), Error> {
+        match *command {
+            Command::Launch { ref kernel, blocks, shared_bytes, ref parameters } => {
+                kernel.launch(queue, blocks, shared_bytes, parameters)
+            }
+            Command::Set { address, bits, unit, count } => {
+                let stream = queue.enter()?;
+                // SAFETY: the range is inside a live allocation, and aligned to the unit.
+                let status = unsafe {
+                    match unit {
+                        1 => sys::cuMemsetD8Async(address, bits as u8, count, stream),
+                        2 => sys::cuMemsetD16Async(address, bits as u16, count, stream),
+                        _ => sys::cuMemsetD32Async(address, bits, count, stream),
+                    }
+                };
+                status.result().map_err(failed("fill memory"))
+            }
+            Command::Copy { to, from, bytes } => {
+                // SAFETY: both ranges are inside live allocations, and apart.
+                unsafe { result::memcpy_dtod_async(to, from, bytes, queue.enter()?) }
+                    .map_err(failed("copy on the GPU"))
+            }
+        }
+    }
+
+    unsafe fn start_write(&self, queue: &Queue, address: u64, bytes: &[u8]) -> Result<(), Error> {
+        // SAFETY: the range is inside a live allocation, and the caller keeps `bytes`.
+        unsafe { result::memcpy_htod_async(address, bytes, queue.enter()?) }
+            .map_err(failed("copy to the GPU"))
+    }
+
+    unsafe fn start_read(
+        &self,
+        queue: &Queue,
+        address: u64,
+        bytes: &mut [u8],
+    ) -> Result<(), Error> {
+        // SAFETY: as for `start_write`.
+        unsafe { result::memcpy_dtoh_async(bytes, address, queue.enter()?) }
+            .map_err(failed("copy from the GPU"))
+    }
+
+    fn load(&self, kernel: &Arc<Compiled>) -> Result<Arc<dyn Launcher>, Error> {
+        Ok(Arc::new(Function::load(&self.context, kernel)?))
+    }
+
+    fn fuse(&self, commands: &[Command]) -> Result<Option<Box<dyn Fused>>, Error> {
+        let stream = self.context.new_stream().map_err(failed("create a stream"))?;
+        let graph = Graph::capture(stream, |queue| {
+            commands.iter().try_for_each(|command| self.enqueue(queue, command))
+        })?;
+        Ok(graph.map(|graph| Box::new(graph) as _))
     }
 
     fn record_address(&self, mailbox: usize) -> u64 {
@@ -226,9 +233,5 @@ impl Executor for Gpu {
 
     fn simulated_instructions(&self) -> u64 {
         0
-    }
-
-    fn cuda_stream(&self) -> Option<Arc<CudaStream>> {
-        Some(self.stream.clone())
     }
 }

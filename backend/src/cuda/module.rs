@@ -7,7 +7,7 @@ use std::{
 };
 
 use cudarc::driver::{
-    CudaStream, result,
+    CudaContext, result,
     sys::{self, CUjit_option},
 };
 
@@ -17,41 +17,37 @@ use crate::host::Error;
 const LOG_BYTES: usize = 16 << 10;
 
 pub struct Module {
-    pub stream: Arc<CudaStream>,
+    pub context: Arc<CudaContext>,
     pub handle: sys::CUmodule,
 }
 
 impl Module {
-    pub fn load(stream: &Arc<CudaStream>, kernel: &str, ptx: &str) -> Result<Self, Error> {
-        enter(stream)?;
-        let mut ptx = ptx.to_owned(); // TEMPORARY
-        for rule in std::env::var("PTX_SUB")
-            .unwrap_or_default()
-            .split('|')
-            .filter_map(|rule| rule.split_once('='))
-        {
-            ptx = ptx.replace(rule.0, rule.1);
-        }
+    pub fn load(context: &Arc<CudaContext>, kernel: &str, ptx: &str) -> Result<Self, Error> {
+        enter(context)?;
         let (text, mut log) =
             (CString::new(ptx).expect("our PTX has no NUL"), vec![0u8; LOG_BYTES]);
         let mut options = [
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            CUjit_option::CU_JIT_GENERATE_LINE_INFO,
         ];
-        let mut values =
-            [log.as_mut_ptr().cast::<c_void>(), ptr::without_provenance_mut(LOG_BYTES - 1)];
+        let mut values = [
+            log.as_mut_ptr().cast::<c_void>(),
+            ptr::without_provenance_mut(LOG_BYTES - 1),
+            ptr::without_provenance_mut(1),
+        ];
         let mut handle = ptr::null_mut();
-        // SAFETY: the text ends in a NUL, there are two options, and the log is as long as we say.
+        // SAFETY: the text ends in a NUL, there are three options, and the log is as long as we say.
         let status = unsafe {
             sys::cuModuleLoadDataEx(
                 &raw mut handle,
                 text.as_ptr().cast(),
-                2,
+                3,
                 options.as_mut_ptr(),
                 values.as_mut_ptr(),
             )
         };
-        status.result().map(|()| Self { stream: stream.clone(), handle }).map_err(|error| {
+        status.result().map(|()| Self { context: context.clone(), handle }).map_err(|error| {
             Error::ModuleRefused {
                 kernel: kernel.to_owned(),
                 cause: failed("compile it")(error).to_string(),
@@ -66,8 +62,8 @@ impl Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
-        if self.stream.synchronize().is_ok() {
-            // SAFETY: the module is loaded, and none of its launches is left.
+        if enter(&self.context).is_ok() {
+            // SAFETY: the module is loaded, and its device has waited for all launches.
             _ = unsafe { result::module::unload(self.handle) };
         }
     }
@@ -93,7 +89,7 @@ mod tests {
         };
         let ptx =
             ".version 7.0\n.target sm_80\n.address_size 64\n.entry broken() { no_such_thing.b32; }";
-        let error = Module::load(&gpu.stream, "broken", ptx).err().unwrap().to_string();
+        let error = Module::load(&gpu.context, "broken", ptx).err().unwrap().to_string();
         assert!(error.contains("`broken`") && error.contains("no_such_thing"), "{error}");
     }
 }

@@ -3,16 +3,12 @@
 use std::{
     fmt,
     marker::PhantomData,
-    ops::{Bound, Deref, DerefMut, RangeBounds},
-    sync::Arc,
+    ops::{Bound, Deref, DerefMut, Range, RangeBounds},
 };
 
 use bytemuck::Pod;
 
-use super::{
-    Device, Error,
-    callers::{Caller, Writer},
-};
+use super::{Error, allocation::Home};
 
 /// Some elements on a device, always behind a reference, as `[T]` is on the host.
 ///
@@ -28,26 +24,11 @@ pub struct DeviceSlice<T, Tail: ?Sized = [()]> {
     _tail: Tail,
 }
 
-/// The allocation that a slice is part of.
-#[derive(Clone)]
-pub(super) struct Home {
-    pub device: Device,
-    writer: Arc<Writer>,
-}
-
-impl Home {
-    /// Notes that `caller` reads it and perhaps `writes` it, and says whether it is on `device`.
-    pub fn use_on(&self, device: &Device, caller: Caller, writes: bool) -> bool {
-        self.device.callers().note_use(caller, &self.writer, writes);
-        self.device.is(device)
-    }
-}
-
 /// The form in which an owner holds a slice.
-type Held<T> = DeviceSlice<T, [(); 0]>;
+pub(super) type Held<T> = DeviceSlice<T, [(); 0]>;
 
 impl<T> Held<T> {
-    fn new(home: Home, address: u64, len: usize) -> Self {
+    pub(super) fn new(home: Home, address: u64, len: usize) -> Self {
         Self { home, address, len, element: PhantomData, _tail: [] }
     }
 }
@@ -63,10 +44,8 @@ impl<T> DeviceSlice<T> {
         self.len == 0
     }
 
-    /// Where they are on the device, for the benchmark's peers.
-    #[doc(hidden)]
-    pub fn address(&self) -> u64 {
-        self.address
+    pub(super) fn addresses(&self) -> Range<u64> {
+        self.address..self.address + (self.len * size_of::<T>()) as u64
     }
 
     /// The elements in `range`, to read.
@@ -77,6 +56,25 @@ impl<T> DeviceSlice<T> {
     /// The elements in `range`, to write.
     pub fn view_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>, Error> {
         Ok(ViewMut(self.part(range)?, PhantomData))
+    }
+
+    /// The elements before `middle` and those from it on, to write at the same time.
+    pub fn split_at_mut(
+        &mut self,
+        middle: usize,
+    ) -> Result<(ViewMut<'_, T>, ViewMut<'_, T>), Error> {
+        Ok((ViewMut(self.part(..middle)?, PhantomData), ViewMut(self.part(middle..)?, PhantomData)))
+    }
+
+    /// Parts of `len` elements to write at the same time, of which the last may be shorter.
+    pub fn chunks_mut(&mut self, len: usize) -> Result<Vec<ViewMut<'_, T>>, Error> {
+        if len == 0 {
+            return Err(Error::bad_input("a chunk has at least one element"));
+        }
+        let chunk = |start: usize| {
+            Ok(ViewMut(self.part(start..self.len.min(start.saturating_add(len)))?, PhantomData))
+        };
+        (0..self.len).step_by(len).map(chunk).collect()
     }
 
     fn part(&self, range: impl RangeBounds<usize>) -> Result<Held<T>, Error> {
@@ -97,7 +95,7 @@ impl<T> DeviceSlice<T> {
         Ok(Held::new(self.home.clone(), address, (end - start) as usize))
     }
 
-    /// Waits for the device, and copies the elements to the host.
+    /// Waits for the stream that wrote last, and copies the elements to the host.
     ///
     /// # Errors
     /// Those of [`Device::sync`], which include the fault of a kernel that was launched before. Another
@@ -106,48 +104,32 @@ impl<T> DeviceSlice<T> {
     where
         T: Pod,
     {
-        let device = &self.home.device;
-        self.home.use_on(device, Caller::current(), false);
+        let device = self.home.device.on_queue(self.home.last_writer());
+        let address = device.submission()?.slice_for_host(self, false);
+        let address = address.map_err(|error| device.explained(error))?;
         let mut elements = bytemuck::try_zeroed_vec(self.len).map_err(|()| Error::Io {
             action: format!("allocate {} elements on the host", self.len),
             source: std::io::ErrorKind::OutOfMemory.into(),
         })?;
-        if size_of_val(&elements[..]) > 0 {
-            let read =
-                device.executor().read(self.address, bytemuck::cast_slice_mut(&mut elements));
-            read.map_err(|error| device.explained(error))?;
-        }
-        device.wait().map(|()| elements)
+        let read = match size_of_val(&elements[..]) {
+            0 => device.queue().synchronize(),
+            _ => device.executor().read(
+                device.queue(),
+                address,
+                bytemuck::cast_slice_mut(&mut elements),
+            ),
+        };
+        device.report(read).map(|()| elements)
     }
 }
 
 /// An array on a device. It can be dropped while kernels use it: they finish first.
 pub struct Buffer<T>(Held<T>);
 
-impl<T: Pod> Buffer<T> {
-    /// A buffer of `len` elements, which `fill` initialises from its address and size.
-    pub(super) fn new(
-        device: &Device,
-        len: usize,
-        fill: impl FnOnce(u64, usize) -> Result<(), Error>,
-    ) -> Result<Self, Error> {
-        const { assert!(align_of::<T>() <= 256, "a device aligns a buffer to 256 bytes at most") };
-        let bytes = len as u128 * size_of::<T>() as u128;
-        let bytes = isize::try_from(bytes).map_err(|_| Error::OutOfMemory { bytes })? as usize;
-        let home = Home { device: device.clone(), writer: Arc::default() };
-        if bytes == 0 {
-            return Ok(Self(Held::new(home, 0, len)));
-        }
-        let buffer = Self(Held::new(home, device.executor().allocate(bytes)?, len));
-        fill(buffer.0.address, bytes).map(|()| buffer)
-    }
-}
-
-impl<T> Drop for Buffer<T> {
-    fn drop(&mut self) {
-        if self.0.address != 0 {
-            self.0.home.device.executor().free(self.0.address);
-        }
+impl<T> Buffer<T> {
+    pub(super) fn new(home: Home, len: usize) -> Self {
+        let address = home.address;
+        Self(Held::new(home, address, len))
     }
 }
 

@@ -7,13 +7,13 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::{
-        LazyLock, Mutex, MutexGuard, PoisonError,
+        LazyLock, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
 use super::Fault;
-use crate::mailbox::MAILBOXES;
+use crate::{lock, mailbox::MAILBOXES};
 
 /// A host thread.
 #[derive(Clone, Copy)]
@@ -29,10 +29,6 @@ struct Lease(Caller);
 /// The longest unused comes first, so that what an ended thread left is rarely there still.
 static FREE: LazyLock<Mutex<VecDeque<usize>>> =
     LazyLock::new(|| Mutex::new((1..MAILBOXES).collect()));
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Drop for Lease {
     fn drop(&mut self) {

@@ -2,46 +2,50 @@
 
 use std::{
     fmt,
-    sync::{Arc, Once, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
 };
 
-use bytemuck::Pod;
 use pliron::pass::Pass;
 use warpweft_core::{
-    front::Function,
+    front::{Fingerprint, Function},
     ir::{KernelShape, base::HMap},
 };
 
 use super::{
-    Buffer, Error, Grid, KernelCall, Parameters,
+    Error, Grid, KernelCall, Parameters, Properties,
     callers::{Caller, Callers},
     embedded::{self, EmbeddedKernels, Entry},
+    graph::Recording,
     grid::CheckedGrid,
     launch::Loaded,
     reports::Mailboxes,
+    timeline::Timeline,
 };
 use crate::{
     compile::Compiled,
-    cuda::Gpu,
-    executor::Executor,
-    mailbox,
-    simulator::{Simulation, Simulator},
-    target::{Target, UnknownTarget},
+    executor::{Executor, Queue},
+    lock, mailbox,
+    target::Target,
     user_passes::UserPasses,
 };
-
-/// The card that the simulator stands for unless it is told otherwise.
-const SIMULATED_CARD: &str = "sm_90";
 
 /// Where kernels run: a GPU, or the simulator.
 ///
 /// Work happens in the order that it was asked for. A clone is the same device, with the same queue.
 #[derive(Clone)]
-pub struct Device(Arc<Shared>, UserPasses);
+pub struct Device {
+    shared: Arc<Shared>,
+    passes: UserPasses,
+    queue: Arc<Queue>,
+    /// Where its work goes instead, while it captures.
+    recording: Option<Arc<Mutex<Recording>>>,
+}
 
 struct Shared {
-    /// A launch holds this for reading, so that holding it for writing keeps the queue empty.
+    /// A launch holds this for reading, so that holding it for writing keeps kernels out of the queues.
     kernels: RwLock<Kernels>,
+    timeline: Mutex<Timeline>,
+    first_queue: Arc<Queue>,
     executor: Box<dyn Executor>,
     mailboxes: Mailboxes,
     callers: Callers,
@@ -52,22 +56,24 @@ struct Shared {
 type Key = (usize, KernelShape, u64);
 
 #[derive(Default)]
-struct Kernels {
-    loaded: Vec<Loaded>,
+pub(super) struct Kernels {
+    pub loaded: Vec<Loaded>,
     positions: HMap<Key, usize>,
     may_print: bool,
     embedded: Vec<Entry<'static>>,
     compilations: usize,
+    /// By the address of the code that builds a kernel.
+    fingerprints: HMap<usize, u64>,
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         // No one is left to return this to, and a fault must not pass unseen.
-        let failure = self.wait().err();
+        let failure = self.collect(self.synchronize()).err();
         for error in self.callers.take_all().into_iter().map(Error::from).chain(failure) {
             eprintln!("warpweft: a device was dropped before anyone waited for this: {error}");
         }
-        self.executor.free(self.mailboxes.0);
+        self.executor.free(&self.first_queue, self.mailboxes.0);
     }
 }
 
@@ -80,11 +86,15 @@ impl Shared {
         self.kernels.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Waits for all work, prints what it printed, and files its faults.
-    fn wait(&self) -> Result<(), Error> {
-        let executor = &*self.executor;
+    fn synchronize(&self) -> Result<(), Error> {
+        let queues = lock(&self.timeline).queues();
+        queues.iter().try_for_each(|queue| queue.synchronize())
+    }
+
+    /// After a wait that has `finished`: if kernels have printed or faulted, waits for all, prints that and files those.
+    fn collect(&self, finished: Result<(), Error>) -> Result<(), Error> {
+        let (executor, queue) = (&*self.executor, &*self.first_queue);
         let recorded = || self.callers.mailboxes_in_use().filter(|&at| executor.has_record(at));
-        let finished = executor.synchronize();
         // Under the lock, no other thread is between taking a record and filing it.
         let kernels = self.kernels();
         if !kernels.may_print && recorded().next().is_none() {
@@ -92,16 +102,16 @@ impl Shared {
         }
         drop(kernels);
         let kernels = self.kernels_mut();
-        let finished = executor.synchronize();
+        let finished = self.synchronize();
         for mailbox in recorded() {
             if let Some(fault) = Mailboxes::take_fault(executor, mailbox, &kernels.loaded) {
                 self.callers.file(mailbox, fault.ending_cuda(finished.is_err()));
             }
             if finished.is_ok() {
-                self.mailboxes.reopen(executor, mailbox)?;
+                self.mailboxes.reopen(executor, queue, mailbox)?;
             }
         }
-        finished.and_then(|()| self.mailboxes.print_queue(executor, &kernels.loaded))
+        finished.and_then(|()| self.mailboxes.print_queue(executor, queue, &kernels.loaded))
     }
 
     /// Loads a kernel, and gives its position.
@@ -113,66 +123,37 @@ impl Shared {
 }
 
 impl Device {
-    fn new(executor: impl Executor + 'static) -> Result<Self, Error> {
-        let (mailboxes, callers) = (Mailboxes::new(&executor)?, Callers::new());
-        let shared =
-            Shared { kernels: RwLock::default(), executor: Box::new(executor), mailboxes, callers };
-        Ok(Self(Arc::new(shared), UserPasses::default()))
+    pub(super) fn new(executor: impl Executor + 'static) -> Result<Self, Error> {
+        let queue = executor.new_queue(0)?;
+        Self::with_queue(executor, queue)
     }
 
-    /// The GPU with this number, counting from 0. It must be sm_80 or later.
-    pub fn cuda(ordinal: usize) -> Result<Self, Error> {
-        Self::new(Gpu::open(ordinal, None)?)
-    }
-
-    /// A simulator on the CPU, which stands for an sm_90 card.
-    pub fn simulator() -> Self {
-        Self::simulator_with(Simulation::default())
-    }
-
-    /// The same with other settings.
-    pub fn simulator_with(settings: Simulation) -> Self {
-        let simulator = SIMULATED_CARD.parse().ok().and_then(|card| Simulator::new(card, settings));
-        Self::new(simulator.expect("the simulator knows its own card"))
-            .expect("the host has room for a mailbox")
-    }
-
-    /// The first GPU. With no driver or no GPU it is the simulator, and says so on standard error.
-    ///
-    /// `WARPWEFT_DEVICE` overrides the choice: it is `cuda`, `cuda:1`, `cuda:0:sm_80`, `sim` or `sim:sm_80`.
-    pub fn auto() -> Result<Self, Error> {
-        if let Some(choice) =
-            std::env::var_os("WARPWEFT_DEVICE").filter(|choice| !choice.is_empty())
-        {
-            let choice = choice.to_string_lossy();
-            return Self::named(&choice).unwrap_or_else(|| {
-                let cards = UnknownTarget::cards();
-                Err(Error::UnknownDevice { value: choice.into_owned(), cards })
-            });
-        }
-        let missing = match Self::cuda(0) {
-            Err(Error::NoDriver) => "NVIDIA driver",
-            Err(Error::NoSuchGpu { .. }) => "GPU",
-            found => return found,
-        };
-        static NOTICE: Once = Once::new();
-        NOTICE.call_once(|| {
-            eprintln!("warpweft: there is no {missing}, so kernels run on the simulator")
+    pub(super) fn with_queue(
+        executor: impl Executor + 'static,
+        queue: Queue,
+    ) -> Result<Self, Error> {
+        let (mailboxes, queue) = (Mailboxes::new(&executor, &queue)?, Arc::new(queue));
+        let shared = Arc::new(Shared {
+            kernels: RwLock::default(),
+            timeline: Mutex::new(Timeline::new(queue.clone())),
+            first_queue: queue.clone(),
+            executor: Box::new(executor),
+            mailboxes,
+            callers: Callers::new(),
         });
-        Ok(Self::simulator())
+        Ok(Self { shared, passes: UserPasses::default(), queue, recording: None })
     }
 
-    fn named(name: &str) -> Option<Result<Self, Error>> {
-        Some(match name.split(':').collect::<Vec<_>>()[..] {
-            ["cuda"] => Self::cuda(0),
-            ["cuda", ordinal] => Self::cuda(ordinal.parse().ok()?),
-            ["cuda", ordinal, card] => {
-                Gpu::open(ordinal.parse().ok()?, Some(card.parse().ok()?)).and_then(Self::new)
-            }
-            ["sim"] => Ok(Self::simulator()),
-            ["sim", card] => Self::new(Simulator::new(card.parse().ok()?, Simulation::default())?),
-            _ => return None,
-        })
+    pub(super) fn on_queue(&self, queue: Arc<Queue>) -> Self {
+        Self { shared: self.shared.clone(), passes: self.passes.clone(), queue, recording: None }
+    }
+
+    pub(super) fn on_first_queue(&self) -> Self {
+        self.on_queue(self.shared.first_queue.clone())
+    }
+
+    pub(super) fn recording_to(&self, recording: Option<Arc<Mutex<Recording>>>) -> Self {
+        Self { recording, ..self.on_queue(self.queue.clone()) }
     }
 
     /// The same device, with the same queue and buffers, whose launches also run `pass`.
@@ -188,11 +169,11 @@ impl Device {
     /// it, in the sense of [`LoadedKernel::launch`](super::LoadedKernel::launch).
     #[must_use = "only the handle that this gives runs the pass"]
     pub unsafe fn with_pass(&self, pass: impl Pass + Send + 'static) -> Self {
-        Self(self.0.clone(), self.1.followed_by(pass))
+        Self { passes: self.passes.followed_by(pass), ..self.clone() }
     }
 
     pub(super) fn passes(&self) -> &UserPasses {
-        &self.1
+        &self.passes
     }
 
     pub(super) fn target(&self) -> Target {
@@ -204,7 +185,7 @@ impl Device {
     #[doc(hidden)]
     #[must_use]
     pub fn unoptimized(&self) -> Self {
-        Self(self.0.clone(), self.1.without_optimization())
+        Self { passes: self.passes.without_optimization(), ..self.clone() }
     }
 
     /// The compute capability that kernels are compiled for, such as 90 for sm_90.
@@ -212,40 +193,14 @@ impl Device {
         self.target().capability
     }
 
-    /// The number of multiprocessors, which is how a persistent kernel sizes its grid. The simulator has 4.
-    pub fn multiprocessors(&self) -> usize {
-        self.executor().properties().multiprocessors
-    }
-
-    /// The most bytes of shared memory that a block can have.
-    pub fn shared_memory_per_block(&self) -> usize {
-        self.executor().properties().shared_bytes_per_block as usize
+    /// What the device is, and what it can take.
+    pub fn properties(&self) -> &Properties {
+        self.executor().properties()
     }
 
     /// Whether this is the simulator.
     pub fn is_simulator(&self) -> bool {
-        self.executor().properties().is_simulator
-    }
-
-    /// A buffer that holds a copy of `elements`.
-    pub fn upload<T: Pod>(&self, elements: &[T]) -> Result<Buffer<T>, Error> {
-        Buffer::new(self, elements.len(), |address, _| {
-            self.executor().write(address, bytemuck::cast_slice(elements))
-        })
-    }
-
-    /// A buffer of `len` elements whose bytes are all zero.
-    pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>, Error> {
-        Buffer::new(self, len, |address, bytes| self.executor().zero(address, bytes))
-    }
-
-    /// A buffer of `len` elements with unspecified values, which spares [`zeros`](Self::zeros)' writing
-    /// them. On the simulator every bit is set, so that relying on them shows.
-    pub fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>, Error> {
-        Buffer::new(self, len, |address, bytes| match self.is_simulator() {
-            true => self.executor().write(address, &vec![0xff; bytes]),
-            false => Ok(()),
-        })
+        self.properties().ordinal.is_none()
     }
 
     /// Enqueues a kernel, which is compiled first if it is new with this block shape.
@@ -255,21 +210,46 @@ impl Device {
     /// runs comes from the next [`sync`](Self::sync) or `to_vec`.
     pub fn launch<Call: KernelCall>(&self, grid: Grid, call: Call) -> Result<(), Error> {
         let Some(grid) = grid.checked()? else { return Ok(()) };
-        let key = (Call::FUNCTION as usize, grid.shape, self.1.id);
-        let mut kernels = self.0.kernels();
-        let position = match kernels.positions.get(&key) {
-            Some(&position) => position,
-            None => {
-                drop(kernels);
-                let position = self.load_instance(Call::FUNCTION, key)?;
-                kernels = self.0.kernels();
-                position
-            }
-        };
+        if self
+            .recording()
+            .is_some_and(|recording| lock(recording).names_only(Call::FUNCTION, grid.shape))
+        {
+            return Parameters::touch_only(self, |parameters| call.pass(parameters));
+        }
+        let (kernels, position) = self.instance(Call::FUNCTION, grid.shape)?;
         let launched =
             self.enqueue_among(&kernels, position, grid, |parameters| call.pass(parameters));
         drop(kernels);
         launched.map_err(|error| self.explained(error))
+    }
+
+    /// The kernels, and the position among them of an instance, which is loaded if it is new.
+    #[inline]
+    pub(super) fn instance(
+        &self,
+        function: fn() -> Function,
+        shape: KernelShape,
+    ) -> Result<(RwLockReadGuard<'_, Kernels>, usize), Error> {
+        let (key, kernels) = ((function as usize, shape, self.passes.id), self.kernels());
+        if let Some(&position) = kernels.positions.get(&key) {
+            return Ok((kernels, position));
+        }
+        drop(kernels);
+        let position = self.load_instance(function, key).map_err(|error| self.explained(error))?;
+        Ok((self.kernels(), position))
+    }
+
+    /// A hash of an instance's code.
+    pub(super) fn fingerprint(&self, function: fn() -> Function) -> u64 {
+        let known = self.kernels().fingerprints.get(&(function as usize)).copied();
+        known.unwrap_or_else(|| {
+            *self
+                .shared
+                .kernels_mut()
+                .fingerprints
+                .entry(function as usize)
+                .or_insert(Fingerprint::of(function).hash)
+        })
     }
 
     /// Loads an instance, and gives its position.
@@ -278,16 +258,20 @@ impl Device {
         function: fn() -> Function,
         key @ (_, shape, _): Key,
     ) -> Result<usize, Error> {
-        let found = match self.1.id == 0 {
-            true => embedded::find(&self.0.kernels().embedded, function, shape, self.target())?,
+        let _span = tracing::info_span!("compile", kernel = function().name, block = ?shape.block)
+            .entered();
+        let found = match self.passes.id == 0 {
+            true => {
+                embedded::find(&self.shared.kernels().embedded, function, shape, self.target())?
+            }
             false => None,
         };
         let compilations = usize::from(found.is_none());
-        let compile = || Compiled::from_function(function, shape, self.target(), &self.1);
+        let compile = || Compiled::from_function(function, shape, self.target(), &self.passes);
         let compiled = found.map_or_else(compile, Ok)?;
-        let kernels = &mut *self.0.kernels_mut();
+        let kernels = &mut *self.shared.kernels_mut();
         kernels.compilations += compilations;
-        let position = self.0.load(kernels, compiled)?;
+        let position = self.shared.load(kernels, compiled)?;
         Ok(*kernels.positions.entry(key).or_insert(position))
     }
 
@@ -299,18 +283,18 @@ impl Device {
     /// # Errors
     /// If the build script has another version of warpweft.
     pub fn use_embedded(&self, kernels: EmbeddedKernels) -> Result<(), Error> {
-        self.0.kernels_mut().embedded.extend(kernels.entries()?);
+        self.shared.kernels_mut().embedded.extend(kernels.entries()?);
         Ok(())
     }
 
     /// How many `#[kernel]` instances this device has had to compile, as they were not embedded.
     pub fn compilations(&self) -> usize {
-        self.0.kernels().compilations
+        self.shared.kernels().compilations
     }
 
     /// Loads a kernel that no cache knows, and gives its position.
     pub(super) fn load(&self, compiled: Compiled) -> Result<usize, Error> {
-        self.0.load(&mut self.0.kernels_mut(), compiled)
+        self.shared.load(&mut self.shared.kernels_mut(), compiled)
     }
 
     pub(super) fn enqueue(
@@ -319,7 +303,7 @@ impl Device {
         grid: CheckedGrid,
         arguments: impl FnOnce(&mut Parameters),
     ) -> Result<(), Error> {
-        self.enqueue_among(&self.0.kernels(), position, grid, arguments)
+        self.enqueue_among(&self.shared.kernels(), position, grid, arguments)
     }
 
     fn enqueue_among(
@@ -329,47 +313,46 @@ impl Device {
         grid: CheckedGrid,
         arguments: impl FnOnce(&mut Parameters),
     ) -> Result<(), Error> {
-        let caller = Caller::current();
-        self.callers().note_launch(caller);
-        let mailbox = [self.0.mailboxes.address(caller.mailbox), mailbox::tag(position)];
-        match kernels.loaded[position].launch((self, caller), grid, mailbox, arguments) {
-            // What the survivors of a fault do wrong on the simulator only follows from it.
-            Err(Error::Fault(_)) if self.executor().has_record(caller.mailbox) => {}
-            Err(Error::Fault(fault)) => self.callers().file(caller.mailbox, *fault),
-            launched => launched?,
-        }
-        Ok(())
+        let (loaded, mut submission) = (&kernels.loaded[position], self.submission()?);
+        let _span = tracing::trace_span!("launch", kernel = loaded.compiled.listing.name, blocks = ?grid.blocks).entered();
+        self.callers().note_launch(submission.caller);
+        let mailbox =
+            [self.shared.mailboxes.address(submission.caller.mailbox), mailbox::tag(position)];
+        loaded.launch(self, &mut submission, grid, mailbox, arguments)
     }
 
     /// The fault behind an error of the driver's, if a kernel has trapped, or else that error.
     pub(super) fn explained(&self, error: Error) -> Error {
         match error {
-            Error::Driver { .. } => {
-                self.wait().err().filter(|found| matches!(found, Error::Fault(_))).unwrap_or(error)
-            }
+            Error::Driver { .. } => self
+                .report(self.shared.synchronize())
+                .err()
+                .filter(|found| matches!(found, Error::Fault(_)))
+                .unwrap_or(error),
             _ => error,
         }
     }
 
-    /// Waits for all work so far, and prints what its kernels printed.
+    /// Waits for all work so far on all of its streams, and prints what its kernels printed.
     ///
     /// # Errors
     /// The first [`Fault`](super::Fault) of this thread's launches since it last waited, or else one of
     /// another thread's that no one has heard of. The device can still be used after one,
     /// unless [`has_ended_cuda`](super::Fault::has_ended_cuda).
     pub fn sync(&self) -> Result<(), Error> {
+        self.expect_immediate("wait")?;
         self.callers().note_dependence(Caller::current());
-        self.wait()
+        self.report(self.shared.synchronize())
     }
 
-    /// The same, but for faults of other threads that this one does not depend on.
-    pub(super) fn wait(&self) -> Result<(), Error> {
-        let waited = self.0.wait();
+    /// What a wait that has `finished` gives. Other threads' faults count only if this one depends on them.
+    pub(super) fn report(&self, finished: Result<(), Error>) -> Result<(), Error> {
+        let waited = self.shared.collect(finished);
         self.callers().take(Caller::current()).map_or(waited, |fault| Err(fault.into()))
     }
 
     pub(super) fn callers(&self) -> &Callers {
-        &self.0.callers
+        &self.shared.callers
     }
 
     /// How many instructions the simulator's threads have run, for the benchmark.
@@ -378,18 +361,28 @@ impl Device {
         self.executor().simulated_instructions()
     }
 
-    /// The stream that a GPU's work goes to, for the benchmark's events and graphs.
-    #[doc(hidden)]
-    pub fn cuda_stream(&self) -> Option<Arc<cudarc::driver::CudaStream>> {
-        self.executor().cuda_stream()
+    pub(super) fn kernels(&self) -> RwLockReadGuard<'_, Kernels> {
+        self.shared.kernels()
+    }
+
+    pub(super) fn timeline(&self) -> MutexGuard<'_, Timeline> {
+        lock(&self.shared.timeline)
+    }
+
+    pub(super) fn queue(&self) -> &Queue {
+        &self.queue
+    }
+
+    pub(super) fn recording(&self) -> Option<&Mutex<Recording>> {
+        self.recording.as_deref()
     }
 
     pub(super) fn executor(&self) -> &dyn Executor {
-        &*self.0.executor
+        &*self.shared.executor
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.shared, &other.shared)
     }
 }
 

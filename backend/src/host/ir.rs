@@ -1,13 +1,13 @@
 //! Launches of kernels that were built by hand or parsed, whose arguments rustc cannot check.
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use warpweft_core::{
     front::{Argument, Sink, Ty},
     ir::{KernelOp, Scalar, base::*},
 };
 
-use super::{Device, DeviceSlice, Error, Grid, Shape};
+use super::{Device, DeviceSlice, Error, Grid, Shape, allocation::Home};
 use crate::compile::Compiled;
 
 /// A kernel's parameter: a scalar, or else a pointer.
@@ -70,7 +70,7 @@ impl LoadedKernel {
     /// With these arguments, the kernel must keep every access aligned and inside the buffer or
     /// allocation that its pointer came from, must not write to a buffer that it also reaches
     /// through another argument, and must keep the rules of its ops. Nothing in the IR checks that
-    /// by itself. The buffers must not be dropped before this returns.
+    /// by itself.
     ///
     /// # Errors
     /// If the arguments do not fit the parameters, or the launch needs more than the device has.
@@ -81,11 +81,10 @@ impl LoadedKernel {
         arguments: impl FnOnce(&mut Arguments),
     ) -> Result<(), Error> {
         let mut given = Arguments {
-            device: self.device.clone(),
             types: Vec::new(),
             words: Words(Vec::new()),
+            pointers: Vec::new(),
             shared_bytes: 0,
-            has_foreign_buffer: false,
         };
         arguments(&mut given);
         let kernel = || self.name.clone();
@@ -93,15 +92,18 @@ impl LoadedKernel {
             let [takes, given] = [&self.parameters, &given.types].map(|types| spell(types));
             return Err(Error::Arguments { kernel: kernel(), takes, given });
         }
-        if given.has_foreign_buffer {
-            return Err(Error::ForeignBuffer { kernel: kernel() });
-        }
         let grid = Grid::new(blocks, self.threads).in_clusters(self.cluster);
         let Some(grid) = grid.with_shared::<u8>(given.shared_bytes).checked()? else {
             return Ok(());
         };
         self.device.enqueue(self.position, grid, |parameters| {
-            given.words.0.into_iter().for_each(|bits| parameters.word(bits))
+            let mut pointers = given.pointers.iter();
+            for (ty, &bits) in given.types.iter().zip(&given.words.0) {
+                match ty.map_or_else(|| pointers.next(), |_| None) {
+                    Some((home, range)) => parameters.address(home, range.clone(), true),
+                    None => parameters.word(bits),
+                }
+            }
         })
     }
 }
@@ -119,11 +121,10 @@ fn spell(types: &[Parameter]) -> String {
 
 /// Gathers the arguments of a [`LoadedKernel::launch`].
 pub struct Arguments {
-    device: Device,
     types: Vec<Parameter>,
     words: Words,
     shared_bytes: usize,
-    has_foreign_buffer: bool,
+    pointers: Vec<(Home, Range<u64>)>,
 }
 
 impl Arguments {
@@ -135,8 +136,7 @@ impl Arguments {
 
     /// Passes a pointer to the first element.
     pub fn pointer<T>(&mut self, slice: &DeviceSlice<T>) {
-        self.has_foreign_buffer |=
-            !slice.home.use_on(&self.device, super::callers::Caller::current(), true);
+        self.pointers.push((slice.home.clone(), slice.addresses()));
         self.types.push(None);
         self.words.word(slice.address);
     }

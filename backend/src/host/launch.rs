@@ -1,13 +1,13 @@
 //! A kernel with its arguments, and their way to the device.
 
-use std::{marker::PhantomData, mem::MaybeUninit, sync::Arc};
+use std::{borrow::Cow, marker::PhantomData, mem::MaybeUninit, ops::Range, sync::Arc};
 
 use warpweft_core::front::{Argument, Function, Sink, probe::DeviceFn};
 
-use super::{Device, DeviceSlice, Error, buffer::Home, callers::Caller, grid::CheckedGrid};
+use super::{Device, DeviceSlice, Error, allocation::Home, grid::CheckedGrid, submit::Submission};
 use crate::{
     compile::{Compiled, MAX_PARAMETER_BYTES},
-    executor::{Executor, Launcher},
+    executor::{Command, Executor, Launcher},
 };
 
 mod sealed {
@@ -80,12 +80,11 @@ instances!(A B C D E F G H I J L M N O P Q);
 /// Lays out a launch's arguments.
 #[doc(hidden)]
 pub struct Parameters<'a> {
-    device: &'a Device,
-    caller: Caller,
-    /// The offset and size of each parameter that is still to come.
-    layout: std::slice::Iter<'a, (usize, usize)>,
+    /// Notes a range of addresses that the kernel reads and perhaps writes, and gives the one to pass.
+    touch: &'a mut dyn FnMut(&Home, Range<u64>, bool) -> u64,
+    /// The offset and size of each parameter that is still to come, unless nothing is launched.
+    layout: Option<std::slice::Iter<'a, (usize, usize)>>,
     bytes: &'a mut [u8],
-    has_foreign_buffer: bool,
 }
 
 impl Parameters<'_> {
@@ -94,19 +93,36 @@ impl Parameters<'_> {
     }
 
     pub fn slice<T>(&mut self, slice: &DeviceSlice<T>, writes: bool) {
-        self.address(&slice.home, slice.address, writes);
+        self.address(&slice.home, slice.addresses(), writes);
         self.word(slice.len() as u64);
     }
 
-    pub(super) fn address(&mut self, home: &Home, address: u64, writes: bool) {
-        self.has_foreign_buffer |= !home.use_on(self.device, self.caller, writes);
+    pub(super) fn address(&mut self, home: &Home, range: Range<u64>, writes: bool) {
+        let address = (self.touch)(home, range, writes);
         self.word(address);
+    }
+
+    /// Notes the memory that `arguments` reach, as a launch would.
+    pub(super) fn touch_only(
+        device: &Device,
+        arguments: impl FnOnce(&mut Parameters),
+    ) -> Result<(), Error> {
+        let (mut submission, mut failure) = (device.submission()?, None);
+        let touch = &mut |home: &Home, range, writes| {
+            submission
+                .touch(home, range, writes)
+                .map_err(|error| failure = Some(error))
+                .unwrap_or(0)
+        };
+        arguments(&mut Parameters { touch, layout: None, bytes: &mut [] });
+        failure.map_or(Ok(()), Err)
     }
 }
 
 impl Sink for Parameters<'_> {
     fn word(&mut self, bits: u64) {
-        let &(offset, size) = self.layout.next().expect("a kernel has a parameter for each word");
+        let Some(layout) = &mut self.layout else { return };
+        let &(offset, size) = layout.next().expect("a kernel has a parameter for each word");
         self.bytes[offset..offset + size].copy_from_slice(&bits.to_le_bytes()[..size]);
     }
 
@@ -118,7 +134,7 @@ impl Sink for Parameters<'_> {
 /// A kernel that is loaded on a device.
 pub(super) struct Loaded {
     pub compiled: Arc<Compiled>,
-    launcher: Box<dyn Launcher>,
+    pub launcher: Arc<dyn Launcher>,
     layout: Vec<(usize, usize)>,
     parameter_bytes: usize,
 }
@@ -136,36 +152,49 @@ impl Loaded {
         Ok(Self { compiled, launcher, layout, parameter_bytes: parameter_bytes as usize })
     }
 
+    /// All that a block of `grid` has, if the device allows it.
+    pub fn shared_bytes(&self, device: &Device, grid: CheckedGrid) -> Result<u32, Error> {
+        let bytes =
+            u128::from(self.compiled.listing.resources.shared.size) + grid.shared_bytes as u128;
+        Error::limit(
+            "bytes of shared memory in a block",
+            bytes,
+            device.properties().shared_bytes_per_block as u64,
+        )
+        .map(|()| bytes as u32)
+    }
+
     /// Enqueues the kernel. `mailbox` is the address and tag that it reports with.
     pub fn launch(
         &self,
-        (device, caller): (&Device, Caller),
+        device: &Device,
+        submission: &mut Submission,
         grid: CheckedGrid,
         mailbox: [u64; 2],
         arguments: impl FnOnce(&mut Parameters),
     ) -> Result<(), Error> {
-        let shared_bytes =
-            u128::from(self.compiled.listing.resources.shared.size) + grid.shared_bytes as u128;
-        let most = device.executor().properties().shared_bytes_per_block;
-        Error::limit("bytes of shared memory in a block", shared_bytes, most)?;
+        let (shared_bytes, mut failure) = (self.shared_bytes(device, grid)?, None);
         let mut storage = [MaybeUninit::uninit(); MAX_PARAMETER_BYTES];
         let bytes = storage[..self.parameter_bytes]
             .write_copy_of_slice(&[0; MAX_PARAMETER_BYTES][..self.parameter_bytes]);
-        let mut parameters = Parameters {
-            device,
-            caller,
-            layout: self.layout.iter(),
-            bytes,
-            has_foreign_buffer: false,
+        let touch = &mut |home: &Home, range, writes| {
+            let touched = match home.device.is(device) {
+                true => submission.touch(home, range, writes),
+                false => Err(Error::ForeignBuffer { kernel: self.compiled.listing.name.clone() }),
+            };
+            touched.map_err(|error| failure = Some(error)).unwrap_or(0)
         };
+        let mut parameters = Parameters { touch, layout: Some(self.layout.iter()), bytes };
         arguments(&mut parameters);
         if !self.compiled.sites.is_empty() {
             parameters.value(&mailbox);
         }
-        assert!(parameters.layout.next().is_none(), "a kernel has a word for each parameter");
-        if parameters.has_foreign_buffer {
-            return Err(Error::ForeignBuffer { kernel: self.compiled.listing.name.clone() });
-        }
-        self.launcher.launch(grid.blocks, shared_bytes as u32, parameters.bytes)
+        assert!(
+            parameters.layout.is_some_and(|rest| rest.len() == 0),
+            "a kernel has a word for each parameter"
+        );
+        failure.map_or(Ok(()), Err)?;
+        let (kernel, parameters) = (Cow::Borrowed(&self.launcher), Cow::Borrowed(&*bytes));
+        submission.run(Command::Launch { kernel, blocks: grid.blocks, shared_bytes, parameters })
     }
 }

@@ -1,7 +1,12 @@
 //! The host's side of the [`mailbox`]: it turns what kernels left there into text.
 
 use super::{Error, Fault, launch::Loaded};
-use crate::{compile::Compiled, executor::Executor, mailbox, mailbox::Site};
+use crate::{
+    compile::Compiled,
+    executor::{Command, Executor, Queue},
+    mailbox,
+    mailbox::Site,
+};
 
 /// The address of a device's queue, which its mailboxes follow.
 #[derive(Clone, Copy)]
@@ -10,15 +15,15 @@ pub(super) struct Mailboxes(pub u64);
 const QUEUE_WORDS: usize = mailbox::QUEUE + mailbox::QUEUE_CAPACITY;
 
 impl Mailboxes {
-    pub fn new(executor: &dyn Executor) -> Result<Self, Error> {
+    pub fn new(executor: &dyn Executor, stream: &Queue) -> Result<Self, Error> {
         let mut mailboxes = [[0; mailbox::MAILBOX_WORDS]; mailbox::MAILBOXES];
-        let this = Self(executor.allocate(8 * QUEUE_WORDS + size_of_val(&mailboxes))?);
+        let this = Self(executor.allocate(stream, 8 * QUEUE_WORDS + size_of_val(&mailboxes))?);
         for (position, words) in mailboxes.iter_mut().enumerate() {
             words[mailbox::RECORD_ADDRESS] = executor.record_address(position);
             words[mailbox::QUEUE_ADDRESS] = this.0;
         }
-        executor.zero(this.0, 8 * QUEUE_WORDS)?;
-        executor.write(this.address(0), bytemuck::bytes_of(&mailboxes))?;
+        executor.enqueue(stream, &Command::zero(this.0, 8 * QUEUE_WORDS))?;
+        executor.write(stream, this.address(0), bytemuck::bytes_of(&mailboxes))?;
         Ok(this)
     }
 
@@ -46,21 +51,39 @@ impl Mailboxes {
     }
 
     /// Lets a mailbox take another fault.
-    pub fn reopen(self, executor: &dyn Executor, position: usize) -> Result<(), Error> {
-        executor.zero(self.address(position) + 8 * mailbox::CLAIMED as u64, 8)
+    pub fn reopen(
+        self,
+        executor: &dyn Executor,
+        stream: &Queue,
+        position: usize,
+    ) -> Result<(), Error> {
+        executor.write(stream, self.address(position) + 8 * mailbox::CLAIMED as u64, &[0; 8])
     }
 
     /// Prints and removes the messages in the queue, while no kernel runs.
-    pub fn print_queue(self, executor: &dyn Executor, kernels: &[Loaded]) -> Result<(), Error> {
+    pub fn print_queue(
+        self,
+        executor: &dyn Executor,
+        stream: &Queue,
+        kernels: &[Loaded],
+    ) -> Result<(), Error> {
         let mut words = 0u64;
-        executor.read(self.word(mailbox::QUEUE_LENGTH), bytemuck::bytes_of_mut(&mut words))?;
+        executor.read(
+            stream,
+            self.word(mailbox::QUEUE_LENGTH),
+            bytemuck::bytes_of_mut(&mut words),
+        )?;
         let mut queue = vec![0u64; mailbox::QUEUE_CAPACITY.min(words as usize)];
         if queue.is_empty() {
             return Ok(());
         }
-        executor.read(self.word(mailbox::QUEUE), bytemuck::cast_slice_mut(&mut queue))?;
+        executor.read(stream, self.word(mailbox::QUEUE), bytemuck::cast_slice_mut(&mut queue))?;
         const { assert!(mailbox::QUEUE == mailbox::QUEUE_LENGTH + 1) };
-        executor.zero(self.word(mailbox::QUEUE_LENGTH), 8 * (1 + queue.len()))?;
+        executor.write(
+            stream,
+            self.word(mailbox::QUEUE_LENGTH),
+            &vec![0; 8 * (1 + queue.len())],
+        )?;
 
         let (mut text, mut rest) = (String::new(), &queue[..]);
         while let Some((kernel, site)) = rest.first().and_then(|&tag| find(kernels, tag)) {

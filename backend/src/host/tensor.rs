@@ -11,7 +11,7 @@ use warpweft_core::{
     },
 };
 
-use super::{DeviceSlice, Error, Parameters, buffer::Home};
+use super::{DeviceSlice, Error, Parameters, allocation::Home};
 
 /// Elements of a buffer with a shape and strides, which a kernel's `Tensor<T, RANK>` takes.
 ///
@@ -77,7 +77,7 @@ impl<T: Element> DeviceSlice<T> {
 }
 
 impl<'a, T, const RANK: usize, A> DeviceTensor<'a, T, RANK, A> {
-    fn new(
+    pub(super) fn new(
         elements: &'a DeviceSlice<T>,
         shape: [usize; RANK],
         strides: [usize; RANK],
@@ -169,7 +169,7 @@ impl<'a, T, const RANK: usize, A> DeviceTensor<'a, T, RANK, A> {
 
 impl<T, const RANK: usize, A> fmt::Debug for DeviceTensor<'_, T, RANK, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { home: Home { device, .. }, shape, strides, .. } = self;
+        let (device, Self { shape, strides, .. }) = (&self.home.device, self);
         write!(
             f,
             "{shape:?} of {} with strides {strides:?} on {device}",
@@ -199,9 +199,12 @@ impl<T: Argument> TensorArgument for T {
 
 impl<T, const RANK: usize, A: Access> TensorArgument for DeviceTensor<'_, T, RANK, A> {
     fn pass(&self, parameters: &mut Parameters) {
+        let last =
+            || (0..RANK).map(|axis| (self.shape[axis] - 1) * self.strides[axis]).sum::<usize>();
+        let bytes = if self.shape.contains(&0) { 0 } else { (last() + 1) * size_of::<T>() };
         parameters.address(
             self.home,
-            self.address,
+            self.address..self.address + bytes as u64,
             std::any::TypeId::of::<A>() == std::any::TypeId::of::<Writable>(),
         );
         parameters.value(&[self.shape, self.strides]);

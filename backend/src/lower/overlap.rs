@@ -15,7 +15,9 @@ pub(super) fn first_accesses(ctx: &Context, order: &Order) -> HSet<Ptr<Operation
     let (mut firsts, mut unwaited) = (HSet::new(), HSet::new());
     for &block in &order.blocks {
         // A back edge has waited if the loop's entry has.
-        if block == order.blocks[0] || block.preds(ctx).iter().any(|source| unwaited.contains(source)) {
+        if block == order.blocks[0]
+            || block.preds(ctx).iter().any(|source| unwaited.contains(source))
+        {
             match block.iter(ctx).find(|&op| needs_wait(ctx, &*Operation::get_op_dyn(op, ctx))) {
                 Some(op) => firsts.insert(op),
                 None => unwaited.insert(block),
@@ -31,7 +33,10 @@ fn needs_wait(ctx: &Context, op: &dyn Op) -> bool {
             if !matches!(AddressSpace::of(ctx, ptr), Some(AddressSpace::Shared | AddressSpace::Local)))
     };
     let effects = op_cast::<dyn MemoryEffectsOp>(op).map(|op| op.memory_effects(ctx));
-    op.is::<ReturnOp>() || op.is::<PrintOp>() || op.is::<InlineOp>() || effects.is_none_or(|effects| effects.into_iter().any(is_global))
+    op.is::<ReturnOp>()
+        || op.is::<PrintOp>()
+        || op.is::<InlineOp>()
+        || effects.is_none_or(|effects| effects.into_iter().any(is_global))
 }
 
 impl Selector<'_> {

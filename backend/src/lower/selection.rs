@@ -57,7 +57,8 @@ pub fn select(
     let features = Features::of(ctx, source);
     let mut selector = Selector {
         reports: Reports::new(ctx, source, &order, features.needs_every_thread()),
-        late_waits: (features.has_mbarriers && target.covers(Target::HOPPER)).then(|| overlap::first_accesses(ctx, &order)),
+        late_waits: (features.has_mbarriers && target.covers(Target::HOPPER))
+            .then(|| overlap::first_accesses(ctx, &order)),
         features,
         has_extras: false,
         emit: Emitter::new(ctx, kernel),

@@ -9,7 +9,7 @@ use warpweft_core::{
     passes::graph::{self, Dominators, Order},
 };
 
-use super::{Hopper, Instruction, InstructionOp, Type};
+use super::{Hopper, Instruction, InstructionOp, Type, lines::LineTable};
 use crate::{
     Target,
     tensor_map::{MappedTensor, TensorMap},
@@ -113,6 +113,9 @@ pub struct Listing {
     pub steps: Vec<Step>,
     /// Where each step that the simulator can find fault with came from.
     pub traces: BTreeMap<usize, Trace>,
+    /// Only the text needs it.
+    #[serde(skip)]
+    pub lines: LineTable,
 }
 
 impl Listing {
@@ -167,6 +170,7 @@ impl Listing {
             registers: Vec::new(),
             steps: Vec::new(),
             traces: BTreeMap::new(),
+            lines: LineTable::default(),
         };
         let mut writer =
             Writer { ctx, order: &order, listing, registers: HMap::new(), pinned: HMap::new() };
@@ -275,6 +279,9 @@ impl Writer<'_> {
     /// Writes `op`, in the block before the one at position `next`.
     fn write(&mut self, op: Ptr<Operation>, next: usize) {
         let (ctx, object) = (self.ctx, Operation::get_op_dyn(op, self.ctx));
+        if !object.is::<ConstantOp>() {
+            self.listing.lines.note(ctx, self.listing.steps.len(), &op.deref(ctx).loc());
+        }
         if let Some(run) = object.downcast_ref::<InstructionOp>() {
             let instruction = run.instruction(ctx);
             let is_arithmetic = matches!(

@@ -6,6 +6,7 @@
 
 mod hopper;
 mod instruction;
+mod lines;
 mod listing;
 mod op;
 mod spelling;

@@ -32,6 +32,7 @@ fn write_module(out: &mut String, listing: &Listing) -> std::fmt::Result {
     let target = resources.target;
     let extras = if listing.is_for_one_card() { "a" } else { "" };
     writeln!(out, ".version {}\n.target {target}{extras}\n.address_size 64\n", target.version())?;
+    listing.lines.write_files(out)?;
     if resources.shared.align > 0 {
         // Only memory that is sized at launch may pass 48 KB.
         writeln!(out, ".extern .shared .align {} .b8 shared_memory[];", resources.shared.align)?;
@@ -89,6 +90,7 @@ fn write_module(out: &mut String, listing: &Listing) -> std::fmt::Result {
         if targets.contains(&position) {
             writeln!(body, "L{position}:")?;
         }
+        listing.lines.write_change(&mut body, position)?;
         let end = if matches!(step, Step::Inline { .. }) { "" } else { ";" };
         writeln!(body, "\t{}{end}", printer.step(step))?;
     }

@@ -106,19 +106,14 @@ pub fn store(
         .map(|group| Agent::Stores(actor.thread).moment(memory.checks.block.clock.block, group));
     for (shared, global, valid) in chunks.into_iter().filter(|chunk| chunk.2 > 0) {
         if valid < CHUNK as usize {
-            return Err(actor.misstep("a bulk store writes whole chunks of 16 bytes, but the row ends within one"));
+            return Err(actor.misstep(
+                "a bulk store writes whole chunks of 16 bytes, but the row ends within one",
+            ));
         }
         let mut data = [0; CHUNK as usize];
         let source = to_generic(AddressSpace::Shared, shared);
-        data.copy_from_slice(memory.bytes_for(
-            (actor, read),
-            Kind::BulkSource,
-            source,
-            valid,
-        )?);
-        memory
-            .bytes_for((actor, write), Kind::BulkStore, global, valid)?
-            .copy_from_slice(&data);
+        data.copy_from_slice(memory.bytes_for((actor, read), Kind::BulkSource, source, valid)?);
+        memory.bytes_for((actor, write), Kind::BulkStore, global, valid)?.copy_from_slice(&data);
     }
     memory.changes += 1;
     Ok(())

@@ -86,7 +86,12 @@ impl Cluster {
                     let clocks = self.blocks.iter_mut().map(|block| &mut block.checks.clock);
                     launch.memory.checks.releases.cluster_barrier(clocks.collect());
                 }
-                launch.memory.cluster.mbarriers.values_mut().for_each(|barrier| barrier.is_published = true);
+                launch
+                    .memory
+                    .cluster
+                    .mbarriers
+                    .values_mut()
+                    .for_each(|barrier| barrier.is_published = true);
                 self.blocks
                     .iter_mut()
                     .flat_map(|block| &mut block.warps)

@@ -61,6 +61,9 @@ pub fn is_local(generic: u64) -> bool {
 pub struct GlobalMemory {
     allocations: Vec<Vec<u8>>,
     vacant: Vec<usize>,
+    /// The bytes in the allocations, and the most that there have been.
+    pub used: usize,
+    pub peak: usize,
 }
 
 impl GlobalMemory {
@@ -73,12 +76,14 @@ impl GlobalMemory {
         let address = (FIRST_ALLOCATION + position as u64).checked_mul(1 << OFFSET_BITS)?;
         self.allocations.resize_with(self.allocations.len().max(position + 1), Vec::new);
         self.allocations[position] = zeros;
+        self.used += bytes;
+        self.peak = self.peak.max(self.used);
         Some(address)
     }
 
     pub fn free(&mut self, address: u64) {
         let position = (split(address).0 - FIRST_ALLOCATION) as usize;
-        self.allocations[position] = Vec::new();
+        self.used -= std::mem::take(&mut self.allocations[position]).len();
         self.vacant.push(position);
     }
 

@@ -19,7 +19,11 @@ mod races;
 mod settings;
 mod warp;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    alloc::{self, Layout},
+    ptr::NonNull,
+    sync::{Arc, Mutex},
+};
 
 use warpweft_core::error::CompileError;
 
@@ -27,8 +31,9 @@ use self::memory::GlobalMemory;
 pub use self::settings::Simulation;
 use crate::{
     compile::Compiled,
-    executor::{Executor, Launcher, Properties},
+    executor::{Assembled, Command, Executor, Fused, Launcher, MemoryUse, Properties, Queue},
     host::Error,
+    lock,
     mailbox::{MAILBOXES, RECORD_TAG, RECORD_WORDS},
     ptx::Step,
     target::{CARDS, Target},
@@ -48,10 +53,6 @@ pub struct Simulator {
     records: u64,
 }
 
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Simulator {
     /// A simulator for a card of this target, if it is among the [`CARDS`].
     pub fn new(target: Target, settings: Simulation) -> Option<Self> {
@@ -60,10 +61,13 @@ impl Simulator {
         let properties = Properties {
             name,
             target,
-            shared_bytes_per_block: shared_kib << 10,
+            shared_bytes_per_block: (shared_kib << 10) as usize,
             // So few that a persistent kernel goes round its loop in a small test.
             multiprocessors: 4,
-            is_simulator: true,
+            ordinal: None,
+            capability: target.capability,
+            l2_bytes: 0,
+            memory_bytes: 0,
         };
         let mut memory = GlobalMemory::default();
         let records = memory.allocate(8 * RECORD_WORDS * MAILBOXES)?;
@@ -89,34 +93,83 @@ impl Executor for Simulator {
         &self.properties
     }
 
-    fn allocate(&self, bytes: usize) -> Result<u64, Error> {
+    fn new_queue(&self, position: usize) -> Result<Queue, Error> {
+        Ok(Queue { position, stream: None })
+    }
+
+    fn allocate(&self, _: &Queue, bytes: usize) -> Result<u64, Error> {
         lock(&self.state).memory.allocate(bytes).ok_or(Error::OutOfMemory { bytes: bytes as u128 })
     }
 
-    fn free(&self, address: u64) {
+    fn free(&self, _: &Queue, address: u64) {
         lock(&self.state).memory.free(address);
     }
 
-    fn zero(&self, address: u64, bytes: usize) -> Result<(), Error> {
-        // Pages that are only read stay unmapped, so a huge buffer costs what a kernel touches.
-        let clear = |page: &mut [u8]| page.iter().any(|&byte| byte != 0).then(|| page.fill(0));
-        self.with_bytes(address, bytes, |bytes| {
-            bytes.chunks_mut(4096).for_each(|page| _ = clear(page))
-        });
+    fn memory_use(&self) -> Result<MemoryUse, Error> {
+        let GlobalMemory { used, peak, .. } = lock(&self.state).memory;
+        Ok(MemoryUse { used, peak, reserved: used })
+    }
+
+    /// It keeps nothing.
+    fn trim(&self) -> Result<(), Error> {
         Ok(())
     }
 
-    fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
+    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<[u8]>, Error> {
+        // SAFETY: the size is not zero.
+        let start = Layout::from_size_align(bytes, 256)
+            .ok()
+            .and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }));
+        Ok(NonNull::slice_from_raw_parts(
+            start.ok_or(Error::OutOfMemory { bytes: bytes as u128 })?,
+            bytes,
+        ))
+    }
+
+    unsafe fn free_pinned(&self, memory: NonNull<[u8]>) {
+        // SAFETY: it was allocated with this layout.
+        unsafe {
+            alloc::dealloc(
+                memory.as_ptr().cast(),
+                Layout::from_size_align_unchecked(memory.len(), 256),
+            )
+        }
+    }
+
+    fn enqueue(&self, queue: &Queue, command: &Command) -> Result<(), Error> {
+        match *command {
+            Command::Launch { ref kernel, blocks, shared_bytes, ref parameters } => {
+                kernel.launch(queue, blocks, shared_bytes, parameters)?
+            }
+            Command::Set { address, bits, unit, count } => {
+                let pattern = bits.to_le_bytes()[..unit].repeat(count.min(4096 / unit));
+                // Pages that are only read stay unmapped, so a huge buffer of zeros costs what a kernel touches.
+                self.with_bytes(address, unit * count, |bytes| {
+                    for page in
+                        bytes.chunks_mut(4096).filter(|page| **page != pattern[..page.len()])
+                    {
+                        page.copy_from_slice(&pattern[..page.len()]);
+                    }
+                });
+            }
+            Command::Copy { to, from, bytes } => {
+                self.write(queue, to, &self.with_bytes(from, bytes, |source| source.to_vec()))?
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn start_write(&self, _: &Queue, address: u64, bytes: &[u8]) -> Result<(), Error> {
         self.with_bytes(address, bytes.len(), |target| target.copy_from_slice(bytes));
         Ok(())
     }
 
-    fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
+    unsafe fn start_read(&self, _: &Queue, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
         self.with_bytes(address, bytes.len(), |source| bytes.copy_from_slice(source));
         Ok(())
     }
 
-    fn load(&self, kernel: &Arc<Compiled>) -> Result<Box<dyn Launcher>, Error> {
+    fn load(&self, kernel: &Arc<Compiled>) -> Result<Arc<dyn Launcher>, Error> {
         let listing = &kernel.listing;
         if let Some(step) =
             listing.steps.iter().position(|step| matches!(step, Step::Inline { .. }))
@@ -124,11 +177,11 @@ impl Executor for Simulator {
             let message = "the simulator cannot run inline PTX; launch this kernel on a GPU";
             return Err(CompileError::at(listing.traces[&step].clone(), message).into());
         }
-        Ok(Box::new(Loaded { kernel: kernel.clone(), state: self.state.clone() }))
+        Ok(Arc::new(Loaded { kernel: kernel.clone(), state: self.state.clone() }))
     }
 
-    fn synchronize(&self) -> Result<(), Error> {
-        Ok(())
+    fn fuse(&self, _: &[Command]) -> Result<Option<Box<dyn Fused>>, Error> {
+        Ok(None)
     }
 
     fn record_address(&self, mailbox: usize) -> u64 {
@@ -152,10 +205,6 @@ impl Executor for Simulator {
     fn simulated_instructions(&self) -> u64 {
         lock(&self.state).instructions
     }
-
-    fn cuda_stream(&self) -> Option<Arc<cudarc::driver::CudaStream>> {
-        None
-    }
 }
 
 struct Loaded {
@@ -164,11 +213,16 @@ struct Loaded {
 }
 
 impl Launcher for Loaded {
+    fn assembled(&self, _: u32) -> Result<Option<Assembled>, Error> {
+        Ok(None)
+    }
+
     fn launch(
         &self,
+        _: &Queue,
         blocks: [u32; 3],
         shared_bytes: u32,
-        parameters: &mut [u8],
+        parameters: &[u8],
     ) -> Result<(), Error> {
         let state = &mut *lock(&self.state);
         grid::run_grid(&self.kernel.listing, (blocks, shared_bytes), parameters, state)

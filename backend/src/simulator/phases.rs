@@ -80,7 +80,8 @@ impl Memory<'_> {
         address: u64,
         change: impl FnOnce(&mut Mbarrier, &mut Releases) -> T,
     ) -> Outcome<T> {
-        let is_published = self.cluster.mbarriers.get(&address).is_some_and(|barrier| barrier.is_published);
+        let is_published =
+            self.cluster.mbarriers.get(&address).is_some_and(|barrier| barrier.is_published);
         let kind = Some(Kind::AtomicRead(Scope::Cluster)).filter(|_| !is_published);
         self.bytes(actor, kind, (AddressSpace::Generic, address), (8, 8))?;
         let barrier = self.cluster.mbarriers.get_mut(&address);
@@ -119,8 +120,13 @@ impl Memory<'_> {
             }
             self.bytes(actor, Some(Kind::Write), (AddressSpace::Generic, address), (8, 8))?;
             let position = self.cluster.mbarriers.len();
-            let barrier =
-                Mbarrier { position, is_published: false, expected: number, awaited_bytes: 0, phase: Phase::default() };
+            let barrier = Mbarrier {
+                position,
+                is_published: false,
+                expected: number,
+                awaited_bytes: 0,
+                phase: Phase::default(),
+            };
             self.cluster.mbarriers.insert(address, barrier);
             return Ok(());
         }

@@ -95,7 +95,8 @@ fn parameter(emit: &mut Emitter, ty: &Ty) -> Option<Data> {
         Kind::Struct if ty.parts().first().is_some_and(|(_, first)| first.target().is_some()) => {
             let fields = ty.parts();
             let [first, bounds, strides] = [0, 1, 2].map(|i| parameter(emit, &fields[i].1));
-            let offsets = Data::Parts(vec![Data::Leaf(emit.index(0)); fields[3].1.parts().len()].into());
+            let offsets =
+                Data::Parts(vec![Data::Leaf(emit.index(0)); fields[3].1.parts().len()].into());
             let given = [first, bounds.clone(), strides, Some(offsets), bounds];
             let markers = fields[given.len()..].iter().map(|(_, marker)| parameter(emit, marker));
             return given.into_iter().chain(markers).collect::<Option<_>>().map(Data::Parts);

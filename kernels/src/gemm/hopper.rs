@@ -63,8 +63,8 @@ pub fn gemm_hopper<
         |consumer| {
             let (mut writer, own) = (consumer.writer::<PANELS>(), 64 * consumer.rank());
             for [plane, row, column] in tiles {
-                let sum: Matrix<f32, 64, N, _, _> =
-                    receiver.sum_products(steps as usize, |(a, b)| (a.view().rows::<64>(own), b.view()));
+                let sum: Matrix<f32, 64, N, _, _> = receiver
+                    .sum_products(steps as usize, |(a, b)| (a.view().rows::<64>(own), b.view()));
                 let corner = [plane, row * M + own, column * N];
                 let result = finished(&sum, corner, shape, epilogue, data);
                 writer.store(&result, c.slice(corner, [1, 64, N]));

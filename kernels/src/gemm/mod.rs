@@ -105,7 +105,9 @@ pub fn gemm_with<T: GemmFactor, U: Float, D: Element, const RANK: usize>(
     } else if c.shape().contains(&0) {
         return Ok(());
     } else if [planes, m, n, k].iter().any(|&size| size > MAX_SIZE) {
-        return Err(Error::bad_input(format!("a product's sizes are at most {MAX_SIZE}, but these are {shapes:?}")));
+        return Err(Error::bad_input(format!(
+            "a product's sizes are at most {MAX_SIZE}, but these are {shapes:?}"
+        )));
     }
 
     // A tile's rows that overhang cost more than real ones, and tiles can be narrower than they can be low.
@@ -205,7 +207,9 @@ factors!(F8E4M3, F8E5M2 => {
 });
 
 /// The kernels for tiles with these arrangements. `K` elements are 128 bytes, and `DEEP_K` and `DEPTH` are 256 and 32.
-struct Kernels<T, LA, LB, const K: usize, const DEEP_K: usize, const DEPTH: usize>(PhantomData<(T, LA, LB)>);
+struct Kernels<T, LA, LB, const K: usize, const DEEP_K: usize, const DEPTH: usize>(
+    PhantomData<(T, LA, LB)>,
+);
 
 /// Defines each list of tiles, and a function that launches the kernel for a plan with one of them.
 macro_rules! menus {
@@ -229,8 +233,14 @@ macro_rules! menus {
     )*};
 }
 
-impl<T: Factor, LA: Arrangement, LB: Arrangement, const K: usize, const DEEP_K: usize, const DEPTH: usize>
-    Kernels<T, LA, LB, K, DEEP_K, DEPTH>
+impl<
+    T: Factor,
+    LA: Arrangement,
+    LB: Arrangement,
+    const K: usize,
+    const DEEP_K: usize,
+    const DEPTH: usize,
+> Kernels<T, LA, LB, K, DEEP_K, DEPTH>
 where
     f32: Accumulates<T, T>,
 {
@@ -252,16 +262,24 @@ where
     ) -> Result<(), Error> {
         let [planes, m, n] = c.shape();
         if const { !IS_NARROW } && gpu.capability() != 90 {
-            let tiles = planes.saturating_mul(m.div_ceil(mma::TILE)).saturating_mul(n.div_ceil(mma::TILE));
-            return gpu.launch(Grid::new(tiles, mma::THREADS), gemm_mma::<T, U, D, LA, LB, K, DEPTH>(a, b, c, epilogue, data));
+            let tiles =
+                planes.saturating_mul(m.div_ceil(mma::TILE)).saturating_mul(n.div_ceil(mma::TILE));
+            return gpu.launch(
+                Grid::new(tiles, mma::THREADS),
+                gemm_mma::<T, U, D, LA, LB, K, DEPTH>(a, b, c, epilogue, data),
+            );
         }
-        let plan = Problem::new(gpu, factors).best_plan(if IS_NARROW { Self::NARROW } else { Self::WIDE }, Self::SPLIT);
+        let plan = Problem::new(gpu, factors)
+            .best_plan(if IS_NARROW { Self::NARROW } else { Self::WIDE }, Self::SPLIT);
         if plan.splits > 1 {
             let (shape, pitch) = ([plan.splits * planes, m, n], n.next_multiple_of(4));
             let mut room = gpu.scratch::<f32>(shape[0] * m * pitch)?;
             let parts = room.strided_tensor_mut(shape, [m * pitch, pitch, 1])?;
             Self::launch_split((gpu, factors), plan, parts, Unchanged, &*gpu.scratch(0)?)?;
-            gpu.launch(Grid::cover(planes * m * pitch / 4), add_up(&room, plan.splits, c, epilogue, data))
+            gpu.launch(
+                Grid::cover(planes * m * pitch / 4),
+                add_up(&room, plan.splits, c, epilogue, data),
+            )
         } else if const { IS_NARROW } {
             Self::launch_narrow((gpu, factors), plan, c, epilogue, data)
         } else {
@@ -297,8 +315,12 @@ fn add_up<U: Float, D: Element>(
     let [planes, m, n] = c.shape();
     // Only a small result is split.
     let (own, runs, rows) = (global_idx().x as u32, n.div_ceil(4).max(1) as u32, m.max(1) as u32);
-    let [plane, row, left] = [own / runs / rows, own / runs % rows, own % runs * 4].map(|at| at as usize);
-    let (Some(parts), true) = (warpweft::memory::wide_chunks::<f32, 4>(parts), plane < planes) else { return };
+    let [plane, row, left] =
+        [own / runs / rows, own / runs % rows, own % runs * 4].map(|at| at as usize);
+    let (Some(parts), true) = (warpweft::memory::wide_chunks::<f32, 4>(parts), plane < planes)
+    else {
+        return;
+    };
     let mut sums = [0.0; 4];
     for split in 0..splits {
         let part = parts[((plane * splits + split) * m + row) * runs as usize + left / 4];

@@ -46,19 +46,37 @@ pub struct Problem {
 impl Problem {
     pub fn new<T>(gpu: &Device, [a, b]: [DeviceTensor<T, 3>; 2]) -> Self {
         let ([planes, m, k], n, element_bytes) = (a.shape(), b.shape()[2], size_of::<T>());
-        let straddles = [a, b].iter().any(|factor| !(factor.strides()[1].max(factor.strides()[2]) * element_bytes).is_multiple_of(128));
-        Self { sizes: [planes, m, n, k], element_bytes, straddles, multiprocessors: gpu.multiprocessors() }
+        let straddles = [a, b].iter().any(|factor| {
+            !(factor.strides()[1].max(factor.strides()[2]) * element_bytes).is_multiple_of(128)
+        });
+        Self {
+            sizes: [planes, m, n, k],
+            element_bytes,
+            straddles,
+            multiprocessors: gpu.properties().multiprocessors,
+        }
     }
 
     /// The fastest with one of `tiles`, or with one of `split_tiles` if the result is too small to fill the device.
     pub fn best_plan(self, tiles: &[[usize; 3]], split_tiles: &[[usize; 3]]) -> Plan {
         if let Ok(plan) = std::env::var("PLAN") {
             let v: Vec<usize> = plan.split('x').map(|x| x.parse().unwrap()).collect();
-            return self.plan(*if v[4] > 1 { split_tiles } else { tiles }.iter().find(|t| t[..2] == v[..2]).unwrap(), [v[2], v[3]], v[4]);
+            return self.plan(
+                *if v[4] > 1 { split_tiles } else { tiles }
+                    .iter()
+                    .find(|t| t[..2] == v[..2])
+                    .unwrap(),
+                [v[2], v[3]],
+                v[4],
+            );
         }
-        let whole = tiles.iter().flat_map(|&tile| CLUSTERS.map(|cluster| self.plan(tile, cluster, 1)));
+        let whole =
+            tiles.iter().flat_map(|&tile| CLUSTERS.map(|cluster| self.plan(tile, cluster, 1)));
         let split = split_tiles.iter().flat_map(|&tile| {
-            SPLITS.into_iter().map(move |splits| self.plan(tile, [1, 1], splits)).take_while(|plan| plan.waves == 1)
+            SPLITS
+                .into_iter()
+                .map(move |splits| self.plan(tile, [1, 1], splits))
+                .take_while(|plan| plan.waves == 1)
         });
         let timed = whole.chain(split).map(|plan| (self.cycles(plan), plan));
         timed.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a menu has a tile").1
@@ -69,19 +87,34 @@ impl Problem {
         let counts = [splits, m.div_ceil(tile[0] * cluster[0]), n.div_ceil(tile[1] * cluster[1])];
         let all = counts.into_iter().fold(planes, usize::saturating_mul);
         let resident = all.min(self.multiprocessors / (cluster[0] * cluster[1])).max(1);
-        Plan { tile, cluster, splits, steps: k.div_ceil(tile[2] * splits), resident, waves: all.div_ceil(resident) }
+        Plan {
+            tile,
+            cluster,
+            splits,
+            steps: k.div_ceil(tile[2] * splits),
+            resident,
+            waves: all.div_ceil(resident),
+        }
     }
 
     fn cycles(self, Plan { tile, cluster, splits, steps, resident, waves }: Plan) -> f64 {
-        let ([planes, m, n, k], bytes) = (self.sizes.map(|size| size as f64), self.element_bytes as f64);
-        let ([rows, columns, depth], [down, across]) = (tile.map(|size| size as f64), cluster.map(|size| size as f64));
+        let ([planes, m, n, k], bytes) =
+            (self.sizes.map(|size| size as f64), self.element_bytes as f64);
+        let ([rows, columns, depth], [down, across]) =
+            (tile.map(|size| size as f64), cluster.map(|size| size as f64));
         // A stage is written once, and each 64 rows read all its columns. The tensor cores are never slower than that.
         let in_shared = (2.0 * rows + (1.0 + rows / 64.0) * columns) / SHARED_BANDWIDTH;
         let lines = (rows / across + columns / down) * resident as f64 * down * across;
         let from_l2 = lines * if self.straddles { 2.0 } else { 1.0 } / L2_BANDWIDTH;
-        let each = steps as f64 * depth * bytes * in_shared.max(from_l2) + 300.0 + rows * columns / 16.0;
-        let all = (waves as f64 * each).max(planes * (m + n) * k * bytes / MEMORY_BANDWIDTH + each / 50.0);
-        let adding_up = if splits > 1 { LAUNCH_CYCLES + 8.0 * splits as f64 * planes * m * n / L2_BANDWIDTH } else { 0.0 };
+        let each =
+            steps as f64 * depth * bytes * in_shared.max(from_l2) + 300.0 + rows * columns / 16.0;
+        let all = (waves as f64 * each)
+            .max(planes * (m + n) * k * bytes / MEMORY_BANDWIDTH + each / 50.0);
+        let adding_up = if splits > 1 {
+            LAUNCH_CYCLES + 8.0 * splits as f64 * planes * m * n / L2_BANDWIDTH
+        } else {
+            0.0
+        };
         // Sharing loads saves power, which is what limits a long product.
         adding_up + if down * across > 1.0 { 0.997 * all + CLUSTER_CYCLES } else { all }
     }

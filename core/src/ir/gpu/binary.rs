@@ -1,7 +1,7 @@
 //! Arithmetic on two scalars.
 
-use super::{constant_bits, narrow, widen};
 use super::{Cast, CastOp, SelectOp};
+use super::{constant_bits, narrow, widen};
 use crate::ir::{
     Emitter, Interval, Scalar,
     bits::{downwards, upwards},
@@ -163,18 +163,26 @@ impl Evaluate for BinaryOp {
 
 /// The two values that one condition gives as `lhs` and `rhs`, or the other way round.
 fn in_either_order(ctx: &Context, lhs: Value, rhs: Value) -> Option<[Value; 2]> {
-    let [lhs, rhs] = [defined_by::<SelectOp>(ctx, lhs)?, defined_by(ctx, rhs)?].map(|op| op.operands(ctx));
+    let [lhs, rhs] =
+        [defined_by::<SelectOp>(ctx, lhs)?, defined_by(ctx, rhs)?].map(|op| op.operands(ctx));
     (rhs == [lhs[0], lhs[2], lhs[1]]).then_some([lhs[1], lhs[2]])
 }
 
 /// The word whose halves `high` and `low` put back in their places.
 fn rejoined(ctx: &Context, high: Value, low: Value) -> Option<Value> {
     let half_of = |value| {
-        let cast = |value, types| defined_by::<CastOp>(ctx, value).filter(|cast| cast.kind(ctx) == Cast::Unsigned && cast.types(ctx) == types);
-        Some(cast(cast(value, (Scalar::I16, Scalar::I32))?.value(ctx), (Scalar::I32, Scalar::I16))?.value(ctx))
+        let cast = |value, types| {
+            defined_by::<CastOp>(ctx, value)
+                .filter(|cast| cast.kind(ctx) == Cast::Unsigned && cast.types(ctx) == types)
+        };
+        Some(
+            cast(cast(value, (Scalar::I16, Scalar::I32))?.value(ctx), (Scalar::I32, Scalar::I16))?
+                .value(ctx),
+        )
     };
     let ((high, up), word) = (BinaryOp::with_constant(ctx, high, Binary::Shl)?, half_of(low)?);
-    (up == 16 && BinaryOp::with_constant(ctx, half_of(high)?, Binary::UShr) == Some((word, 16))).then_some(word)
+    (up == 16 && BinaryOp::with_constant(ctx, half_of(high)?, Binary::UShr) == Some((word, 16)))
+        .then_some(word)
 }
 
 #[op_interface_impl]
@@ -189,12 +197,14 @@ impl Simplify for BinaryOp {
                     Some(emit.binary(kind, rhs, lhs))
                 }
                 And | Or | UMin | UMax | SMin | SMax if lhs == rhs => Some(lhs),
-                Add | Mul | And | Or | Xor | UMin | UMax | SMin | SMax | FAdd | FMul | FMin | FMax
+                Add | Mul | And | Or | Xor | UMin | UMax | SMin | SMax | FAdd | FMul | FMin
+                | FMax
                     if let Some([a, b]) = in_either_order(emit.ctx, lhs, rhs) =>
                 {
                     Some(emit.binary(kind, a, b))
                 }
-                Or => rejoined(emit.ctx, lhs, rhs).or_else(|| super::PackedOp::of_roundings(emit, lhs, rhs)),
+                Or => rejoined(emit.ctx, lhs, rhs)
+                    .or_else(|| super::PackedOp::of_roundings(emit, lhs, rhs)),
                 Sub | Xor if lhs == rhs => Some(emit.constant(ty, 0)),
                 // The length of `x..x + n` is `n`.
                 Sub => defined_by::<Self>(emit.ctx, lhs)

@@ -73,12 +73,15 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>> TensorOf<'a, A, 
         #[unroll]
         for at in self.offsets {
             // A load's coordinate may wrap within the window, since it is outside the tensor either way.
-            is_usable &= if STORES { at as usize <= MAX_MAPPED_SIZE } else { at as i32 as isize == at };
+            is_usable &=
+                if STORES { at as usize <= MAX_MAPPED_SIZE } else { at as i32 as isize == at };
         }
-        is_usable &= (self.offsets[RANK - 1] as u32).is_multiple_of((CHUNK_BYTES / size_of::<T>()) as u32);
+        is_usable &=
+            (self.offsets[RANK - 1] as u32).is_multiple_of((CHUNK_BYTES / size_of::<T>()) as u32);
         if STORES {
             let (left, columns) = (self.offsets[RANK - 1] as usize, self.bounds[RANK - 1]);
-            is_usable &= (columns * size_of::<T>()).is_multiple_of(CHUNK_BYTES) | (left + self.window[RANK - 1] <= columns);
+            is_usable &= (columns * size_of::<T>()).is_multiple_of(CHUNK_BYTES)
+                | (left + self.window[RANK - 1] <= columns);
         }
         (Boxes { first: self.first, map, corner: self.offsets }, is_usable)
     }

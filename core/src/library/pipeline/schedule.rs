@@ -55,8 +55,10 @@ impl Schedule {
         let (down, across) = (rows.div_ceil(cluster_dim().x), columns.div_ceil(cluster_dim().y));
         let end = planes.saturating_mul(down).saturating_mul(across);
         assert!(end < 1 << 31, "{planes}×{rows}×{columns} tiles are too many to schedule");
-        let (rows, columns, height) = (down as u32, across as u32, BAND.div_ceil(cluster_dim().x) as u32);
-        let (plane, band) = (Divisor::new(rows * columns), Divisor::new(height.min(rows) * columns));
+        let (rows, columns, height) =
+            (down as u32, across as u32, BAND.div_ceil(cluster_dim().x) as u32);
+        let (plane, band) =
+            (Divisor::new(rows * columns), Divisor::new(height.min(rows) * columns));
         let heights = [Divisor::new(height), Divisor::new(rows % height)];
         Self { next: cluster_rank(), end, rows, columns, plane, band, heights }
     }
@@ -79,6 +81,10 @@ impl Iterator for Schedule {
         // Every other band goes back, to start with what the last one left in L2.
         let column = if band % 2 == 0 { column } else { columns - 1 - column };
         let (cluster, own) = (cluster_dim(), block_idx_in_cluster());
-        Some([plane as usize, (top + row) as usize * cluster.x + own.x, column as usize * cluster.y + own.y])
+        Some([
+            plane as usize,
+            (top + row) as usize * cluster.x + own.x,
+            column as usize * cluster.y + own.y,
+        ])
     }
 }

@@ -51,7 +51,10 @@ impl<const PANELS: usize> TileWriter<PANELS> {
         let width = const { panel_width(N * size_of::<T>()) };
         let across = width / size_of::<T>();
         let (offsets, bounds) = (window.offsets, window.bounds);
-        assert!(window.drops_stores() | window.is_inside(), "{M}×{N} elements at {offsets:?} are outside a tensor of {bounds:?}");
+        assert!(
+            window.drops_stores() | window.is_inside(),
+            "{M}×{N} elements at {offsets:?} are outside a tensor of {bounds:?}"
+        );
         let (boxes, in_bulk) = window.boxes::<true>([16, across]);
         #[unroll]
         for slab in 0..M / 64 {
@@ -71,7 +74,11 @@ impl<const PANELS: usize> TileWriter<PANELS> {
                 if !in_bulk {
                     // The next wait would take an earlier store for this one.
                     wait_stores(0);
-                    store_singly(panel, width, window.slice(window.in_plane(top, left), window.shape()));
+                    store_singly(
+                        panel,
+                        width,
+                        window.slice(window.in_plane(top, left), window.shape()),
+                    );
                 } else if warp::elect() {
                     boxes.at(top, left).store(panel);
                 }
@@ -82,7 +89,11 @@ impl<const PANELS: usize> TileWriter<PANELS> {
 
 /// Stores what is inside the tensor of a panel at the start of `window`. Each lane takes whole columns.
 #[library]
-fn store_singly<T: Element, const RANK: usize, C: Clamp<T>>(panel: Address, width: usize, window: TensorMut<'_, T, RANK, C>) {
+fn store_singly<T: Element, const RANK: usize, C: Clamp<T>>(
+    panel: Address,
+    width: usize,
+    window: TensorMut<'_, T, RANK, C>,
+) {
     let (mut start, mut exists) = (0, true);
     #[unroll]
     for axis in 0..RANK {
@@ -90,7 +101,8 @@ fn store_singly<T: Element, const RANK: usize, C: Clamp<T>>(panel: Address, widt
         start += window.offsets[axis] as usize * window.strides[axis];
         exists &= (axis + 2 >= RANK) | ((window.offsets[axis] as usize) < window.bounds[axis]);
     }
-    let (top, height) = (window.offsets[RANK - 2], if exists { window.bounds[RANK - 2] } else { 0 });
+    let (top, height) =
+        (window.offsets[RANK - 2], if exists { window.bounds[RANK - 2] } else { 0 });
     let rows = warp::ballot(((top as usize) + lane_id()) < height);
     for column in (lane_id()..width / size_of::<T>()).step_by(32) {
         if window.offsets[RANK - 1] as usize + column < window.bounds[RANK - 1] {

@@ -1,0 +1,47 @@
+//! What a kernel has been compiled to.
+
+use super::{Device, Error, Grid, Kernel};
+
+/// What [`Device::inspect`] gives. What only the driver's compiler knows is `None` on the simulator.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KernelInfo {
+    /// The kernel's text.
+    pub ptx: String,
+    /// Each block's shared memory, with what the grid asks for.
+    pub shared_bytes: usize,
+    /// Each thread's local memory for arrays that are indexed at run time.
+    pub local_bytes: usize,
+    /// Each thread's registers.
+    pub registers: Option<usize>,
+    /// Each thread's further local memory, for values that did not fit in those.
+    pub spilled_bytes: Option<usize>,
+    /// The occupancy: how many blocks one multiprocessor can run at once.
+    pub blocks_per_multiprocessor: Option<usize>,
+}
+
+impl Device {
+    /// Compiles an instance such as `saxpy::<f32>` for blocks like `grid`'s, unless it has been, and describes it.
+    pub fn inspect<A>(&self, grid: Grid, kernel: impl Kernel<A>) -> Result<KernelInfo, Error> {
+        let grid = grid
+            .checked()?
+            .ok_or_else(|| Error::bad_input("an empty grid has no kernel to inspect"))?;
+        let (kernels, position) = self.instance(kernel.function(), grid.shape)?;
+        let loaded = &kernels.loaded[position];
+        let shared_bytes = loaded.shared_bytes(self, grid)?;
+        let (assembled, local_bytes) = (
+            loaded.launcher.assembled(shared_bytes)?,
+            loaded.compiled.listing.resources.local.size as usize,
+        );
+        Ok(KernelInfo {
+            ptx: loaded.compiled.ptx.clone(),
+            shared_bytes: shared_bytes as usize,
+            local_bytes,
+            registers: assembled.as_ref().map(|figures| figures.registers),
+            spilled_bytes: assembled
+                .as_ref()
+                .map(|figures| figures.local_bytes.saturating_sub(local_bytes)),
+            blocks_per_multiprocessor: assembled.map(|figures| figures.blocks_per_multiprocessor),
+        })
+    }
+}

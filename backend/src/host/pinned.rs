@@ -1,0 +1,141 @@
+//! Host memory that a device copies from and to while the host goes on.
+
+use std::{fmt, marker::PhantomData, ptr::NonNull, sync::Mutex};
+
+use bytemuck::Pod;
+use warpweft_core::ir::base::IMap;
+
+use super::{
+    Device, DeviceSlice, Error,
+    allocation::{Allocation, Home},
+    callers::Caller,
+    transfer::{byte_count, expect_same_len},
+};
+use crate::{executor::Marker, lock};
+
+/// An array in page-locked host memory. Looking at it, or dropping it, waits for the copies that use it.
+pub struct PinnedBuffer<T> {
+    memory: NonNull<[u8]>,
+    len: usize,
+    home: Home,
+    /// The last copy on each queue.
+    pending: Mutex<IMap<usize, Marker>>,
+    element: PhantomData<T>,
+}
+
+// SAFETY: it owns its elements, as a `Vec` does.
+unsafe impl<T: Send> Send for PinnedBuffer<T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: Sync> Sync for PinnedBuffer<T> {}
+
+impl Device {
+    /// A pinned buffer of `len` elements whose bytes are all zero.
+    pub fn pinned<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>, Error> {
+        let memory = self.executor().allocate_pinned(byte_count::<T>(len)?.max(1))?;
+        let home = Allocation::borrowed::<T>(self, memory.addr().get() as u64, len)?;
+        Ok(PinnedBuffer { memory, len, home, pending: Mutex::default(), element: PhantomData })
+    }
+
+    /// Enqueues a copy from the host to a slice of the same length.
+    pub fn write_async<T: Pod>(
+        &self,
+        from: &PinnedBuffer<T>,
+        to: &mut DeviceSlice<T>,
+    ) -> Result<(), Error> {
+        expect_same_len(from.len, to.len())?;
+        // SAFETY: the buffer is not changed or freed until its pending copies have ended.
+        self.transfer(from, to, false, |address, bytes| unsafe {
+            self.executor().start_write(self.queue(), address, &*bytes)
+        })
+    }
+
+    /// Enqueues a copy to the host, from a slice of the same length.
+    pub fn read_async<T: Pod>(
+        &self,
+        from: &DeviceSlice<T>,
+        to: &mut PinnedBuffer<T>,
+    ) -> Result<(), Error> {
+        expect_same_len(from.len(), to.len)?;
+        // SAFETY: the buffer is not touched or freed until its pending copies have ended.
+        self.transfer(to, from, true, |address, bytes| unsafe {
+            self.executor().start_read(self.queue(), address, &mut *bytes)
+        })
+    }
+
+    fn transfer<T>(
+        &self,
+        host: &PinnedBuffer<T>,
+        slice: &DeviceSlice<T>,
+        is_to_host: bool,
+        start: impl FnOnce(u64, *mut [u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.expect_immediate("copy to or from the host")?;
+        let (home, queue) = (&host.home, self.queue());
+        let transfer = || {
+            let mut submission = self.submission()?;
+            let address = submission.slice_for_host(slice, !is_to_host)?;
+            submission.touch(home, home.address..home.address + home.bytes as u64, is_to_host)?;
+            if home.bytes > 0 {
+                start(address, host.memory.as_ptr())?;
+                // With no marker to wait for later, the copy must end now.
+                let marker = queue.mark(false).inspect_err(|_| _ = queue.synchronize())?;
+                lock(&host.pending).insert(queue.position, marker);
+            }
+            Ok(())
+        };
+        transfer().map_err(|error| self.explained(error))
+    }
+}
+
+impl<T> PinnedBuffer<T> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Waits for its copies, and gives the elements. Its errors are those of `DeviceSlice::to_vec`.
+    pub fn as_slice(&self) -> Result<&[T], Error> {
+        // SAFETY: they are initialised plain data, and a copy to them needs `&mut self`.
+        self.wait()
+            .map(|()| unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.len) })
+    }
+
+    /// The same, to write.
+    pub fn as_mut_slice(&mut self) -> Result<&mut [T], Error> {
+        // SAFETY: as above, and a copy from them needs `&self`.
+        self.wait().map(|()| unsafe {
+            std::slice::from_raw_parts_mut(self.memory.as_ptr().cast(), self.len)
+        })
+    }
+
+    fn wait(&self) -> Result<(), Error> {
+        let device = &self.home.device;
+        device.callers().note_use(Caller::current(), &self.home.writer, false);
+        device.report(self.end_copies())
+    }
+
+    fn end_copies(&self) -> Result<(), Error> {
+        let mut pending = lock(&self.pending);
+        pending.values().try_for_each(Marker::wait).map(|()| pending.clear())
+    }
+}
+
+impl<T> Drop for PinnedBuffer<T> {
+    fn drop(&mut self) {
+        if self.end_copies().is_ok() {
+            // SAFETY: it is from `allocate_pinned`, and its copies have ended.
+            unsafe { self.home.device.executor().free_pinned(self.memory) }
+        }
+    }
+}
+
+impl<T> fmt::Debug for PinnedBuffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}; {}] pinned for {}", std::any::type_name::<T>(), self.len, self.home.device)
+    }
+}
