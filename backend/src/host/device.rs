@@ -258,7 +258,7 @@ impl Device {
         function: fn() -> Function,
         key @ (_, shape, _): Key,
     ) -> Result<usize, Error> {
-        let _span = tracing::info_span!("compile", kernel = function().name, block = ?shape.block)
+        let _span = tracing::info_span!("compile", kernel = function().name.rsplit("::").next(), block = ?shape.block)
             .entered();
         let found = match self.passes.id == 0 {
             true => {

@@ -1,0 +1,106 @@
+//! Tuning, in processes of its own with a cache of their own.
+
+use std::{fs, path::Path, thread};
+
+use warpweft::{Error, prelude::*};
+
+use crate::{gpu, in_new_process};
+
+#[device]
+fn amount<const AMOUNT: u32>() -> f32 {
+    AMOUNT as f32
+}
+
+/// Adds `AMOUNT`, or one more if it `IS_WRONG`, after so many dependent steps.
+#[kernel]
+fn add<const AMOUNT: u32, const IS_WRONG: bool>(delay: u32, y: &mut [f32]) {
+    let zero = (0..delay).fold(0u32, |zero, _| zero.wrapping_mul(zero.wrapping_add(delay)));
+    y[global_idx().x + zero as usize] +=
+        amount::<AMOUNT>() + f32::from(IS_WRONG && global_idx().x == 77);
+}
+
+#[derive(Debug, PartialEq)]
+enum Variant {
+    TooLarge,
+    Slow,
+    Wrong,
+    Faulty,
+    Fast,
+}
+
+fn tuned<const AMOUNT: u32>(gpu: &Device, len: usize) -> Result<usize, Error> {
+    use Variant::*;
+    let (mut y, before, unit) = (
+        gpu.upload(&vec![1.0; len + 3])?,
+        gpu.compilations(),
+        if gpu.is_simulator() { 5 } else { 20_000 },
+    );
+    let mut view = y.view_mut(3..)?;
+    let winner =
+        gpu.tune(&[len], &[TooLarge, Slow, Wrong, Faulty, Fast], |gpu, variant| match variant {
+            TooLarge => gpu.launch(Grid::new(1, 2048), add::<AMOUNT, false>(0, &mut view)),
+            Slow => gpu.launch(Grid::new(len / 32, 32), add::<AMOUNT, false>(20 * unit, &mut view)),
+            Wrong => gpu.launch(Grid::new(len / 64, 64), add::<AMOUNT, true>(0, &mut view)),
+            Faulty => gpu.launch(Grid::new(len / 64 + 1, 64), add::<AMOUNT, false>(0, &mut view)),
+            Fast => gpu.launch(Grid::new(len / 64, 64), add::<AMOUNT, false>(unit, &mut view)),
+        })?;
+    assert_eq!(*winner, Fast);
+    // However many variants have run, the output has been added to once.
+    assert_eq!(y.to_vec()?, [vec![1.0; 3], vec![1.0 + AMOUNT as f32; len]].concat());
+    Ok(gpu.compilations() - before)
+}
+
+/// What the process that this test starts does: it prints how many kernels it had to compile.
+fn child(task: &str) -> Result<(), Error> {
+    let compiled = match task {
+        "same" => tuned::<2>(&gpu(), 256)?,
+        "similar size" => tuned::<2>(&gpu(), 192)?,
+        "other size" => tuned::<2>(&gpu(), 1024)?,
+        _ => tuned::<3>(&gpu(), 256)?,
+    };
+    println!("compiled {compiled}.");
+    let error = gpu().tune(&[], &[2048, 4096], |gpu, &threads| {
+        gpu.launch(Grid::new(1, threads), add::<1, false>(0, &mut *gpu.zeros(1)?))
+    });
+    assert_eq!(error.unwrap_err().to_string(), "2048 threads in a block is over the limit of 1024");
+    Ok(())
+}
+
+/// Whether a new process had to try the variants.
+fn tunes(cache: &Path, task: &str) -> bool {
+    let variables = [("WARPWEFT_CACHE", cache.to_str().unwrap()), ("WARPWEFT_TEST_TUNES", task)];
+    let output =
+        in_new_process("tuning::the_right_variant_wins_whatever_is_in_the_cache", &variables);
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(printed.contains("1 passed"), "{output:?}");
+    !printed.contains("compiled 1.")
+}
+
+#[test]
+fn the_right_variant_wins_whatever_is_in_the_cache() -> Result<(), Error> {
+    if let Ok(task) = std::env::var("WARPWEFT_TEST_TUNES") {
+        return child(&task);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let cache = folder.path();
+    thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(|| tunes(cache, "same"))));
+    let entries = Vec::from_iter(
+        fs::read_dir(cache.join("tuning-1")).unwrap().map(|entry| entry.unwrap().path()),
+    );
+    let ([entry], false, false) =
+        (&entries[..], tunes(cache, "same"), tunes(cache, "similar size"))
+    else {
+        panic!("one winner should be remembered in {entries:?}");
+    };
+    assert!(tunes(cache, "other size") && tunes(cache, "other helper"));
+
+    // The variant before the winner would fault.
+    let whole = fs::read_to_string(entry).unwrap();
+    for damaged in [&whole[..whole.len() - 1], &whole.replacen('4', "3", 1)] {
+        fs::write(entry, damaged).unwrap();
+        assert!(tunes(cache, "same"));
+    }
+    // No one can make a folder below a file, not even root.
+    assert!(tunes(entry, "same"));
+    Ok(())
+}
