@@ -141,7 +141,7 @@ pub mod tensor {
             TensorOf, Unclamped, View, Whole, Writable,
         },
         tile::{
-            Arrangement, Padded, SharedTile, Swizzled, SwizzledColumns, TileRing, TileView,
+            Arrangement, Padded, SharedTile, Swizzled, SwizzledColumns, TileFeed, TileRing, TileView,
             commit_copies, wait_copies,
         },
     };
@@ -152,4 +152,15 @@ pub mod tensor {
 pub mod plumbing {
     pub use warpweft_backend::host::{DeviceSlice, Host, KernelCall, Parameters, kernel_call};
     pub use warpweft_core::{passes, plumbing::*};
+}
+
+/// Runs the manual's code as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../docs/checking.md")]
+    mod checking {}
+    #[doc = include_str!("../docs/runtime.md")]
+    mod runtime {}
+    #[doc = include_str!("../docs/tutorial.md")]
+    mod tutorial {}
 }

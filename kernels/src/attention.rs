@@ -87,7 +87,7 @@ pub fn attention<T: Half>(
     );
 
     // With a small head, the softmax takes so long that a third warpgroup is needed to fill the time.
-    let rows = if size == 64 { crate::knob("ROWS", 192) } else { 128 };
+    let rows = if size == 64 { crate::knob("ROWS", if settings.is_causal { 128 } else { 192 }) } else { 128 };
     let (tiles, planes, is_causal) =
         (queries.div_ceil(rows), batch.saturating_mul(heads), settings.is_causal);
     let cluster = if !is_causal && tiles.is_multiple_of(2) { crate::knob("CLUSTER", 2) } else { 1 };
@@ -114,7 +114,7 @@ pub fn attention<T: Half>(
             gpu.launch(grid, attend::<T, 64, 128, 4, 24, true>(work, scale * LOG2_E, q, k, v, out))
         }
         64 => {
-            gpu.launch(grid, attend::<T, 64, 192, 3, 32, false>(work, scale * LOG2_E, q, k, v, out))
+            gpu.launch(grid, attend::<T, 64, 192, 4, 32, false>(work, scale * LOG2_E, q, k, v, out))
         }
         _ => {
             gpu.launch(grid, attend::<T, 128, 128, 2, 40, true>(work, scale * LOG2_E, q, k, v, out))
@@ -268,8 +268,9 @@ fn attend<
                 let mut weights: Rows<T, KEYS, A> = scores.cast::<T>().with_role();
 
                 let clear = ((work.seen_by(top) / KEYS as u32) as i32).min(steps - 1);
+                let split = if OVERLAPS { clear } else { 0 };
                 #[unroll]
-                for (hides, first, end) in [(true, clear, steps - 1), (false, 0, clear)] {
+                for (hides, first, end) in [(true, split, steps - 1), (false, 0, split)] {
                     for step in (first..end).rev() {
                         let (k, v) = (keys.receive(), values.receive());
                         let (new_scores, new_sum) = turns.take(|| {
@@ -280,19 +281,22 @@ fn attend<
                         });
                         let mut scores = new_scores.wait();
                         k.release();
-                        if hides {
-                            scores = work.hide(&scores, top, step);
-                        }
+                        let mut weigh = || {
+                            if hides && (OVERLAPS || step >= clear) {
+                                scores = work.hide(&scores, top, step);
+                            }
+                            softmax.step(&mut scores)
+                        };
                         let factor;
                         // Three consumers have too few registers for old and new weights, and hide each other's waits.
                         if OVERLAPS {
-                            factor = softmax.step(&mut scores);
+                            factor = weigh();
                             sum = new_sum.wait();
                             v.release();
                         } else {
                             sum = new_sum.wait();
                             v.release();
-                            factor = softmax.step(&mut scores);
+                            factor = weigh();
                         }
                         weights = scores.cast::<T>().with_role();
                         sum *= factor.broadcast::<64, SIZE>();

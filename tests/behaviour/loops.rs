@@ -118,7 +118,7 @@ fn product(n: usize, a: &[f32], scale: &[f32], c: &mut [f32]) {
 fn a_product_has_a_loop_with_no_check_and_no_index_arithmetic() {
     let ptx = warpweft::build::ptx("sm_80", Grid::new(1, [16, 16]), product).unwrap();
     let blocks = ptx.split("bra L").filter(|block| block.contains("add.rn.f32"));
-    let shortest = blocks.min_by_key(|block| block.len()).unwrap();
-    let count = |instruction| shortest.matches(instruction).count();
-    assert_eq!([count("ld.global.nc"), count("mul.lo"), count("setp")], [2, 0, 0], "{ptx}");
+    let unrolled = blocks.max_by_key(|block| block.matches("add.rn.f32").count()).unwrap();
+    let count = |instruction| unrolled.matches(instruction).count();
+    assert_eq!([count("ld.global.nc"), count("mul.lo"), count("setp")], [16, 0, 0], "{ptx}");
 }

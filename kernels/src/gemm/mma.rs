@@ -48,28 +48,38 @@ pub fn gemm_mma<
     let (a, b) = (a.clamp(Constant(T::default())), b.clamp(Constant(T::default())));
     let a_tiles = TileRing::<T, TILE, K, STAGES, LA>::new();
     let b_tiles = TileRing::<T, K, TILE, STAGES, LB>::new();
-    let fetch = |step: usize| {
-        if step < steps {
-            a_tiles.stage(step).copy_async(a.slice([plane, row * TILE, step * K], [1, TILE, K]));
-            b_tiles.stage(step).copy_async(b.slice([plane, step * K, column * TILE], [1, K, TILE]));
-        }
+    let a_feed = a_tiles.feed_across(a.slice([plane, row * TILE, 0], [1, TILE, K]));
+    let b_feed = b_tiles.feed_down(b.slice([plane, 0, column * TILE], [1, K, TILE]));
+    let fetch = |step| {
+        a_feed.copy_async(step);
+        b_feed.copy_async(step);
         commit_copies();
+    };
+    let load = |step: u32, depth| {
+        if depth == 0 {
+            // This step's tiles have arrived, and every warp is done with the last step's.
+            wait_copies::<{ STAGES - 2 }>();
+            sync_block();
+        }
+        let (a, b) = (a_tiles.stage(step as usize), b_tiles.stage(step as usize));
+        (a.load::<A, WARP_TILE, DEPTH>(warp_row, depth), b.load::<B, DEPTH, WARP_TILE>(depth, warp_column))
     };
 
     let mut sum = Matrix::<f32, WARP_TILE, WARP_TILE>::fill(0.0);
-    (0..STAGES - 1).for_each(fetch);
-    for step in 0..steps {
-        wait_copies::<{ STAGES - 2 }>();
-        // This step's tiles have arrived, and every warp is done with the last step's.
-        sync_block();
+    (0..STAGES as u32 - 1).for_each(fetch);
+    // Each product's factors are loaded during the one before.
+    let mut next = load(0, 0);
+    for step in 0..steps as u32 {
         #[unroll]
-        for depth in (0..K).step_by(DEPTH) {
-            let a = a_tiles.stage(step).load::<A, WARP_TILE, DEPTH>(warp_row, depth);
-            let b = b_tiles.stage(step).load::<B, DEPTH, WARP_TILE>(depth, warp_column);
+        for depth in (DEPTH..K + 1).step_by(DEPTH) {
+            let (a, b) = std::mem::replace(&mut next, load(step + (depth / K) as u32, depth % K));
+            if depth == DEPTH {
+                fetch(step + STAGES as u32 - 1);
+            }
             sum.mma(&a, &b);
         }
-        fetch(step + STAGES - 1);
     }
+    wait_copies::<0>();
 
     let corner = [plane, row * TILE + warp_row, column * TILE + warp_column];
     let window = c.clamp(Constant(U::ZERO)).slice(corner, [1, WARP_TILE, WARP_TILE]);

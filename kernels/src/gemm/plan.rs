@@ -13,11 +13,11 @@ const CLUSTERS: [[usize; 2]; 3] = [[1, 1], [2, 1], [1, 2]];
 /// The bytes that pass in a cycle: through one multiprocessor's shared memory, and from L2 and from device memory
 /// to all of them.
 const SHARED_BANDWIDTH: f64 = 120.0;
-const L2_BANDWIDTH: f64 = 5200.0;
+const L2_BANDWIDTH: f64 = 7500.0;
 const MEMORY_BANDWIDTH: f64 = 1650.0;
 /// What a second launch and a barrier for the cluster add.
 const LAUNCH_CYCLES: f64 = 3500.0;
-const CLUSTER_CYCLES: f64 = 300.0;
+const CLUSTER_CYCLES: f64 = 600.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Plan {
@@ -105,17 +105,19 @@ impl Problem {
         // A stage is written once, and each 64 rows read all its columns. The tensor cores are never slower than that.
         let in_shared = (2.0 * rows + (1.0 + rows / 64.0) * columns) / SHARED_BANDWIDTH;
         let lines = (rows / across + columns / down) * resident as f64 * down * across;
-        let from_l2 = lines * if self.straddles { 2.0 } else { 1.0 } / L2_BANDWIDTH;
+        let from_l2 = lines * if self.straddles { 2.15 } else { 1.0 } / L2_BANDWIDTH;
         let each =
             steps as f64 * depth * bytes * in_shared.max(from_l2) + 300.0 + rows * columns / 16.0;
-        let all = (waves as f64 * each)
-            .max(planes * (m + n) * k * bytes / MEMORY_BANDWIDTH + each / 50.0);
+        // A line costs more to fetch if several clusters ask for it at once.
+        let asked = |lines: f64, other: f64, span: f64| lines * (1.3 - 0.3 / (other / span).ceil());
+        let from_memory = planes * (asked(m, n, columns * across) + asked(n, m, rows * down)) * k * bytes / MEMORY_BANDWIDTH;
+        let all = ((waves as f64 * each).powi(4) + from_memory.powi(4)).sqrt().sqrt();
         let adding_up = if splits > 1 {
             LAUNCH_CYCLES + 8.0 * splits as f64 * planes * m * n / L2_BANDWIDTH
         } else {
             0.0
         };
         // Sharing loads saves power, which is what limits a long product.
-        adding_up + if down * across > 1.0 { 0.997 * all + CLUSTER_CYCLES } else { all }
+        adding_up + if down * across > 1.0 { 0.99 * all + CLUSTER_CYCLES } else { all }
     }
 }

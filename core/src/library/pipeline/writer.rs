@@ -87,13 +87,9 @@ impl<const PANELS: usize> TileWriter<PANELS> {
     }
 }
 
-/// Stores what is inside the tensor of a panel at the start of `window`. Each lane takes whole columns.
+/// Stores what is inside the tensor of a panel at the start of `window`.
 #[library]
-fn store_singly<T: Element, const RANK: usize, C: Clamp<T>>(
-    panel: Address,
-    width: usize,
-    window: TensorMut<'_, T, RANK, C>,
-) {
+fn store_singly<T: Element, const RANK: usize, C: Clamp<T>>(panel: Address, width: usize, window: TensorMut<'_, T, RANK, C>) {
     let (mut start, mut exists) = (0, true);
     #[unroll]
     for axis in 0..RANK {
@@ -101,19 +97,30 @@ fn store_singly<T: Element, const RANK: usize, C: Clamp<T>>(
         start += window.offsets[axis] as usize * window.strides[axis];
         exists &= (axis + 2 >= RANK) | ((window.offsets[axis] as usize) < window.bounds[axis]);
     }
-    let (top, height) =
-        (window.offsets[RANK - 2], if exists { window.bounds[RANK - 2] } else { 0 });
-    let rows = warp::ballot(((top as usize) + lane_id()) < height);
-    for column in (lane_id()..width / size_of::<T>()).step_by(32) {
-        if window.offsets[RANK - 1] as usize + column < window.bounds[RANK - 1] {
-            let mut target = advance(window.first, start + column * window.strides[RANK - 1]);
+    let (top, height) = (window.offsets[RANK - 2], if exists { window.bounds[RANK - 2] } else { 0 });
+    let (rows, [pitch, step]) = (warp::ballot(((top as usize) + lane_id()) < height), [window.strides[RANK - 2], window.strides[RANK - 1]]);
+    let (across, has_column) = (width / size_of::<T>(), |column| window.offsets[RANK - 1] as usize + column < window.bounds[RANK - 1]);
+    // Neighbouring lanes take what is contiguous.
+    if pitch == 1 {
+        let row = lane_id() % 16;
+        for column in (lane_id() / 16..across).step_by(2) {
+            let value: T = element::<T>(panel, width, row, column).load();
+            if (rows >> row & 1 == 1) & has_column(column) {
+                *aligned(advance(window.first, start + row + column * step), 1) = value;
+            }
+        }
+        return;
+    }
+    for column in (lane_id()..across).step_by(32) {
+        if has_column(column) {
+            let mut target = advance(window.first, start + column * step);
             #[unroll]
             for row in 0..16 {
                 let value: T = element::<T>(panel, width, row, column).load();
                 if rows >> row & 1 == 1 {
                     *aligned(target, 1) = value;
                 }
-                target = advance(target, window.strides[RANK - 2]);
+                target = advance(target, pitch);
             }
         }
     }

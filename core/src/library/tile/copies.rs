@@ -21,13 +21,15 @@ const BATCH: usize = 16;
 /// The last two axes of a tensor, at the window's place along the others. Its rows are the tile's lines.
 #[library]
 #[derive(Clone, Copy)]
-struct Plane<'a, T> {
-    origin: &'a T,
-    bounds: [usize; 2],
-    strides: [usize; 2],
+pub(super) struct Plane<'a, T> {
+    pub origin: &'a T,
+    pub bounds: [usize; 2],
+    pub strides: [usize; 2],
     /// As unsigned numbers, negative offsets are beyond the far edge.
-    corner: [usize; 2],
-    /// Whether the window has the tile's shape in such a plane, and is inside the tensor.
+    pub corner: [usize; 2],
+    /// Whether the window has the tile's shape in such a plane.
+    pub exists: bool,
+    /// Whether it has, and is inside the tensor.
     is_inside: bool,
     /// Whether it has that shape, and its rows are chunks.
     is_aligned: bool,
@@ -37,7 +39,7 @@ struct Plane<'a, T> {
 impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
     SharedTile<T, ROWS, COLUMNS, L>
 {
-    fn plane<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
+    pub(super) fn plane<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
         tensor: TensorOf<'_, A, T, RANK, C, V>,
     ) -> Plane<'_, T> {
         tensor.expect_size(ROWS, COLUMNS);
@@ -62,7 +64,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
             & (strides[1] == 1)
             & (strides[0] | corner[1]).is_multiple_of(Self::CHUNK)
             & starts_chunk(origin);
-        Plane { origin, bounds, strides, corner, is_inside, is_aligned }
+        Plane { origin, bounds, strides, corner, exists, is_inside, is_aligned }
     }
 
     /// Starts to fill the tile from `tensor`'s window, in the row-major order of both. The tensor is in
@@ -84,6 +86,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
             corner: [top, left],
             is_inside,
             is_aligned,
+            ..
         } = Self::plane(tensor);
         let (thread, threads, per_row) =
             (thread_rank(), block_dim().volume(), Self::CHUNKS_PER_LINE);

@@ -3,12 +3,14 @@
 
 pub(super) mod address;
 mod copies;
+mod feed;
 pub(super) mod matrices;
 mod view;
 
 use std::marker::PhantomData;
 
 pub use copies::{commit_copies, wait_copies};
+pub use feed::TileFeed;
 pub use view::TileView;
 use warpweft_macros::library;
 
