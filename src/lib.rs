@@ -141,8 +141,8 @@ pub mod tensor {
             TensorOf, Unclamped, View, Whole, Writable,
         },
         tile::{
-            Arrangement, Padded, SharedTile, Swizzled, SwizzledColumns, TileFeed, TileRing, TileView,
-            commit_copies, wait_copies,
+            Arrangement, Padded, SharedTile, Swizzled, SwizzledColumns, TileFeed, TileRing,
+            TileView, commit_copies, wait_copies,
         },
     };
 }

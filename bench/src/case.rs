@@ -56,27 +56,6 @@ impl Case<'_> {
         spoil(&mut sets[0].1)?;
         run(gpu, &mut sets[0])?;
         relative_error(&sets[0].1, &*expected, terms.tolerance)?;
-        if let Ok(sweep) = std::env::var("SWEEP") {
-            for variant in sweep.split_whitespace() {
-                let pairs =
-                    Vec::from_iter(variant.split(',').filter_map(|pair| pair.split_once('=')));
-                pairs.iter().for_each(|(name, value)| unsafe { std::env::set_var(name, value) });
-                let time = run(gpu, &mut sets[0]).map_err(anyhow::Error::from).and_then(|()| {
-                    Batch::new(gpu, count, |gpu, set| run(gpu, &mut sets[set]))?.samples(5)
-                });
-                let work = if let Work::Operations(work) = terms.work {
-                    work / 1e6
-                } else {
-                    terms.bytes as f64 / 1e3
-                };
-                println!(
-                    "  {} {variant} {:.0?}",
-                    self.name,
-                    time.map(|times| work / crate::report::Timing::of(times).median)
-                );
-                pairs.iter().for_each(|(name, _)| unsafe { std::env::remove_var(name) });
-            }
-        }
         let batch = Batch::new(gpu, count, |gpu, set| run(gpu, &mut sets[set]))?;
         spoil(&mut sets[0].1)?;
         let (unit, work, sustain) = match terms.work {

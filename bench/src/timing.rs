@@ -90,7 +90,7 @@ impl Batch {
         Ok(end.since(start)?.as_secs_f64() * 1e6 / self.launches as f64)
     }
 
-    pub fn samples(&self, count: usize) -> Result<Vec<f64>> {
+    fn samples(&self, count: usize) -> Result<Vec<f64>> {
         let mut state = self.gpu.zeros(1)?;
         let sample = |_| {
             self.gpu.sync()?;

@@ -33,7 +33,3 @@ fn expect_len(name: &str, len: usize, shape: &[usize]) -> Result<(), Error> {
         false => Err(Error::bad_input(format!("`{name}` has {len} elements, but needs {needed}"))),
     }
 }
-
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}

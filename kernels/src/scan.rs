@@ -15,6 +15,12 @@ use warpweft::{
 
 use crate::{Operator, expect_len};
 
+const THREADS: usize = 128;
+/// What each thread takes, and how far ahead of it L2 is filled, a cache line at a time.
+const RUN_BYTES: usize = 212;
+const AHEAD_BYTES: usize = 2 << 20;
+const LINE_BYTES: usize = 128;
+
 /// Enqueues `out[i] = ` the elements of `x` up to and including `i`, combined in order.
 ///
 /// How they are grouped depends on timing, so floats may round differently each time.
@@ -45,15 +51,11 @@ fn launch<T: Pod + Argument, const INCLUSIVE: bool>(
 ) -> Result<(), Error> {
     expect_len("out", out.len(), &[x.len()])?;
     // An odd number keeps the threads' runs in different banks.
-    let (threads, each) = (
-        crate::knob("SCAN_THREADS", 256),
-        (crate::knob("SCAN_EACH", 43) * 4 / size_of::<T>().max(1)) | 1,
-    );
-    let blocks = x.len().div_ceil(threads * each);
+    let each = (RUN_BYTES / size_of::<T>().max(1)) | 1;
+    let blocks = x.len().div_ceil(THREADS * each);
     let mut posts = gpu.zeros(blocks * size_of::<T>().div_ceil(4))?;
-    let grid = Grid::new(blocks, threads).with_shared::<T>(threads * each + 16);
-    let ahead = [crate::knob("AHEAD", 8) << 18, crate::knob("STRIDE", 32), crate::knob("WHEN", 0)];
-    gpu.launch(grid, scan_blocks::<T, INCLUSIVE>(operator, each, ahead, x, out, &mut posts))
+    let grid = Grid::new(blocks, THREADS).with_shared::<T>(THREADS * each + 16);
+    gpu.launch(grid, scan_blocks::<T, INCLUSIVE>(operator, each, x, out, &mut posts))
 }
 
 /// A block copies its tile to shared memory, where each thread has a run of `each` elements.
@@ -61,7 +63,6 @@ fn launch<T: Pod + Argument, const INCLUSIVE: bool>(
 fn scan_blocks<T: Pod + Argument, const INCLUSIVE: bool>(
     operator: impl Operator<T>,
     each: usize,
-    [ahead, stride, when]: [usize; 3],
     x: &[T],
     out: &mut [T],
     posts: &[Atomic<u64>],
@@ -70,20 +71,15 @@ fn scan_blocks<T: Pod + Argument, const INCLUSIVE: bool>(
         (operator.identity(), |earlier, later| operator.combine(earlier, later));
     let start = block_idx().x * block_dim().x * each;
     let end = x.len().min(start + block_dim().x * each);
-    let fetch = || {
-        for later in (start + ahead + thread_idx().x * stride..x.len().min(end + ahead))
-            .step_by(block_dim().x * stride)
-        {
-            prefetch(&x[later]);
-        }
-    };
-    if when == 0 {
-        fetch();
+    // Memory would rest while blocks wait for each other, so each fetches a later one's tile.
+    let [ahead, line] =
+        [AHEAD_BYTES, LINE_BYTES].map(|bytes| bytes.div_ceil(size_of::<T>().max(1)));
+    for later in
+        (start + ahead + thread_idx().x * line..x.len().min(end + ahead)).step_by(THREADS * line)
+    {
+        prefetch(&x[later]);
     }
     let tile = Team::block().stage(&x[start..end], shared_slice());
-    if when == 1 {
-        fetch();
-    }
     sync_block();
 
     let [first, last] = [0, 1].map(|next| ((thread_idx().x + next) * each).min(tile.len()));
@@ -96,13 +92,7 @@ fn scan_blocks<T: Pod + Argument, const INCLUSIVE: bool>(
         total = combine(total, *element);
         *element = if INCLUSIVE { total } else { before };
     }
-    if when == 2 {
-        fetch();
-    }
     let before = look_back(operator, posts, whole);
-    if when == 3 {
-        fetch();
-    }
     Team::block().update(&mut out[start..end], &*tile, |out, total| *out = combine(before, total));
 }
 

@@ -4,7 +4,7 @@ use std::{fs, path::Path, thread};
 
 use warpweft::{Error, prelude::*};
 
-use crate::{gpu, in_new_process};
+use crate::{gpu, in_new_process, streams::late_zero};
 
 #[device]
 fn amount<const AMOUNT: u32>() -> f32 {
@@ -14,8 +14,7 @@ fn amount<const AMOUNT: u32>() -> f32 {
 /// Adds `AMOUNT`, or one more if it `IS_WRONG`, after so many dependent steps.
 #[kernel]
 fn add<const AMOUNT: u32, const IS_WRONG: bool>(delay: u32, y: &mut [f32]) {
-    let zero = (0..delay).fold(0u32, |zero, _| zero.wrapping_mul(zero.wrapping_add(delay)));
-    y[global_idx().x + zero as usize] +=
+    y[global_idx().x + late_zero(delay)] +=
         amount::<AMOUNT>() + f32::from(IS_WRONG && global_idx().x == 77);
 }
 

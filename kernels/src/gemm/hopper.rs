@@ -29,7 +29,7 @@ pub fn gemm_hopper<
     a: Tensor<T, 3>,
     b: Tensor<T, 3>,
     c: TensorMut<U, 3>,
-    [splits, steps, stagger, zigzag]: [u32; 4],
+    [splits, steps]: [u32; 2],
     epilogue: impl Epilogue<D>,
     data: &[D],
 ) where
@@ -47,15 +47,14 @@ pub fn gemm_hopper<
 
     specialize::<40>(
         || {
-            let (mut step, mut backwards) = (warpweft::cluster_rank() as u32 * stagger % steps, false);
-            for [plane, row, column] in tiles {
+            for (number, [plane, row, column]) in tiles.enumerate() {
                 // As `i32`s, the coordinates are known to suit the hardware.
                 let (batch, split) = ((plane as u32 / splits) as i32, plane as u32 % splits);
                 let (top, left) = ((row * M) as i32, (column * N) as i32);
-                backwards ^= zigzag == 1;
-                for _ in 0..steps {
-                    let depth = (split * steps + if backwards { steps - 1 - step } else { step }) as i32 * K as i32;
-                    step = if step + 1 == steps { 0 } else { step + 1 };
+                for step in 0..steps {
+                    // Every other tile goes backwards, to start with what the last one left in L2.
+                    let step = if number % 2 == 0 { step } else { steps - 1 - step };
+                    let depth = (split * steps + step) as i32 * K as i32;
                     sender.send((
                         Multicast::along_y(a.slice([batch, top, depth], [1, M, K])),
                         Multicast::along_x(b.slice([batch, depth, left], [1, K, N])),

@@ -50,11 +50,6 @@ pub fn gemm_mma<
     let b_tiles = TileRing::<T, K, TILE, STAGES, LB>::new();
     let a_feed = a_tiles.feed_across(a.slice([plane, row * TILE, 0], [1, TILE, K]));
     let b_feed = b_tiles.feed_down(b.slice([plane, 0, column * TILE], [1, K, TILE]));
-    let fetch = |step| {
-        a_feed.copy_async(step);
-        b_feed.copy_async(step);
-        commit_copies();
-    };
     let load = |step: u32, depth| {
         if depth == 0 {
             // This step's tiles have arrived, and every warp is done with the last step's.
@@ -62,21 +57,31 @@ pub fn gemm_mma<
             sync_block();
         }
         let (a, b) = (a_tiles.stage(step as usize), b_tiles.stage(step as usize));
-        (a.load::<A, WARP_TILE, DEPTH>(warp_row, depth), b.load::<B, DEPTH, WARP_TILE>(depth, warp_column))
+        (
+            a.load::<A, WARP_TILE, DEPTH>(warp_row, depth),
+            b.load::<B, DEPTH, WARP_TILE>(depth, warp_column),
+        )
     };
 
     let mut sum = Matrix::<f32, WARP_TILE, WARP_TILE>::fill(0.0);
-    (0..STAGES as u32 - 1).for_each(fetch);
+    for step in 0..STAGES as u32 - 1 {
+        a_feed.copy_async(step);
+        b_feed.copy_async(step);
+        commit_copies();
+    }
     // Each product's factors are loaded during the one before.
     let mut next = load(0, 0);
     for step in 0..steps as u32 {
         #[unroll]
         for depth in (DEPTH..K + 1).step_by(DEPTH) {
             let (a, b) = std::mem::replace(&mut next, load(step + (depth / K) as u32, depth % K));
-            if depth == DEPTH {
-                fetch(step + STAGES as u32 - 1);
-            }
             sum.mma(&a, &b);
+            if depth == DEPTH {
+                a_feed.copy_async(step + STAGES as u32 - 1);
+            } else if depth == 2 * DEPTH {
+                b_feed.copy_async(step + STAGES as u32 - 1);
+                commit_copies();
+            }
         }
     }
     wait_copies::<0>();

@@ -111,7 +111,7 @@ pub fn gemm_with<T: GemmFactor, U: Float, D: Element, const RANK: usize>(
     }
 
     // A tile's rows that overhang cost more than real ones, and tiles can be narrower than they can be low.
-    if m <= crate::knob("NARROW", plan::MAX_NARROW) && m < n && gpu.capability() == 90 {
+    if m <= plan::MAX_NARROW && m < n && gpu.capability() == 90 {
         let ([a, b], c) = ([b.permute(FLIP)?, a.permute(FLIP)?], c.permute(FLIP)?);
         return multiply::<T, U, D, true>(gpu, [a, b], c, Transposed(epilogue), data);
     }
@@ -223,7 +223,7 @@ macro_rules! menus {
             epilogue: impl Epilogue<D>,
             data: &DeviceSlice<D>,
         ) -> Result<(), Error> {
-            let shares = [plan.splits, plan.steps, crate::knob("STAGGER", 0), crate::knob("ZIGZAG", 0)].map(|count| count as u32);
+            let shares = [plan.splits, plan.steps].map(|count| count as u32);
             let grid = Grid::new([plan.resident * plan.cluster[0], plan.cluster[1]], 128 + 2 * plan.tile[0]).in_clusters(plan.cluster);
             match plan.tile {
                 $([$m, $n, _] => gpu.launch(grid, gemm_hopper::<T, U, D, LA, LB, $m, $n, $k, $stages, $panels>(a, b, c, shares, epilogue, data)),)*

@@ -59,17 +59,6 @@ impl Problem {
 
     /// The fastest with one of `tiles`, or with one of `split_tiles` if the result is too small to fill the device.
     pub fn best_plan(self, tiles: &[[usize; 3]], split_tiles: &[[usize; 3]]) -> Plan {
-        if let Ok(plan) = std::env::var("PLAN") {
-            let v: Vec<usize> = plan.split('x').map(|x| x.parse().unwrap()).collect();
-            return self.plan(
-                *if v[4] > 1 { split_tiles } else { tiles }
-                    .iter()
-                    .find(|t| t[..2] == v[..2])
-                    .unwrap(),
-                [v[2], v[3]],
-                v[4],
-            );
-        }
         let whole =
             tiles.iter().flat_map(|&tile| CLUSTERS.map(|cluster| self.plan(tile, cluster, 1)));
         let split = split_tiles.iter().flat_map(|&tile| {
@@ -110,7 +99,9 @@ impl Problem {
             steps as f64 * depth * bytes * in_shared.max(from_l2) + 300.0 + rows * columns / 16.0;
         // A line costs more to fetch if several clusters ask for it at once.
         let asked = |lines: f64, other: f64, span: f64| lines * (1.3 - 0.3 / (other / span).ceil());
-        let from_memory = planes * (asked(m, n, columns * across) + asked(n, m, rows * down)) * k * bytes / MEMORY_BANDWIDTH;
+        let from_memory =
+            planes * (asked(m, n, columns * across) + asked(n, m, rows * down)) * k * bytes
+                / MEMORY_BANDWIDTH;
         let all = ((waves as f64 * each).powi(4) + from_memory.powi(4)).sqrt().sqrt();
         let adding_up = if splits > 1 {
             LAUNCH_CYCLES + 8.0 * splits as f64 * planes * m * n / L2_BANDWIDTH

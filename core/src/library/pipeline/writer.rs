@@ -89,7 +89,11 @@ impl<const PANELS: usize> TileWriter<PANELS> {
 
 /// Stores what is inside the tensor of a panel at the start of `window`.
 #[library]
-fn store_singly<T: Element, const RANK: usize, C: Clamp<T>>(panel: Address, width: usize, window: TensorMut<'_, T, RANK, C>) {
+fn store_singly<T: Element, const RANK: usize, C: Clamp<T>>(
+    panel: Address,
+    width: usize,
+    window: TensorMut<'_, T, RANK, C>,
+) {
     let (mut start, mut exists) = (0, true);
     #[unroll]
     for axis in 0..RANK {
@@ -97,9 +101,15 @@ fn store_singly<T: Element, const RANK: usize, C: Clamp<T>>(panel: Address, widt
         start += window.offsets[axis] as usize * window.strides[axis];
         exists &= (axis + 2 >= RANK) | ((window.offsets[axis] as usize) < window.bounds[axis]);
     }
-    let (top, height) = (window.offsets[RANK - 2], if exists { window.bounds[RANK - 2] } else { 0 });
-    let (rows, [pitch, step]) = (warp::ballot(((top as usize) + lane_id()) < height), [window.strides[RANK - 2], window.strides[RANK - 1]]);
-    let (across, has_column) = (width / size_of::<T>(), |column| window.offsets[RANK - 1] as usize + column < window.bounds[RANK - 1]);
+    let (top, height) =
+        (window.offsets[RANK - 2], if exists { window.bounds[RANK - 2] } else { 0 });
+    let (rows, [pitch, step]) = (
+        warp::ballot(((top as usize) + lane_id()) < height),
+        [window.strides[RANK - 2], window.strides[RANK - 1]],
+    );
+    let (across, has_column) = (width / size_of::<T>(), |column| {
+        window.offsets[RANK - 1] as usize + column < window.bounds[RANK - 1]
+    });
     // Neighbouring lanes take what is contiguous.
     if pitch == 1 {
         let row = lane_id() % 16;

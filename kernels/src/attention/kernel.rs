@@ -1,0 +1,166 @@
+//! Attention on sm_90, in the manner of Shah et al.'s FlashAttention-3.
+//!
+//! A warpgroup keeps 64 rows of the result while it goes through the keys. It computes one step's softmax while
+//! the tensor cores add the last step's values, and start on the other warpgroups' scores.
+
+use warpweft::{
+    Half,
+    math::approx::{exp2, recip},
+    matrix::{A, Accumulator, Matrix, Warpgroup},
+    pipeline::{Multicast, cluster_pipeline, pipeline, specialize},
+    prelude::*,
+    tensor::{Constant, SharedTile, Tensor, TensorMut},
+    warpgroup::start_product,
+};
+
+use super::work::{KEYS, Work};
+
+type Rows<T, const N: usize, R = Accumulator> = Matrix<T, 64, N, R, Warpgroup>;
+
+/// A softmax over the scores so far: each row's greatest exponent, and its total relative to that.
+#[device]
+struct Softmax {
+    scale: f32,
+    greatest: Rows<f32, 1>,
+    total: Rows<f32, 1>,
+}
+
+#[device]
+impl Softmax {
+    /// Turns `scores` into weights, and gives the factor that brings earlier weights into line with them.
+    fn step(&mut self, scores: &mut Rows<f32, KEYS>) -> Rows<f32, 1> {
+        let scale = self.scale;
+        let greatest =
+            scores.reduce_rows(f32::max).zip_with(&self.greatest, |new, old| old.max(new * scale));
+        let factor = self.greatest.zip_with(&greatest, |old, new| exp2(old - new));
+        *scores = scores
+            .zip_with(&(-greatest).broadcast(), |score, offset| exp2(score.mul_add(scale, offset)));
+        self.total = self.total.zip_with(&factor, |total, factor| total * factor)
+            + scores.reduce_rows(|a, b| a + b);
+        self.greatest = greatest;
+        factor
+    }
+}
+
+/// The `scores` of the queries from `top` on at this `step`, without those that they do not see.
+#[device]
+fn hide(work: Work, scores: &Rows<f32, KEYS>, top: i32, step: i32) -> Rows<f32, KEYS> {
+    scores.map(|i, j, score| {
+        let seen = work.seen_by(top + i as i32) as i32 - step * KEYS as i32;
+        if (j as i32) < seen { score } else { f32::NEG_INFINITY }
+    })
+}
+
+/// `scale` is for powers of two. The keys go from last to first, so that only the first steps have any to hide.
+#[kernel]
+pub fn attend<
+    T: Half,
+    const SIZE: usize,
+    const ROWS: usize,
+    const STAGES: usize,
+    const PRODUCER_REGISTERS: usize,
+>(
+    work: Work,
+    scale: f32,
+    q: Tensor<T, 4>,
+    k: Tensor<T, 4>,
+    v: Tensor<T, 4>,
+    out: TensorMut<T, 4>,
+) {
+    // Three consumers have too few registers for old and new weights at once, and hide each other's waits.
+    let (zero, overlaps) = (Constant(T::ZERO), ROWS <= 128);
+    let (mut send_q, mut queries) = pipeline::<SharedTile<T, ROWS, SIZE>, 2>(ROWS / 16);
+    let (mut send_k, mut keys) = cluster_pipeline::<SharedTile<T, KEYS, SIZE>, STAGES>(ROWS / 16);
+    let (mut send_v, mut values) = cluster_pipeline::<SharedTile<T, KEYS, SIZE>, STAGES>(ROWS / 16);
+
+    specialize::<PRODUCER_REGISTERS>(
+        || {
+            work.for_each_tile::<ROWS>(|[batch, head, top], steps| {
+                let window = |all, step: i32| {
+                    let corner = [batch, (head as u32 / work.group) as i32, step * KEYS as i32, 0];
+                    Multicast::along_x(
+                        Tensor::<T, 4>::clamp(all, zero).slice(corner, [1, 1, KEYS, SIZE]),
+                    )
+                };
+                send_q.send(q.clamp(zero).slice([batch, head, top, 0], [1, 1, ROWS, SIZE]));
+                // The values are a step behind the keys.
+                for step in (-1..steps).rev() {
+                    if step >= 0 {
+                        send_k.send(window(k, step));
+                    }
+                    if step + 1 < steps {
+                        send_v.send(window(v, step + 1));
+                    }
+                }
+            })
+        },
+        |consumer| {
+            let (mut writer, turns, own) =
+                (consumer.writer::<2>(), consumer.take_turns(), 64 * consumer.rank());
+            work.for_each_tile::<ROWS>(|[batch, head, top], steps| {
+                let top = top + own as i32;
+                let mut softmax =
+                    Softmax { scale, greatest: Matrix::fill(f32::MIN), total: Matrix::fill(0.0) };
+                let mut sum = Rows::<f32, SIZE>::fill(0.0);
+
+                let (q_stage, k) = (queries.receive(), keys.receive());
+                let q = q_stage.tiles().view().rows::<64>(own);
+                let mut scores =
+                    turns.take(|| start_product(q, k.tiles().view().transposed())).wait();
+                k.release();
+                scores = hide(work, &scores, top, steps - 1);
+                softmax.step(&mut scores);
+                let mut weights: Rows<T, KEYS, A> = scores.cast::<T>().with_role();
+
+                // The steps below this hide nothing. Unless it would spill, they get a loop of their own.
+                let clear = ((work.seen_by(top) / KEYS as u32) as i32).min(steps - 1);
+                let split = if overlaps { clear } else { 0 };
+                #[unroll]
+                for (hides, first, end) in [(true, split, steps - 1), (false, 0, split)] {
+                    for step in (first..end).rev() {
+                        let (k, v) = (keys.receive(), values.receive());
+                        let (new_scores, new_sum) = turns.take(|| {
+                            (
+                                start_product(q, k.tiles().view().transposed()),
+                                sum.start_mma(weights, v.tiles().view()),
+                            )
+                        });
+                        let mut scores = new_scores.wait();
+                        k.release();
+                        let mut weigh = || {
+                            if hides && (overlaps || step >= clear) {
+                                scores = hide(work, &scores, top, step);
+                            }
+                            softmax.step(&mut scores)
+                        };
+                        let factor;
+                        if overlaps {
+                            factor = weigh();
+                            sum = new_sum.wait();
+                            v.release();
+                        } else {
+                            sum = new_sum.wait();
+                            v.release();
+                            factor = weigh();
+                        }
+                        weights = scores.cast::<T>().with_role();
+                        sum *= factor.broadcast::<64, SIZE>();
+                    }
+                }
+                q_stage.release();
+
+                let v = values.receive();
+                sum = sum.start_mma(weights, v.tiles().view()).wait();
+                v.release();
+                sum *= softmax
+                    .total
+                    .map(|_, _, total| if total == 0.0 { 0.0 } else { recip(total) })
+                    .broadcast::<64, SIZE>();
+                writer.store(
+                    &sum.cast(),
+                    out.clamp(zero).slice([batch, head, top, 0], [1, 1, 64, SIZE]),
+                );
+            })
+        },
+    )
+}
