@@ -1,6 +1,6 @@
 //! Causal attention with grouped heads, checked against f64. It needs sm_90, or the simulator.
 //!
-//! The kernel is in `kernels/src/attention.rs`.
+//! The kernel is in `kernels/src/attention/kernel.rs`.
 
 use warpweft::{Error, bf16, prelude::*};
 use warpweft_kernels::{Attention, attention};

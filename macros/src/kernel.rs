@@ -72,7 +72,7 @@ pub fn expand(function: ItemFn) -> TokenStream {
     let function = hidden("function");
     quote! {
         #(#attrs)*
-        #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations)]
+        #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations, clippy::implied_bounds_in_impls)]
         #vis #launcher {
             #(#errors)*
             const _: () = { #[allow(dead_code)] #original };

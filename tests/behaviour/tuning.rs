@@ -59,7 +59,7 @@ fn child(task: &str) -> Result<(), Error> {
     };
     println!("compiled {compiled}.");
     let error = gpu().tune(&[], &[2048, 4096], |gpu, &threads| {
-        gpu.launch(Grid::new(1, threads), add::<1, false>(0, &mut *gpu.zeros(1)?))
+        gpu.launch(Grid::new(1, threads), add::<1, false>(0, &mut gpu.zeros(1)?))
     });
     assert_eq!(error.unwrap_err().to_string(), "2048 threads in a block is over the limit of 1024");
     Ok(())

@@ -34,8 +34,8 @@ fn driver_version() -> Result<u32, DriverError> {
 pub fn describe(ordinal: usize) -> Result<Properties, Error> {
     let describe = || {
         let device = result::device::get(ordinal as i32)?;
-        // SAFETY: the device is from the driver.
         let read = |attribute| {
+            // SAFETY: the device is from the driver.
             unsafe { result::device::get_attribute(device, attribute) }.map(|value| value as usize)
         };
         let capability = 10 * read(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?

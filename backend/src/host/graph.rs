@@ -34,6 +34,8 @@ pub(super) struct Substitute {
     pub copy: Home,
 }
 
+type Instance = (fn() -> Function, KernelShape);
+
 #[derive(Default)]
 pub(super) struct Recording {
     pub commands: Vec<Command<'static>>,
@@ -41,7 +43,7 @@ pub(super) struct Recording {
     pub footprints: IMap<usize, Footprint>,
     pub substitutes: Vec<Substitute>,
     /// If there is this list, kernels are only named in it, and not compiled.
-    pub named: Option<Vec<(fn() -> Function, KernelShape)>>,
+    pub named: Option<Vec<Instance>>,
     pub has_ended: bool,
 }
 

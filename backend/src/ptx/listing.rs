@@ -280,7 +280,7 @@ impl Writer<'_> {
     fn write(&mut self, op: Ptr<Operation>, next: usize) {
         let (ctx, object) = (self.ctx, Operation::get_op_dyn(op, self.ctx));
         if !object.is::<ConstantOp>() {
-            self.listing.lines.note(ctx, self.listing.steps.len(), &op.deref(ctx).loc());
+            self.listing.lines.note(ctx, self.listing.steps.len(), op.deref(ctx).loc());
         }
         if let Some(run) = object.downcast_ref::<InstructionOp>() {
             let instruction = run.instruction(ctx);

@@ -71,7 +71,9 @@ impl ProductShape {
         } else if matches!(factor, Encoding::S8 | Encoding::U8) && columns > 32 && columns % 16 != 0
         {
             Some("beyond 32, a product of integers has a multiple of 16 columns")
-        } else if depth == 0 || depth > 4096 || depth * factor.storage().bytes() as usize % 32 != 0
+        } else if depth == 0
+            || depth > 4096
+            || !(depth * factor.storage().bytes() as usize).is_multiple_of(32)
         {
             Some("a product's inner dimension is a multiple of 32 bytes, up to 4,096 elements")
         } else {

@@ -39,13 +39,11 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>> TensorOf<'a, A, 
         let (window, mut fits) = (self.window, true);
         #[unroll]
         for axis in 0..RANK {
-            fits &= window[axis]
-                == if axis + 2 < RANK {
-                    1
-                } else if axis + 2 == RANK {
-                    rows
-                } else {
-                    columns
+            fits &= self.window[axis]
+                == match RANK - axis {
+                    1 => columns,
+                    2 => rows,
+                    _ => 1,
                 };
         }
         assert!(fits, "a window of {window:?} is not {rows}×{columns} in its last two axes");
