@@ -40,6 +40,7 @@ pub struct MemoryUse {
 }
 
 /// Work on one queue happens in the order that it was asked for. The simulator does it at once.
+#[derive(Clone)]
 pub struct Queue {
     /// Among its device's.
     pub position: usize,

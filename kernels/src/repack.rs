@@ -26,7 +26,11 @@ pub fn with_aligned_rows<'a, T: Element, const RANK: usize>(
         return Ok(tensor);
     }
     let source = tensor.with_rank::<4>()?;
-    let shape @ [outer, inner, rows, columns] = source.shape();
+    let shape @ [.., rows, columns] = source.shape();
+    // Planes that are shared stay shared.
+    let is_shared = |axis: usize| source.strides()[axis] == 0;
+    let planes @ [outer, inner] =
+        [0, 1].map(|axis| if is_shared(axis) { shape[axis].min(1) } else { shape[axis] });
     let pitch = columns.next_multiple_of(LINE_BYTES / size_of::<T>());
     let plane = rows.saturating_mul(pitch);
     let copy = room.insert(gpu.scratch(plane.saturating_mul(outer).saturating_mul(inner))?);
@@ -37,13 +41,19 @@ pub fn with_aligned_rows<'a, T: Element, const RANK: usize>(
         rows.div_ceil(threads[1]).min(MAX_BLOCKS),
         (outer * inner).min(MAX_BLOCKS),
     ];
-    gpu.launch(Grid::new(blocks, threads), copy_rows(source, pitch, copy))?;
-    copy.strided_tensor(shape, [inner * plane, plane, pitch, 1])?.with_rank()
+    gpu.launch(Grid::new(blocks, threads), copy_rows(source, planes, pitch, copy))?;
+    let stride = |axis, distinct| if is_shared(axis) { 0 } else { distinct };
+    copy.strided_tensor(shape, [stride(0, inner * plane), stride(1, plane), pitch, 1])?.with_rank()
 }
 
 #[kernel]
-fn copy_rows<T: Element>(source: Tensor<T, 4>, pitch: usize, copy: &mut [T]) {
-    let ([outer, inner, rows, columns], left) = (source.shape(), global_idx().x * RUN);
+fn copy_rows<T: Element>(
+    source: Tensor<T, 4>,
+    [outer, inner]: [usize; 2],
+    pitch: usize,
+    copy: &mut [T],
+) {
+    let ([.., rows, columns], left) = (source.shape(), global_idx().x * RUN);
     let (mut plane, mut row) = (block_idx().z, global_idx().y);
     while left < columns && row < rows && plane < outer * inner {
         let [group, member] = if outer == 1 { [0, plane] } else { [plane / inner, plane % inner] };

@@ -136,6 +136,64 @@ fn a_long_inner_dimension_is_split() {
     check::<_, bf16>(bf16::from_f32, &[([1, 9, 30, 12_008], USUAL), ([2, 3, 5, 20_000], USUAL)]);
 }
 
+/// On a GPU these shapes take the large tiles, clusters that overhang, and splits. Rows and columns repeat with prime
+/// periods, which makes the reference cheap.
+#[test]
+fn large_products_and_shared_factors_are_right_in_every_arrangement() -> Result<(), Error> {
+    let (gpu, mut random) = (gpu(), fastrand::Rng::with_seed(3));
+    let large = [
+        [4200, 3800, 1024],
+        [1096, 1000, 4096],
+        [16, 8000, 1024],
+        [264, 520, 16384],
+        [8072, 392, 2048],
+    ];
+    let shapes = if gpu.is_simulator() { &[[72, 40, 64]][..] } else { &large };
+    for &[m, n, k] in shapes {
+        let [rows, columns] =
+            [37, 41].map(|period| Vec::from_iter((0..period * k).map(|_| random.i8(-3..4))));
+        let dot = |i: usize, j: usize| {
+            (0..k).map(|at| f32::from(rows[i * k + at] * columns[j * k + at])).sum()
+        };
+        let expected = Vec::from_iter((0..37 * 41).map(|at| bf16::from_f32(dot(at / 41, at % 41))));
+        let upload = |lines: &[i8], count: usize, [line, along]: [usize; 2]| {
+            let mut values = vec![bf16::ZERO; (count - 1) * line + (k - 1) * along + 1];
+            for at in 0..count * k {
+                values[at / k * line + at % k * along] = lines[at % lines.len()].into();
+            }
+            gpu.upload(&values)
+        };
+        // The last has no contiguous axis.
+        for (of_a, of_b) in [
+            ([k, 1], [k, 1]),
+            ([k, 1], [1, n]),
+            ([1, m], [k, 1]),
+            ([1, m], [1, n]),
+            ([2 * k, 2], [k, 1]),
+        ] {
+            let (a, b, mut c) = (
+                upload(&rows, m, of_a)?,
+                upload(&columns, n, of_b)?,
+                gpu.zeros::<bf16>(2 * m * n)?,
+            );
+            let (a, b) = (
+                a.strided_tensor([2, m, k], [0, of_a[0], of_a[1]])?,
+                b.strided_tensor([2, k, n], [0, of_b[1], of_b[0]])?,
+            );
+            gemm(&gpu, a, b, c.tensor_mut([2, m, n])?)?;
+            for (i, row) in c.to_vec()?.chunks(n).enumerate() {
+                let period = &expected[i % m % 37 * 41..][..41];
+                assert!(
+                    row.chunks(41).all(|part| *part == period[..part.len()]),
+                    "row {i} of {:?}, {of_a:?}, {of_b:?}",
+                    [m, n, k]
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn fp8_is_right_with_either_arrangement() {
     check::<_, f32>(
@@ -177,6 +235,7 @@ fn an_epilogue_sees_each_place_and_none_outside() {
 #[test]
 fn cards_without_warpgroups_give_the_same() {
     for test in [
+        "bf16_is_right_for_whole_ragged_and_empty_shapes",
         "either_factor_can_be_transposed",
         "unaligned_and_strided_matrices_give_the_same_and_nothing_else_is_written",
         "an_epilogue_sees_each_place_and_none_outside",

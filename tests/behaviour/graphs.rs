@@ -59,6 +59,22 @@ fn a_fault_in_a_graph_reaches_the_thread_that_replays_it() -> Result<(), Error> 
         std::thread::scope(|scope| scope.spawn(replay).join().unwrap())
             .contains("the len is 1 but")
     );
+    assert!(gpu.sync().is_err());
+
+    // It does so even if the thread that captured it waits first.
+    let turn = std::sync::Barrier::new(2);
+    let replay_and_pause = || {
+        gpu.replay(&graph)?;
+        (0..2).for_each(|_| _ = turn.wait());
+        out.to_vec()
+    };
+    std::thread::scope(|scope| {
+        let other = scope.spawn(replay_and_pause);
+        turn.wait();
+        let first = gpu.sync();
+        turn.wait();
+        assert!(first.is_err() && other.join().unwrap().is_err());
+    });
     Ok(())
 }
 

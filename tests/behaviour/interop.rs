@@ -68,7 +68,9 @@ fn cudarc_and_kernels_take_turns_with_each_others_memory() -> Result<(), Box<dyn
                 (theirs.clone_htod(&[1u32; 64])?, theirs.alloc_zeros::<u32>(64)?, gpu.zeros(64)?);
             let (from, mut to) = (gpu.borrow_cudarc(&input)?, gpu.borrow_cudarc_mut(&mut output)?);
             gpu.stream()?.launch(Grid::cover(64), late_increment(delay(&gpu), &from, &mut to))?;
-            drop((from, to));
+            // The order must not rest on a drop.
+            drop(from);
+            std::mem::forget(to);
             theirs.memcpy_dtod(&output, &mut gpu.lend_mut(&mut ours)?)?;
             let mut last = gpu.zeros(64)?;
             gpu.stream()?.launch(Grid::cover(64), late_increment(delay(&gpu), &ours, &mut last))?;

@@ -284,3 +284,27 @@ fn a_fault_in_a_pipeline_comes_back_with_its_line() {
     assert!(text.contains("the len is 100") && text.contains(&place("store")), "{text}");
     assert_eq!([fault.has_ended_cuda(), text.contains("ends CUDA")], [!gpu.is_simulator(); 2]);
 }
+
+#[kernel]
+fn new_writer_each_round(c: TensorMut<f16, 2>) {
+    specialize::<40>(
+        || {},
+        |consumer| {
+            for round in 0..c.shape()[0] / 64 {
+                let matrix = Matrix::<f16, 64, 64, _, _>::fill(f16::from_f32(round as f32));
+                consumer.writer::<2>().store(&matrix, c.slice([64 * round, 0], [64, 64]));
+            }
+        },
+    )
+}
+
+#[test]
+fn a_new_writer_waits_for_the_last_ones_stores() {
+    let (gpu, len) = (gpu(), 3 * 64 * 64);
+    let mut c = gpu.zeros(len).unwrap();
+    gpu.launch(Grid::new(1, 256), new_writer_each_round(c.tensor_mut([192, 64]).unwrap())).unwrap();
+    assert_eq!(
+        c.to_vec().unwrap(),
+        Vec::from_iter((0..len).map(|at| f16::from_f32((at / 4096) as f32)))
+    );
+}

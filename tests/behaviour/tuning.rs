@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, thread};
 
-use warpweft::{Error, prelude::*};
+use warpweft::{DeviceSlice, Error, prelude::*};
 
 use crate::{gpu, in_new_process, streams::late_zero};
 
@@ -101,5 +101,29 @@ fn the_right_variant_wins_whatever_is_in_the_cache() -> Result<(), Error> {
     }
     // No one can make a folder below a file, not even root.
     assert!(tunes(entry, "same"));
+    Ok(())
+}
+
+#[test]
+fn work_that_cannot_be_judged_on_copies_is_refused() -> Result<(), Error> {
+    let gpu = gpu();
+    let (mut y, mut kept, mut start) = (gpu.zeros(1024)?, None, 0);
+    let step = |gpu: &Device, y: &mut DeviceSlice<f32>| {
+        gpu.launch(Grid::new(1, 64), add::<2, false>(0, y))
+    };
+    let moving = gpu.tune(&[], &["moving"], |gpu, _| {
+        start += 128;
+        step(gpu, &mut *y.view_mut(start..start + 64)?)
+    });
+    let escaping = gpu.tune(&[], &["escaping"], |gpu, _| step(gpu, kept.insert(gpu.zeros(64)?)));
+    for error in [moving, escaping] {
+        assert!(error.unwrap_err().to_string().starts_with("tuning cannot compare results"));
+    }
+    let early = gpu.capture(|gpu| {
+        step(gpu, &mut y)?;
+        gpu.tune(&[], &["early"], |gpu, _| step(gpu, &mut y)).map(drop)
+    });
+    assert!(early.unwrap_err().to_string().starts_with("tuning needs real inputs"));
+    assert_eq!(y.to_vec()?, [0.0; 1024]);
     Ok(())
 }

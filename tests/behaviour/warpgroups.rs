@@ -147,3 +147,28 @@ fn products_that_the_hardware_cannot_do_are_refused_at_their_line() {
         assert!(error.contains("needs sm_90"), "{error}");
     }
 }
+
+/// Squares a matrix that the threads have written themselves.
+#[kernel]
+fn square_of_own_tile(synchronizes: bool, c: TensorMut<f32, 2>) {
+    let tile = SharedTile::<f16, 64, 64>::new();
+    tile.store(16 * warp_id(), 0, &Matrix::<f16, 16, 64>::fill(f16::from_f32(warp_id() as f32)));
+    // SAFETY: all threads have the same, and the simulator checks that.
+    if unsafe { warpgroup::assume_uniform(synchronizes && lane_id() < 32) } {
+        warpgroup::sync();
+    }
+    let square: Matrix<f32, 64, 64, _, _> = start_product(tile.view(), tile.view()).wait();
+    square.store_tensor(c);
+}
+
+#[test]
+fn a_warpgroups_barrier_brings_its_writes_to_its_product() {
+    let run = |gpu: Device, synchronizes| {
+        let mut c = gpu.zeros(64 * 64)?;
+        gpu.launch(Grid::new(1, 128), square_of_own_tile(synchronizes, c.tensor_mut([64, 64])?))?;
+        c.to_vec()
+    };
+    let expected = Vec::from_iter((0..64 * 64).map(|at| (at / 64 / 16 * 16 * 6) as f32));
+    assert_eq!(run(gpu(), true).unwrap(), expected);
+    assert!(matches!(run(Device::simulator(), false), Err(warpweft::Error::Fault(_))));
+}

@@ -14,7 +14,7 @@ use std::{
     ffi::CStr,
     ptr::NonNull,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -30,8 +30,12 @@ use crate::{
     compile::Compiled,
     executor::{Command, Executor, Fused, Launcher, MemoryUse, Properties, Queue},
     host::Error,
+    lock,
     mailbox::{MAILBOXES, RECORD_TAG, RECORD_WORDS},
 };
+
+/// Held while capturing, and while waiting for a whole context, since the driver fails both if they meet.
+pub static CAPTURE: Mutex<()> = Mutex::new(());
 
 type Records = [[AtomicU64; RECORD_WORDS]; MAILBOXES];
 
@@ -126,6 +130,8 @@ impl Executor for Gpu {
     }
 
     fn new_queue(&self, position: usize) -> Result<Queue, Error> {
+        // cudarc waits for the context when it makes the first.
+        let _apart = lock(&CAPTURE);
         Ok(Queue {
             position,
             stream: Some(self.context.new_stream().map_err(failed("create a stream"))?),
@@ -212,6 +218,7 @@ impl Executor for Gpu {
     }
 
     fn fuse(&self, commands: &[Command]) -> Result<Option<Box<dyn Fused>>, Error> {
+        let _apart = lock(&CAPTURE);
         let stream = self.context.new_stream().map_err(failed("create a stream"))?;
         let graph = Graph::capture(stream, |queue| {
             commands.iter().try_for_each(|command| self.enqueue(queue, command))

@@ -24,6 +24,12 @@ impl Queue {
         enter(stream.context()).map(|()| stream.cu_stream())
     }
 
+    /// Whether it is the same stream of the driver's.
+    pub fn is(&self, other: &Self) -> bool {
+        let handle = |queue: &Self| queue.stream.as_ref().map(|stream| stream.cu_stream());
+        handle(self) == handle(other)
+    }
+
     pub fn synchronize(&self) -> Result<(), Error> {
         self.stream
             .iter()

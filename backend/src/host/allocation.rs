@@ -2,7 +2,7 @@
 
 use std::{
     any::TypeId,
-    sync::{Arc, Mutex, atomic::AtomicUsize},
+    sync::{Arc, Mutex, OnceLock, atomic::AtomicUsize},
 };
 
 use half::{bf16, f16};
@@ -26,6 +26,8 @@ pub(super) struct Allocation {
     pub uses: Mutex<Uses>,
     /// How many captures that have not ended write to it.
     pub open_captures: AtomicUsize,
+    /// The other library's queue that will free it.
+    pub owner: OnceLock<Queue>,
 }
 
 pub(super) fn float_kind<T: 'static>() -> Option<Scalar> {
@@ -46,7 +48,7 @@ impl Allocation {
         is_pooled: bool,
         float: Option<Scalar>,
     ) -> Result<Home, Error> {
-        let (writer, uses, open_captures) = Default::default();
+        let (writer, uses, open_captures, owner) = Default::default();
         let home = Arc::new(Self {
             device: device.on_first_queue(),
             address,
@@ -56,6 +58,7 @@ impl Allocation {
             writer,
             uses,
             open_captures,
+            owner,
         });
         home.settle_on(device.queue()).map(|()| home)
     }

@@ -5,7 +5,7 @@
 //! thread that waits for that work, in case the launcher never waits.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     sync::{
         LazyLock, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -65,6 +65,8 @@ struct Holder {
 struct Unreported {
     to_launcher: HashMap<u64, Fault>,
     to_anyone: Vec<(u64, Fault)>,
+    /// Each thread that has replayed another's graph since it last waited, and the mailbox which that reports to.
+    guests: HashSet<(u64, usize)>,
 }
 
 /// One device's record of the threads that use it.
@@ -97,6 +99,11 @@ impl Callers {
         self.holders[caller.mailbox].depends_on_others.store(true, Relaxed);
     }
 
+    /// Notes that `caller` has enqueued work that reports to another's `mailbox`.
+    pub fn note_guest(&self, caller: Caller, mailbox: usize) {
+        lock(&self.unreported).guests.insert((caller.number, mailbox));
+    }
+
     /// The mailboxes that a kernel may have reported to.
     pub fn mailboxes_in_use(&self) -> impl Iterator<Item = usize> {
         (0..MAILBOXES).filter(|&mailbox| self.holders[mailbox].number.load(Relaxed) != 0)
@@ -104,17 +111,21 @@ impl Callers {
 
     /// Keeps a fault that came from `mailbox` until it is reported.
     pub fn file(&self, mailbox: usize, fault: Fault) {
-        let launcher = self.holders[mailbox].number.load(Relaxed);
-        let unreported = &mut *lock(&self.unreported);
-        unreported.to_launcher.entry(launcher).or_insert_with(|| fault.clone());
-        if unreported.to_anyone.iter().all(|(other, _)| *other != launcher) {
-            unreported.to_anyone.push((launcher, fault));
+        let Unreported { to_launcher, to_anyone, guests } = &mut *lock(&self.unreported);
+        let guests = guests.iter().filter(|(_, used)| *used == mailbox).map(|&(guest, _)| guest);
+        let launchers = Vec::from_iter(guests.chain([self.holders[mailbox].number.load(Relaxed)]));
+        for &launcher in &launchers {
+            to_launcher.entry(launcher).or_insert_with(|| fault.clone());
+        }
+        if to_anyone.iter().all(|(other, _)| *other != launchers[0]) {
+            to_anyone.push((launchers[0], fault));
         }
     }
 
     /// The fault that a wait by `caller` gives.
     pub fn take(&self, caller: Caller) -> Option<Fault> {
-        let Unreported { to_launcher, to_anyone } = &mut *lock(&self.unreported);
+        let Unreported { to_launcher, to_anyone, guests } = &mut *lock(&self.unreported);
+        guests.retain(|&(guest, _)| guest != caller.number);
         if let Some(own) = to_launcher.remove(&caller.number) {
             to_anyone.retain(|(launcher, _)| *launcher != caller.number);
             return Some(own);

@@ -59,8 +59,12 @@ impl Recording {
 
     /// See [`Submission::touch`](super::submit::Submission::touch).
     pub fn touch(&mut self, home: &Home, range: Range<u64>, writes: bool) -> u64 {
-        if let Some(Substitute { start, copy, .. }) =
-            self.substitutes.iter().find(|known| Arc::ptr_eq(&known.original, home)).cloned()
+        let covers = |Substitute { original, start, copy }: &&Substitute| {
+            Arc::ptr_eq(original, home)
+                && *start <= range.start
+                && range.end <= start + copy.bytes as u64
+        };
+        if let Some(Substitute { start, copy, .. }) = self.substitutes.iter().find(covers).cloned()
         {
             return self.touch(
                 &copy,
@@ -68,8 +72,9 @@ impl Recording {
                 writes,
             );
         }
+        let will_run = self.named.is_none();
         let footprint = self.footprint(home, range.clone());
-        if writes && !std::mem::replace(&mut footprint.writes, true) {
+        if writes && !std::mem::replace(&mut footprint.writes, true) && will_run {
             home.open_captures.fetch_add(1, Relaxed);
         }
         range.start
@@ -105,7 +110,9 @@ impl Open {
             &mut *lock(&self.0),
             Recording { has_ended: true, ..Recording::default() },
         );
-        for footprint in ended.footprints.values().filter(|footprint| footprint.writes) {
+        let will_run = ended.named.is_none();
+        for footprint in ended.footprints.values().filter(|footprint| footprint.writes && will_run)
+        {
             footprint.home.open_captures.fetch_sub(1, Relaxed);
         }
         ended
@@ -153,7 +160,8 @@ impl Device {
         work(&self.recording_to(Some(open.0.clone()))).map(|()| open.end())
     }
 
-    /// Enqueues all the work in `graph`. Its faults come from a later wait, as a launch's do.
+    /// Enqueues all the work in `graph`. Its faults come from a later wait, as a launch's do. The thread that
+    /// captured it hears of them too.
     pub fn replay(&self, graph: &Graph) -> Result<(), Error> {
         self.expect_immediate("replay another")?;
         if !graph.device.is(self) {
@@ -162,7 +170,7 @@ impl Device {
         let replay = || {
             let (_running, mut submission) = (self.kernels(), self.submission()?);
             if submission.caller.mailbox != graph.mailbox {
-                self.callers().note_dependence(submission.caller);
+                self.callers().note_guest(submission.caller, graph.mailbox);
             }
             for Footprint { home, range, writes, .. } in &graph.footprints {
                 submission.touch(home, range.clone(), *writes)?;

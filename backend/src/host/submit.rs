@@ -9,7 +9,10 @@ use super::{
     Device, DeviceSlice, Error, allocation::Home, callers::Caller, graph::Recording,
     timeline::Timeline,
 };
-use crate::{executor::Command, lock};
+use crate::{
+    executor::{Command, Queue},
+    lock,
+};
 
 enum Target<'a> {
     Queue(MutexGuard<'a, Timeline>),
@@ -22,6 +25,18 @@ pub(super) struct Submission<'a> {
     device: &'a Device,
     pub caller: Caller,
     target: Target<'a>,
+    /// The queues of other libraries whose memory the work touches.
+    owners: Vec<Queue>,
+}
+
+impl Drop for Submission<'_> {
+    /// This cannot be left to the end of a borrow, which safe code can forget.
+    fn drop(&mut self) {
+        for owner in &self.owners {
+            // If this fails the context is lost, which the next call that can report an error will.
+            _ = self.device.queue().mark(false).and_then(|end| owner.hold_until(&end));
+        }
+    }
 }
 
 impl Device {
@@ -33,7 +48,7 @@ impl Device {
             Some(recording) => Target::Recording(recording),
             None => Target::Queue(self.timeline()),
         };
-        Ok(Submission { device: self, caller: Caller::current(), target })
+        Ok(Submission { device: self, caller: Caller::current(), target, owners: Vec::new() })
     }
 
     /// Fails while capturing, since a graph cannot do `what`.
@@ -59,6 +74,8 @@ impl Submission<'_> {
             Target::Recording(recording) => Ok(recording.touch(home, range, writes)),
             Target::Queue(timeline) => {
                 self.device.callers().note_use(self.caller, &home.writer, writes);
+                let is_another = |owner: &&Queue| !owner.is(self.device.queue());
+                self.owners.extend(home.owner.get().filter(is_another).cloned());
                 timeline
                     .order(self.device.queue().position, &mut lock(&home.uses), range, writes)
                     .map(|()| start)

@@ -5,6 +5,7 @@
 //! to construct ops.
 
 pub(crate) mod bits;
+#[doc(hidden)]
 pub mod declare;
 mod emit;
 mod emit_words;

@@ -311,6 +311,7 @@ unsafe extern "C" fn delete<T, const RANK: usize>(tensor: *mut ManagedTensor) {
     let exported = unsafe { Box::from_raw(tensor.cast::<Exported<T, RANK>>()) };
     // DLPack does not say on which streams the consumer still has work.
     if let Some(stream) = &exported.buffer.home.device.queue().stream {
+        let _apart = crate::lock(&crate::cuda::CAPTURE);
         _ = stream.context().synchronize();
     }
 }

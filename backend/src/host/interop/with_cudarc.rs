@@ -55,13 +55,7 @@ impl Device {
     ) -> Result<Borrowed<'a, T>, Error> {
         let owner = self.await_owner(slice)?;
         let (address, guard) = slice.device_ptr(self.cudarc_stream()?);
-        Ok(Borrowed {
-            slice: foreign_slice(self, address, slice.len())?,
-            device: self,
-            owner,
-            _guard: guard,
-            access: PhantomData,
-        })
+        Borrowed::new(self, owner, address, slice.len(), guard)
     }
 
     /// The same, for kernels to write.
@@ -71,19 +65,14 @@ impl Device {
     ) -> Result<Borrowed<'a, T, Writable>, Error> {
         let (owner, len) = (self.await_owner(slice)?, slice.len());
         let (address, guard) = slice.device_ptr_mut(self.cudarc_stream()?);
-        Ok(Borrowed {
-            slice: foreign_slice(self, address, len)?,
-            device: self,
-            owner,
-            _guard: guard,
-            access: PhantomData,
-        })
+        Borrowed::new(self, owner, address, len, guard)
     }
 
     fn await_owner<T>(
         &self,
         slice: &impl driver::DeviceSlice<T>,
     ) -> Result<Arc<CudaStream>, Error> {
+        self.expect_immediate("borrow another library's memory")?;
         let (own, owner) = (self.cudarc_stream()?, slice.stream());
         if own.context().cu_ctx() != owner.context().cu_ctx() {
             return Err(Error::bad_input("the slice is in another CUDA context than this device"));
@@ -106,13 +95,26 @@ impl Device {
     }
 }
 
-/// A slice of cudarc's as a [`DeviceSlice`]. Dropping it puts its owner's later work after ours, so do not forget it.
+/// A slice of cudarc's as a [`DeviceSlice`]. Its owner's later work comes after ours.
 pub struct Borrowed<'a, T, A = ReadOnly> {
     slice: Held<T>,
     device: &'a Device,
-    owner: Arc<CudaStream>,
     _guard: SyncOnDrop<'a>,
     access: PhantomData<A>,
+}
+
+impl<'a, T: 'static, A> Borrowed<'a, T, A> {
+    fn new(
+        device: &'a Device,
+        owner: Arc<CudaStream>,
+        address: u64,
+        len: usize,
+        guard: SyncOnDrop<'a>,
+    ) -> Result<Self, Error> {
+        let slice = foreign_slice(device, address, len)?;
+        slice.home.owner.get_or_init(|| Queue { position: 0, stream: Some(owner) });
+        Ok(Self { slice, device, _guard: guard, access: PhantomData })
+    }
 }
 
 impl<T, A> Deref for Borrowed<'_, T, A> {
@@ -131,12 +133,9 @@ impl<T> DerefMut for Borrowed<'_, T, Writable> {
 
 impl<T, A> Drop for Borrowed<'_, T, A> {
     fn drop(&mut self) {
-        // If this fails the context is lost, which the next call that can report an error will.
-        if let (Ok(()), Ok(own)) =
-            (self.slice.home.settle_on(self.device.queue()), self.device.cudarc_stream())
-        {
-            own.context().record_err(order(own, &self.owner));
-        }
+        // The guard then marks the end of all our work for cudarc. If this fails the context is lost, which the next
+        // call that can report an error will.
+        _ = self.slice.home.settle_on(self.device.queue());
     }
 }
 

@@ -7,12 +7,13 @@ use std::{
     fmt::Debug,
     hash::{DefaultHasher, Hash, Hasher},
     io::IsTerminal,
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use super::{
     Device, Error, Graph,
     allocation::Allocation,
-    graph::{Recording, Substitute},
+    graph::{Footprint, Recording, Substitute},
 };
 use crate::executor::Command;
 
@@ -22,7 +23,8 @@ const RUNS: usize = 7;
 impl Device {
     /// Has `run` enqueue its work with the fastest of `variants`, and gives that one.
     ///
-    /// `run` is called with every variant, so it must do nothing but enqueue on the handle that it is given. The first
+    /// `run` is called with every variant, so it must do nothing but enqueue on the handle that it is given, and put its
+    /// results in the same buffers each time, which exist beforehand. The first
     /// time, each is timed on copies of the buffers that it writes. One is dropped if it fails, or if its results differ
     /// from those of the first that works, by more than rounding for floats.
     ///
@@ -40,7 +42,7 @@ impl Device {
         let (device, mut hasher) = (self.recording_to(None), DefaultHasher::new());
         let classes = Vec::from_iter(sizes.iter().map(|size| size.checked_next_power_of_two()));
         (env!("CARGO_PKG_VERSION"), device.to_string(), classes).hash(&mut hasher);
-        let mut outlines = Vec::new();
+        let mut reached = Recording::default();
         for variant in variants {
             let outline = device
                 .record_work(
@@ -52,13 +54,19 @@ impl Device {
             let kernels =
                 Vec::from_iter(kernels.map(|&(kernel, shape)| (device.fingerprint(kernel), shape)));
             (format!("{variant:?}"), kernels).hash(&mut hasher);
-            outlines.extend(outline);
+            for Footprint { home, range, writes, is_own } in
+                outline.into_iter().flat_map(|outline| outline.footprints.into_values())
+            {
+                if !is_own {
+                    reached.footprint(&home, range).writes |= writes;
+                }
+            }
         }
         let key = hasher.finish();
         let winner = match cache::find(key).filter(|&winner| winner < variants.len()) {
             Some(winner) => winner,
             None => {
-                let winner = Contest::new(&device, &outlines)?.hold(variants, &mut run)?;
+                let winner = Contest::new(&device, reached)?.hold(variants, &mut run)?;
                 cache::keep(key, winner);
                 winner
             }
@@ -69,36 +77,48 @@ impl Device {
 
 struct Contest<'a> {
     device: &'a Device,
+    /// All that the variants use of the caller's buffers.
+    reached: Recording,
     substitutes: Vec<Substitute>,
     /// What the first variant that works has left in each copy.
     expected: Option<Vec<Vec<u8>>>,
 }
 
 impl<'a> Contest<'a> {
-    /// Makes room for a copy of all that the `outlines` reach of each of the caller's buffers that one of them writes.
-    fn new(device: &'a Device, outlines: &[Recording]) -> Result<Self, Error> {
+    /// Makes room for a copy of all that is `reached` of each buffer that a variant writes.
+    fn new(device: &'a Device, reached: Recording) -> Result<Self, Error> {
+        if reached.footprints.values().any(|used| used.home.open_captures.load(Relaxed) > 0) {
+            return Err(Error::bad_input(
+                "tuning needs real inputs, but this capture has yet to compute them; run the work once before capturing it",
+            ));
+        }
         // An earlier fault must not be taken for a variant's.
         device.sync()?;
-        let mut all = Recording::default();
-        for footprint in outlines
-            .iter()
-            .flat_map(|outline| outline.footprints.values())
-            .filter(|footprint| !footprint.is_own)
-        {
-            all.footprint(&footprint.home, footprint.range.clone()).writes |= footprint.writes;
+        let substitutes = reached.footprints.values().filter(|used| used.writes).map(|used| {
+            // A copy keeps the alignment.
+            let start = used.range.start / 256 * 256;
+            let copy =
+                Allocation::pooled(device, (used.range.end - start) as usize, used.home.float)?;
+            Ok(Substitute { original: used.home.clone(), start, copy })
+        });
+        let substitutes = substitutes.collect::<Result<_, Error>>()?;
+        Ok(Self { device, reached, substitutes, expected: None })
+    }
+
+    /// Fails if running `work` would change more than the copies and its own scratch, or read what may be gone.
+    fn expect_contained(&self, work: &Recording) -> Result<(), Error> {
+        let is_contained =
+            |(key, Footprint { home, writes, is_own, .. }): (&usize, &Footprint)| match writes {
+                true if *is_own => Arc::strong_count(home) == 1,
+                true => self.substitutes.iter().any(|known| Arc::ptr_eq(&known.copy, home)),
+                false => home.is_pooled || self.reached.footprints.contains_key(key),
+            };
+        match work.footprints.iter().all(is_contained) {
+            true => Ok(()),
+            false => Err(Error::bad_input(
+                "tuning cannot compare results that go to new memory each time; allocate or borrow it outside the closure",
+            )),
         }
-        let substitutes =
-            all.footprints.into_values().filter(|footprint| footprint.writes).map(|footprint| {
-                // A copy keeps the alignment.
-                let start = footprint.range.start / 256 * 256;
-                let copy = Allocation::pooled(
-                    device,
-                    (footprint.range.end - start) as usize,
-                    footprint.home.float,
-                )?;
-                Ok(Substitute { original: footprint.home, start, copy })
-            });
-        Ok(Self { device, substitutes: substitutes.collect::<Result<_, Error>>()?, expected: None })
     }
 
     /// The position of the fastest variant.
@@ -114,11 +134,9 @@ impl<'a> Contest<'a> {
                 eprint!("\rwarpweft: tuning, variant {} of {}", position + 1, variants.len());
             }
             let start = Recording { substitutes: self.substitutes.clone(), ..Recording::default() };
-            let graph = self
-                .device
-                .record_work(start, |device| run(device, variant))
-                .and_then(|work| Graph::new(self.device, work));
-            match graph.and_then(|graph| self.judge(&graph)) {
+            let work = self.device.record_work(start, |device| run(device, variant));
+            work.iter().try_for_each(|work| self.expect_contained(work))?;
+            match work.and_then(|work| self.judge(&Graph::new(self.device, work)?)) {
                 Ok(cost) => costs.push((cost, position)),
                 Err(Error::Fault(fault)) if fault.has_ended_cuda() => {
                     return Err(Error::Fault(fault));
@@ -178,11 +196,15 @@ impl<'a> Contest<'a> {
             submission.run(Command::Copy { to, from, bytes: (end - first) as usize })?;
         }
         let before = device.simulated_instructions();
-        let time = device.time(|| device.replay(graph))?;
+        // Waiting for an event would bring other threads' faults, which are not this variant's.
+        let start = device.queue().mark(true)?;
+        device.replay(graph)?;
+        let end = device.queue().mark(true)?;
+        device.report(end.wait())?;
         Ok(if device.is_simulator() {
             (device.simulated_instructions() - before).into()
         } else {
-            time.as_nanos()
+            end.since(&start)?.as_nanos()
         })
     }
 }

@@ -29,6 +29,8 @@ pub struct TileWriter<const PANELS: usize> {
 impl<const PANELS: usize> TileWriter<PANELS> {
     pub(super) fn new(warps: usize, own: usize) -> Self {
         const { assert!(PANELS > 0 && PANELS <= 8, "a writer has from 1 to 8 panels") };
+        // In a loop, the last round's writer has the same panels.
+        wait_stores(0);
         Self {
             panels: Address::allocate(PANELS * PANEL_BYTES * warps, TILE_ALIGN)
                 .plus(PANELS * PANEL_BYTES * own),
