@@ -159,6 +159,12 @@ pub mod plumbing {
 mod manual {
     #[doc = include_str!("../docs/checking.md")]
     mod checking {}
+    #[doc = include_str!("../docs/device-library.md")]
+    mod device_library {}
+    #[doc = include_str!("../docs/host.md")]
+    mod host {}
+    #[doc = include_str!("../docs/ir.md")]
+    mod ir {}
     #[doc = include_str!("../docs/runtime.md")]
     mod runtime {}
     #[doc = include_str!("../docs/tutorial.md")]
