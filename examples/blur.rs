@@ -1,4 +1,5 @@
-//! Blurs your own picture. A clamp mode says what lies beyond its edges, so the kernel has no code for them.
+//! Blurs your own picture. A clamp mode says what lies beyond its edges, so the kernel has no code
+//! for them.
 
 use std::{error::Error, io::IsTerminal, path::PathBuf, process::ExitCode};
 

@@ -1,4 +1,5 @@
-//! A linear layer with its bias and GELU in one kernel: the library's GEMM, with an epilogue of our own.
+//! A linear layer with its bias and GELU in one kernel: the library's GEMM, with an epilogue of our
+//! own.
 
 use warpweft::{Error, bf16, prelude::*};
 use warpweft_kernels::{Epilogue, gemm_with};

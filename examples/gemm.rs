@@ -1,6 +1,7 @@
 //! Multiplies random bf16 matrices on the tensor cores, and checks every element against f64.
 //!
-//! The kernel is in `kernels/src/gemm/hopper.rs`, or for other cards than sm_90 in `mma.rs` beside it.
+//! The kernel is in `kernels/src/gemm/hopper.rs`, or for other cards than sm_90 in `mma.rs` beside
+//! it.
 
 use std::{
     process::ExitCode,

@@ -1,7 +1,8 @@
-//! A whole tensor-core GEMM for any card, in the fewest steps: load tiles, multiply them, and store the sum.
+//! A whole tensor-core GEMM for any card, in the fewest steps: load tiles, multiply them, and store
+//! the sum.
 //!
-//! With `WARPWEFT_DUMP` set, its first stage shows the ops `gpu.read_builtin`, `matrix.fill`, `matrix.ldmatrix`,
-//! `tensor.slice` and `tensor.store`.
+//! With `WARPWEFT_DUMP` set, its first stage shows the ops `gpu.read_builtin`, `matrix.fill`,
+//! `matrix.ldmatrix`, `tensor.slice` and `tensor.store`.
 
 use warpweft::{
     Error, bf16,

@@ -1,4 +1,5 @@
-//! Three mistakes, and what warpweft says of each. It always uses the simulator, which alone finds races.
+//! Three mistakes, and what warpweft says of each. It always uses the simulator, which alone finds
+//! races.
 
 use warpweft::{Error, prelude::*};
 

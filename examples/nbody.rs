@@ -1,4 +1,5 @@
-//! Gravity among many bodies. It tunes the block's size, captures a time step as a graph, and replays that.
+//! Gravity among many bodies. It tunes the block's size, captures a time step as a graph, and
+//! replays that.
 
 use std::{array::from_fn, io::IsTerminal};
 
@@ -8,7 +9,8 @@ const STEPS: usize = 20;
 const TIME_STEP: f32 = 0.01;
 const SOFTENING: f32 = 0.01;
 
-/// A block brings `TILE` bodies at a time into shared memory. Each is its position and then its mass.
+/// A block brings `TILE` bodies at a time into shared memory. Each is its position and then its
+/// mass.
 #[kernel]
 fn accelerate<const TILE: usize>(bodies: &[[f32; 4]], velocities: &mut [[f32; 3]]) {
     let (own, mut tile, mut pull) =

@@ -74,8 +74,9 @@ macro_rules! embedded_kernels {
     }};
 }
 
-/// Memory that is shared with cudarc, or through DLPack with PyTorch and others. [`Device::borrow_cudarc`],
-/// [`Device::lend`], [`Device::import_dlpack`] and [`Buffer::into_dlpack`] give these.
+/// Memory that is shared with cudarc, or through DLPack with PyTorch and others.
+/// [`Device::borrow_cudarc`], [`Device::lend`], [`Device::import_dlpack`] and
+/// [`Buffer::into_dlpack`] give these.
 pub mod interop {
     pub use warpweft_backend::{cudarc, host::interop::*};
 }

@@ -16,7 +16,8 @@ pub struct Properties {
     pub ordinal: Option<usize>,
     /// Its compute capability, such as 90 for sm_90.
     pub capability: u32,
-    /// The number of multiprocessors, which is how a persistent kernel sizes its grid. The simulator has 4.
+    /// The number of multiprocessors, which is how a persistent kernel sizes its grid. The
+    /// simulator has 4.
     pub multiprocessors: usize,
     /// The most shared memory that a block can have.
     pub shared_bytes_per_block: usize,
@@ -112,7 +113,8 @@ pub trait Executor: Send + Sync {
     /// Gives back the memory that is kept for later allocations.
     fn trim(&self) -> Result<(), Error>;
 
-    /// Host memory of so many bytes, which is not zero bytes, aligned to 256. Copies of it need not block.
+    /// Host memory of so many bytes, which is not zero bytes, aligned to 256. Copies of it need not
+    /// block.
     fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<[u8]>, Error>;
 
     /// # Safety

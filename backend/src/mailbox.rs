@@ -1,8 +1,9 @@
 //! How kernels tell the host about faults and `println!`s. All fields are 64-bit words.
 //!
-//! A *mailbox* is in device memory, where millions of failing threads can poll it cheaply. The first to
-//! claim it fills in its *fault record*, which is in host memory so that waiting for a device costs no
-//! copy. Each host thread has a mailbox. Printed messages go to one *queue* for all.
+//! A *mailbox* is in device memory, where millions of failing threads can poll it cheaply. The
+//! first to claim it fills in its *fault record*, which is in host memory so that waiting for a
+//! device costs no copy. Each host thread has a mailbox. Printed messages go to one *queue* for
+//! all.
 
 use serde::{Deserialize, Serialize};
 use warpweft_core::{error::Trace, messages::Messages};
@@ -10,14 +11,15 @@ use warpweft_core::{error::Trace, messages::Messages};
 /// How many a device has, each with a record.
 pub const MAILBOXES: usize = 256;
 
-/// In a mailbox: zero until a thread claims the record, and the addresses of the record and the queue.
+/// In a mailbox: zero until a thread claims the record, and the addresses of the record and the
+/// queue.
 pub const CLAIMED: usize = 0;
 pub const RECORD_ADDRESS: usize = 1;
 pub const QUEUE_ADDRESS: usize = 2;
 pub const MAILBOX_WORDS: usize = 3;
 
-/// In the queue: how many words threads have asked for, which may be more than fit. Then each message is
-/// its [`tag`] and its values.
+/// In the queue: how many words threads have asked for, which may be more than fit. Then each
+/// message is its [`tag`] and its values.
 pub const QUEUE_LENGTH: usize = 0;
 pub const QUEUE: usize = 1;
 pub const QUEUE_CAPACITY: usize = 1 << 20;

@@ -1,7 +1,7 @@
 //! The descriptions of tensors that bulk copies need.
 //!
-//! Only the host can make one. So the compiler records how a kernel gets the tensor from its parameters, and
-//! each launch does the same arithmetic.
+//! Only the host can make one. So the compiler records how a kernel gets the tensor from its
+//! parameters, and each launch does the same arithmetic.
 
 use serde::{Deserialize, Serialize};
 use warpweft_core::ir::{base::*, declare::OpExt, *};
@@ -130,7 +130,8 @@ impl TensorMap {
         Ok(traced.map(|(address, axes)| Self { element_bytes, tile, address, axes }))
     }
 
-    /// The tensor in a launch with these parameters, if it is within the limits of `cuTensorMapEncodeTiled`.
+    /// The tensor in a launch with these parameters, if it is within the limits of
+    /// `cuTensorMapEncodeTiled`.
     pub fn evaluate(&self, parameter: impl Fn(usize) -> u64) -> Option<MappedTensor> {
         let (Self { element_bytes, tile: [columns, rows], .. }, rank) = (self, self.axes.len());
         let mut tensor = MappedTensor {

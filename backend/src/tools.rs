@@ -16,7 +16,8 @@ use crate::{
     user_passes::UserPasses,
 };
 
-/// A kind of GPU to compile for. It is parsed from a name such as `sm_90`, and the default is `sm_80`.
+/// A kind of GPU to compile for. It is parsed from a name such as `sm_90`, and the default is
+/// `sm_80`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Card(pub(crate) Target);
 

@@ -79,8 +79,8 @@ impl<'a> Saxpy<'a> {
         let ([x, y, out], len) = (self.2, self.1[0].len());
         let mut words =
             [2f32.to_bits().into(), x, len as u64, y, len as u64, out, len as u64, 0, 0];
-        // SAFETY: those are its parameters. With equal lengths it never reaches for the last two, which
-        // are for faults.
+        // SAFETY: those are its parameters. With equal lengths it never reaches for the last two,
+        // which are for faults.
         unsafe { function.launch([len.div_ceil(256), 1], [256, 1], &mut words) }
     }
 }

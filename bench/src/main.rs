@@ -89,7 +89,8 @@ const CASES: &[&str] = &[
 /// Measures warpweft on the GPU that WARPWEFT_DEVICE names or the first, and its simulator
 #[derive(Parser)]
 struct Arguments {
-    /// The start of a case's name, or one with other sizes, such as sum_f32_1000001 [default: every case]
+    /// The start of a case's name, or one with other sizes, such as sum_f32_1000001 [default: every
+    /// case]
     #[arg(value_name = "CASE-PREFIX")]
     prefixes: Vec<String>,
     /// Writes the results here, with the peers' if they ran

@@ -33,8 +33,8 @@ impl Function {
     }
 
     /// # Safety
-    /// Each of `words` must hold one of the kernel's parameters in its low bytes, and the kernel must stay
-    /// inside its buffers.
+    /// Each of `words` must hold one of the kernel's parameters in its low bytes, and the kernel
+    /// must stay inside its buffers.
     pub unsafe fn launch<const N: usize>(
         &self,
         blocks: [usize; 2],

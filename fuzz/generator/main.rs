@@ -21,7 +21,8 @@ enum Access {
 #[derive(Clone)]
 enum Kind {
     Plain,
-    /// What a reference points to. `moves` point it elsewhere, and `reborrow` lends it to a closure.
+    /// What a reference points to. `moves` point it elsewhere, and `reborrow` lends it to a
+    /// closure.
     Pointer {
         moves: Vec<String>,
         is_mutable: bool,

@@ -4,7 +4,8 @@ use warpweft::{Argument, DeviceSlice, Error, bytemuck::Pod, prelude::*};
 
 use crate::expect_len;
 
-/// What [`map`] does to an element. Implement it under `#[device]`, for a struct with its parameters.
+/// What [`map`] does to an element. Implement it under `#[device]`, for a struct with its
+/// parameters.
 #[device]
 pub trait Map<T, U>: Argument {
     /// The result for `x`.

@@ -31,8 +31,8 @@ pub fn histogram<T: Integer, C: AtomicValue + Integer>(
     }
 }
 
-/// A block has `COPIES` of each of the first counters. With one for each lane, no two lanes ever meet in a
-/// bank, however skewed the values are.
+/// A block has `COPIES` of each of the first counters. With one for each lane, no two lanes ever
+/// meet in a bank, however skewed the values are.
 #[kernel]
 fn count_values<T: Integer, C: AtomicValue + Integer, const COPIES: usize>(
     values: &[T],

@@ -2,7 +2,8 @@
 
 use warpweft::{Argument, Number, prelude::*};
 
-/// An associative operation with an identity. It need not be commutative: elements keep their order.
+/// An associative operation with an identity. It need not be commutative: elements keep their
+/// order.
 ///
 /// Implement it under `#[device]`, for a struct with its parameters.
 #[device]

@@ -16,7 +16,8 @@ const LINE_BYTES: usize = 128;
 /// The most blocks along y and z.
 const MAX_BLOCKS: usize = 65_535;
 
-/// `tensor`, if its lines along the last axis are contiguous and aligned, or else such a copy of it in `room`.
+/// `tensor`, if its lines along the last axis are contiguous and aligned, or else such a copy of it
+/// in `room`.
 pub fn with_aligned_rows<'a, T: Element, const RANK: usize>(
     gpu: &Device,
     tensor: DeviceTensor<'a, T, RANK>,

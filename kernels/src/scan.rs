@@ -1,8 +1,8 @@
 //! Running totals, in one pass over memory.
 //!
-//! Each block posts its own total as soon as it has it, and looks back over the posts of earlier blocks
-//! until it finds one that has posted the total of everything up to itself. This is Merrill and Garland's
-//! decoupled look-back.
+//! Each block posts its own total as soon as it has it, and looks back over the posts of earlier
+//! blocks until it finds one that has posted the total of everything up to itself. This is Merrill
+//! and Garland's decoupled look-back.
 
 use warpweft::{
     Argument, DeviceSlice, Error,
@@ -118,7 +118,8 @@ fn look_back<T: Pod>(operator: impl Operator<T>, posts: &[Atomic<u64>], own: T) 
     }
 }
 
-/// Each word of a post has a tag above it, so that it needs no fence: 1, or 2 if the total is complete.
+/// Each word of a post has a tag above it, so that it needs no fence: 1, or 2 if the total is
+/// complete.
 #[device]
 fn post<T: Pod>(posts: &[Atomic<u64>], is_complete: bool, total: T) {
     let (words, tag) = (size_of::<T>().div_ceil(4), 1 + u64::from(is_complete));

@@ -1,5 +1,5 @@
-//! Writes a function's *checker*, the copy that the gate watches so that a mistake is reported once.
-//! `warpweft_core::front::probe::gate` says how.
+//! Writes a function's *checker*, the copy that the gate watches so that a mistake is reported
+//! once. `warpweft_core::front::probe::gate` says how.
 //!
 //! A checker must compile whenever its function does, so a function that it could not copy
 //! faithfully gets none.
@@ -127,8 +127,8 @@ impl Source<'_> {
             }
     }
 
-    /// The parameters that the checker declares with `let`, since an `async fn` would refuse `Window`
-    /// written for `Window<'_>`.
+    /// The parameters that the checker declares with `let`, since an `async fn` would refuse
+    /// `Window` written for `Window<'_>`.
     fn declared(&self) -> impl Iterator<Item = &syn::PatType> {
         self.signature.inputs.iter().filter_map(|input| match input {
             FnArg::Typed(typed) if !is_anonymous(&typed.ty) => Some(typed),
@@ -150,7 +150,8 @@ impl Source<'_> {
             |input: &FnArg| !matches!(input, FnArg::Typed(typed) if !is_anonymous(&typed.ty));
         signature.inputs = signature.inputs.into_iter().filter(stays).collect();
         signature.inputs.push(parse_quote!(_: ::core::marker::PhantomData<fn(#(#implying),*)>));
-        // An elided lifetime in the result becomes this reference's, and the result's types must outlive it.
+        // An elided lifetime in the result becomes this reference's, and the result's types must
+        // outlive it.
         let outliving = self.borrows_from_argument().then(|| self.output());
         signature.inputs.push(parse_quote!(_: &(impl ::core::marker::Sized, ::core::marker::PhantomData<fn(#outliving)>)));
         signature
@@ -285,7 +286,8 @@ impl Source<'_> {
         })
     }
 
-    /// Whether it names an associated type of `Self` that is not among `known`, such as a supertrait's.
+    /// Whether it names an associated type of `Self` that is not among `known`, such as a
+    /// supertrait's.
     fn names_other_types(&self, known: &[syn::ImplItemType]) -> bool {
         struct Search<'a>(&'a [syn::ImplItemType], bool);
         impl Search<'_> {

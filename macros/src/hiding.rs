@@ -12,7 +12,8 @@ use crate::{
 /// The standard types whose own methods have their twins in the library's traits.
 const STANDARD_TYPES: [&str; 5] = ["Option", "Result", "Ordering", "Range", "RangeInclusive"];
 
-/// The methods that a standard trait provides, which can be hidden like those that an `impl` writes.
+/// The methods that a standard trait provides, which can be hidden like those that an `impl`
+/// writes.
 const PROVIDED: [(&str, &[&str]); 3] = [
     ("PartialEq", &["ne"]),
     ("PartialOrd", &["lt", "le", "gt", "ge"]),
@@ -21,8 +22,8 @@ const PROVIDED: [(&str, &[&str]); 3] = [
 
 /// Code that compiles unless a method of this trait `impl` is hidden.
 ///
-/// It looks each name up on the type from a module where no trait is in scope but its own fallback, so
-/// it finds the type's own method or nothing.
+/// It looks each name up on the type from a module where no trait is in scope but its own fallback,
+/// so it finds the type's own method or nothing.
 pub fn guard_impl(block: &ItemImpl) -> Option<TokenStream> {
     let Type::Path(path @ TypePath { qself: None, .. }) = &*block.self_ty else { return None };
     let (first, name) = (&path.path.segments.first()?.ident, &path.path.segments.last()?.ident);
@@ -67,8 +68,8 @@ fn mark_name(method: &Ident) -> Ident {
 }
 
 /// The guard for generic methods and `impl`s, which a path cannot name without their arguments. It
-/// calls each on a sample of the type: the first that has one number type for every parameter and meets
-/// the bounds.
+/// calls each on a sample of the type: the first that has one number type for every parameter and
+/// meets the bounds.
 fn by_call(block: &ItemImpl, methods: &[&Signature]) -> Option<TokenStream> {
     let methods = Vec::from_iter(methods.iter().filter(|method| method.receiver().is_some()));
     let mut generics = block.generics.clone();

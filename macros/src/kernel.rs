@@ -150,7 +150,8 @@ fn host_side(
             Ok(quote!(tensor(&#name)))
         }
         _ => {
-            // A bound cannot leave out a lifetime, and any other type is checked where it is passed.
+            // A bound cannot leave out a lifetime, and any other type is checked where it is
+            // passed.
             let names: Vec<_> =
                 generics.type_params().map(|parameter| parameter.ident.clone()).collect();
             if bounds::mentions(&*ty, |word| names.contains(word)) {

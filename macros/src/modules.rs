@@ -94,7 +94,8 @@ impl VisitMut for Qualify<'_> {
     }
 }
 
-/// The type parameters of the struct or enum `data` that an `impl` among `items` bounds as closures.
+/// The type parameters of the struct or enum `data` that an `impl` among `items` bounds as
+/// closures.
 pub fn closure_parameters(data: &Item, items: &[Item]) -> Vec<Ident> {
     let (Item::Struct(syn::ItemStruct { ident, generics, .. })
     | Item::Enum(syn::ItemEnum { ident, generics, .. })) = data

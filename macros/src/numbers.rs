@@ -13,7 +13,8 @@ use crate::{
     twin::Source,
 };
 
-/// The library's traits of numeric twins, each with the types and the contested names that it covers.
+/// The library's traits of numeric twins, each with the types and the contested names that it
+/// covers.
 const TRAITS: [(&str, &[char], &str); 3] = [
     (
         "FloatMethods",
@@ -53,8 +54,8 @@ pub fn own_function(owner: &Ident, name: &Ident) -> Option<TokenStream> {
     Some(quote!(<#owner as #runtime::methods::#trait_name<#owner>>::#twin))
 }
 
-/// If `block` is one of the library's traits of numeric twins, the same twins on a `Receiver` and on
-/// references.
+/// If `block` is one of the library's traits of numeric twins, the same twins on a `Receiver` and
+/// on references.
 pub fn preferred_twins(block: &ItemImpl, name: &Path, generics: &Generics) -> Option<TokenStream> {
     let (trait_name, _, names) =
         TRAITS.iter().find(|(trait_name, ..)| name.is_ident(trait_name))?;
@@ -82,7 +83,8 @@ pub fn preferred_twins(block: &ItemImpl, name: &Path, generics: &Generics) -> Op
     let (by_value, by_borrow) = (twins(parse_quote!(self)), twins(parse_quote!(&mut self)));
     let (attributes, parameters) = (companion_attributes(&[]), &generics.params);
     let indirect = format_ident!("Indirect{trait_name}");
-    // On a reference, these come after a user's method that takes it as it is, as the number's own do.
+    // On a reference, these come after a user's method that takes it as it is, as the number's own
+    // do.
     Some(quote! {
         #attributes pub trait #preferred #generics: Sized { #by_value }
         #attributes impl<#parameters> #preferred<T> for #runtime::Receiver<T> where T: #runtime::Native {}

@@ -186,7 +186,8 @@ impl Source<'_> {
         let tokens = BuildHasherDefault::<DefaultHasher>::new()
             .hash_one(quote!(#signature #body).to_string());
         let (slots, rows) = translator.table();
-        // rustc reports an unmet bound once for each span, so a slot is declared with that of its use.
+        // rustc reports an unmet bound once for each span, so a slot is declared with that of its
+        // use.
         let slots = slots.iter().map(|slot| {
             let runtime = crate::names::runtime(slot.span());
             quote_spanned!(slot.span()=> let #slot = #runtime::slot();)

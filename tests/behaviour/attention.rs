@@ -5,8 +5,9 @@ use warpweft_kernels::{Attention, attention};
 
 use crate::gpu;
 
-/// Each case has the batch size, the heads of queries and of keys, the queries, the keys and the head size. The
-/// tensors have their heads inside their places, and start `skew` elements into their buffers.
+/// Each case has the batch size, the heads of queries and of keys, the queries, the keys and the
+/// head size. The tensors have their heads inside their places, and start `skew` elements into
+/// their buffers.
 fn check<T: Half>(is_causal: bool, skew: usize, cases: &[[usize; 6]]) {
     let (gpu, mut random) = (gpu(), fastrand::Rng::with_seed(3));
     for &case @ [batch, heads, key_heads, queries, keys, size] in cases {

@@ -99,7 +99,8 @@ fn divergent_collectives_are_refused_with_both_lines() {
     }
 }
 
-/// Launches a kernel that counts the threads of a warp under each condition, beside the host's count.
+/// Launches a kernel that counts the threads of a warp under each condition, beside the host's
+/// count.
 macro_rules! accepts {
     ($threads:expr, |$t:ident, $n:ident| $($condition:expr),*) => {{
         #[device]

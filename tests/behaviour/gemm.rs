@@ -136,8 +136,8 @@ fn a_long_inner_dimension_is_split() {
     check::<_, bf16>(bf16::from_f32, &[([1, 9, 30, 12_008], USUAL), ([2, 3, 5, 20_000], USUAL)]);
 }
 
-/// On a GPU these shapes take the large tiles, clusters that overhang, and splits. Rows and columns repeat with prime
-/// periods, which makes the reference cheap.
+/// On a GPU these shapes take the large tiles, clusters that overhang, and splits. Rows and columns
+/// repeat with prime periods, which makes the reference cheap.
 #[test]
 fn large_products_and_shared_factors_are_right_in_every_arrangement() -> Result<(), Error> {
     let (gpu, mut random) = (gpu(), fastrand::Rng::with_seed(3));

@@ -1,4 +1,5 @@
-//! Memory that is shared with cudarc and through DLPack. `examples/interop` has cuBLAS, NCCL and PyTorch.
+//! Memory that is shared with cudarc and through DLPack. `examples/interop` has cuBLAS, NCCL and
+//! PyTorch.
 
 use warpweft::{Error, interop::cudarc::driver::CudaContext, prelude::*, tensor::TensorMut};
 

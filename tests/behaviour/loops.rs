@@ -1,4 +1,5 @@
-//! Loops whose checks the passes hoist: each must store what rustc's does, and fault where that panics.
+//! Loops whose checks the passes hoist: each must store what rustc's does, and fault where that
+//! panics.
 
 use warpweft::{Error, prelude::*};
 

@@ -1,6 +1,8 @@
-//! What kernels do, on the device that `WARPWEFT_DEVICE` names: the simulator unless there is a GPU.
+//! What kernels do, on the device that `WARPWEFT_DEVICE` names: the simulator unless there is a
+//! GPU.
 //!
-//! It is one program with its data built in, so that it can be copied to a machine with no toolchain.
+//! It is one program with its data built in, so that it can be copied to a machine with no
+//! toolchain.
 
 #[macro_use]
 mod oracle;

@@ -2,7 +2,8 @@
 
 use warpweft::{Argument, math, prelude::*};
 
-/// Special values, then seeded ones: of any magnitude, of everyday ones, and near 1 and multiples of π/2.
+/// Special values, then seeded ones: of any magnitude, of everyday ones, and near 1 and multiples
+/// of π/2.
 fn inputs<T: Float>(narrow: fn(f64) -> T, any: fn(u64) -> T) -> Vec<[T; 2]> {
     let mut random = fastrand::Rng::with_seed(3);
     let everyday = [0.0, 0.5, 1.0, 2.0, 3.0, 88.7, 103.0, 709.7, 745.0].map(narrow);
@@ -26,7 +27,8 @@ fn inputs<T: Float>(narrow: fn(f64) -> T, any: fn(u64) -> T) -> Vec<[T; 2]> {
     pairs.chain((0..100_000).map(|_| [draw(), draw()])).collect()
 }
 
-/// The number of floats between two, or all of them if they differ in being NaN, infinite or negative.
+/// The number of floats between two, or all of them if they differ in being NaN, infinite or
+/// negative.
 fn distance<T: Float>(a: T, b: T) -> u64 {
     let bits =
         |x: T| if size_of::<T>() == 4 { x.to_f32().to_bits().into() } else { x.to_f64().to_bits() };

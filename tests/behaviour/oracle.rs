@@ -69,8 +69,8 @@ fn quietly(run: fn(u32, u32) -> u64, [a, b]: [u32; 2]) -> Result<u64, String> {
 
 pub type Launch = fn(&Device, &Buffer<[u32; 2]>, &mut Buffer<u64>) -> Result<(), Error>;
 
-/// Asserts that the kernel gives what `host` does, and faults with the same message where it panics. So
-/// it must without the passes, in the random programs.
+/// Asserts that the kernel gives what `host` does, and faults with the same message where it
+/// panics. So it must without the passes, in the random programs.
 pub fn compare(host: fn(u32, u32) -> u64, launch: Launch) {
     compare_on(&crate::gpu(), host, launch);
     if env!("CARGO_CRATE_NAME") == "random" {

@@ -12,7 +12,8 @@ use warpweft::{
 
 use crate::{fault_of, gpu, in_new_process, marked_line, samples::table};
 
-/// `out[i][j] = x[i + shift][j + shift] + 2 · y[i][j % 48]`, so that blocks side by side share their part of `y`.
+/// `out[i][j] = x[i + shift][j + shift] + 2 · y[i][j % 48]`, so that blocks side by side share
+/// their part of `y`.
 #[kernel]
 fn shifted_sum<C: Clamp<i32>>(
     clamp: C,

@@ -107,7 +107,8 @@ fn planted(way: u32, mended: bool, flags: &[Atomic<u32>], source: &[u32], out: &
             sync_block();
             out[i] = s[63 - t]; // 13b
         }
-        // SAFETY: not so on purpose, but only the simulator and `compute-sanitizer` run the mistakes.
+        // SAFETY: not so on purpose, but only the simulator and `compute-sanitizer` run the
+        // mistakes.
         _ => unsafe {
             let past = usize::from(!mended);
             match way {

@@ -6,7 +6,8 @@ use warpweft::{Error, prelude::*};
 
 use crate::gpu;
 
-/// Zero, after so many dependent steps. One more than a square is never 3 modulo 4, which no compiler sees.
+/// Zero, after so many dependent steps. One more than a square is never 3 modulo 4, which no
+/// compiler sees.
 #[device]
 pub fn late_zero(delay: u32) -> usize {
     usize::from((0..delay).fold(0u32, |x, _| x.wrapping_mul(x).wrapping_add(1)) % 4 == 3)

@@ -15,7 +15,8 @@ use crate::{
     samples::{Sample, random, table, values},
 };
 
-/// Copies a window of a 40×72 tensor to a tile, and stores a matrix from the tile's row 3, column 8.
+/// Copies a window of a 40×72 tensor to a tile, and stores a matrix from the tile's row 3, column
+/// 8.
 #[kernel]
 fn round_trip<R: Role, const COLUMNS: usize, const M: usize, const N: usize>(
     transposed: bool,
@@ -116,7 +117,8 @@ fn a_tile_or_matrix_outside_its_source_is_a_fault() {
     assert_eq!(fault.message(), "48×16 elements at row 3, column 8 are outside a tile of 37×64");
 }
 
-/// A matrix goes from row 1 of one tile to row 2 of another, transposed on the way in or out or not.
+/// A matrix goes from row 1 of one tile to row 2 of another, transposed on the way in or out or
+/// not.
 fn check_relay<T: Sample, R: Role, const M: usize, const N: usize, L: Arrangement>() {
     #[kernel]
     fn relay<T: Element, R: Role, const M: usize, const N: usize, L: Arrangement>(

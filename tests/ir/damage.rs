@@ -93,7 +93,8 @@ fn try_out(text: &[u8], passes: &[NamedPass]) -> bool {
     })
 }
 
-/// Runs `test` in a process that dumps nothing, if this one would. Its kernels are too many to keep.
+/// Runs `test` in a process that dumps nothing, if this one would. Its kernels are too many to
+/// keep.
 fn has_run_apart(test: &str) -> bool {
     let dumps = std::env::var_os("WARPWEFT_DUMP").is_some();
     if dumps {
@@ -137,7 +138,8 @@ fn pieces(line: &str) -> Vec<&str> {
         .collect()
 }
 
-/// Changes one thing. Most changes swap like for like, so that the kernel may get past the verifier.
+/// Changes one thing. Most changes swap like for like, so that the kernel may get past the
+/// verifier.
 fn mutate(random: &mut Rng, lines: &mut Vec<String>, vocabulary: &[&str]) {
     const NUMBERS: [&str; 8] =
         ["0", "1", "2", "16", "64", "4294967295", "9223372036854775808", "18446744073709551615"];

@@ -1,4 +1,5 @@
-//! The IR's text, verifier and passes, tested by the `.ir` files beside this one. No device is used.
+//! The IR's text, verifier and passes, tested by the `.ir` files beside this one. No device is
+//! used.
 //!
 //! `docs/architecture.md` says how to write the files.
 

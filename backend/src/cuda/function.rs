@@ -23,8 +23,8 @@ pub struct Function {
     starts_early: bool,
     /// Only a kernel with tensor maps has one.
     list: Option<Mutex<ParameterList>>,
-    /// The most shared memory that a launch has asked for. Reserving all of the card's would leave none
-    /// for `compute-sanitizer`.
+    /// The most shared memory that a launch has asked for. Reserving all of the card's would leave
+    /// none for `compute-sanitizer`.
     reserved_bytes: Mutex<u32>,
 }
 
@@ -142,8 +142,8 @@ impl Launcher for Function {
             attrs: &raw mut early,
             numAttrs: self.starts_early.into(),
         };
-        // SAFETY: the parameters have the kernel's layout, and the driver copies them before it returns.
-        // The kernel checks its accesses against the lengths among them.
+        // SAFETY: the parameters have the kernel's layout, and the driver copies them before it
+        // returns. The kernel checks its accesses against the lengths among them.
         unsafe { sys::cuLaunchKernelEx(&raw const config, self.function, each, extra) }
             .result()
             .map_err(failed("launch the kernel"))

@@ -10,8 +10,8 @@ use warpweft_core::ir::MAX_RANK;
 
 use crate::{compile::Compiled, tensor_map::MappedTensor};
 
-/// The address of each parameter. They cannot go as one buffer, since only the driver knows where a map's
-/// alignment puts it.
+/// The address of each parameter. They cannot go as one buffer, since only the driver knows where a
+/// map's alignment puts it.
 pub struct ParameterList {
     kernel: Arc<Compiled>,
     offsets: Vec<u64>,

@@ -1,7 +1,8 @@
 //! A GPU, through the CUDA driver.
 //!
 //! Modules and launches go through cudarc's raw bindings, since its safe ones lose the compiler's
-//! log. Memory is allocated and freed in stream order, so a buffer can be dropped while it is in use.
+//! log. Memory is allocated and freed in stream order, so a buffer can be dropped while it is in
+//! use.
 
 pub mod cards;
 mod function;
@@ -34,7 +35,8 @@ use crate::{
     mailbox::{MAILBOXES, RECORD_TAG, RECORD_WORDS},
 };
 
-/// Held while capturing, and while waiting for a whole context, since the driver fails both if they meet.
+/// Held while capturing, and while waiting for a whole context, since the driver fails both if they
+/// meet.
 pub static CAPTURE: Mutex<()> = Mutex::new(());
 
 type Records = [[AtomicU64; RECORD_WORDS]; MAILBOXES];
@@ -48,7 +50,8 @@ pub struct Gpu {
     records: NonNull<Records>,
 }
 
-// SAFETY: the records are only reached through their atomics, and the driver's handles work from any thread.
+// SAFETY: the records are only reached through their atomics, and the driver's handles work from
+// any thread.
 unsafe impl Send for Gpu {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Gpu {}
@@ -145,7 +148,8 @@ impl Executor for Gpu {
     fn free(&self, queue: &Queue, address: u64) {
         // If this fails the context is lost, which the next call that can report an error will.
         if let Ok(stream) = queue.enter() {
-            // SAFETY: the address is from `allocate`, and all work that uses it is earlier on the stream.
+            // SAFETY: the address is from `allocate`, and all work that uses it is earlier on the
+            // stream.
             _ = unsafe { result::free_async(address, stream) };
         }
     }

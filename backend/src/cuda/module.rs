@@ -37,7 +37,8 @@ impl Module {
             ptr::without_provenance_mut(1),
         ];
         let mut handle = ptr::null_mut();
-        // SAFETY: the text ends in a NUL, there are three options, and the log is as long as we say.
+        // SAFETY: the text ends in a NUL, there are three options, and the log is as long as we
+        // say.
         let status = unsafe {
             sys::cuModuleLoadDataEx(
                 &raw mut handle,

@@ -9,20 +9,21 @@ use cudarc::driver::{
 
 use crate::executor::MemoryUse;
 
-/// The share of the card's memory that is kept past a wait. Without any, each scratch buffer would take half a
-/// millisecond to map again.
+/// The share of the card's memory that is kept past a wait. Without any, each scratch buffer would
+/// take half a millisecond to map again.
 const KEPT_SHARE: usize = 16;
 
-/// It is a device's own, so that its settings and figures are apart from other libraries'. Its methods need the
-/// context to be current.
+/// It is a device's own, so that its settings and figures are apart from other libraries'. Its
+/// methods need the context to be current.
 pub struct Pool(sys::CUmemoryPool);
 
 impl Pool {
     pub fn new(ordinal: usize, memory_bytes: usize) -> Result<Self, DriverError> {
         let (mut pool, mut kept) = (ptr::null_mut(), (memory_bytes / KEPT_SHARE) as u64);
         let mut properties = std::mem::MaybeUninit::<sys::CUmemPoolProps>::zeroed();
-        // SAFETY: the driver wants zeros in the fields that are not set, which differ between its versions. The
-        // location is its kind and then a number in all of them, and the attribute is a 64-bit integer.
+        // SAFETY: the driver wants zeros in the fields that are not set, which differ between its
+        // versions. The location is its kind and then a number in all of them, and the attribute is
+        // a 64-bit integer.
         unsafe {
             let properties = properties.as_mut_ptr();
             (&raw mut (*properties).allocType)
@@ -73,7 +74,8 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        // SAFETY: the pool is live, and the driver keeps it until its last allocation has been freed.
+        // SAFETY: the pool is live, and the driver keeps it until its last allocation has been
+        // freed.
         _ = unsafe { sys::cuMemPoolDestroy(self.0) };
     }
 }

@@ -100,7 +100,8 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // If the queues cannot be ordered the context is lost, which the next call that can report an error will.
+        // If the queues cannot be ordered the context is lost, which the next call that can report
+        // an error will.
         if self.is_pooled
             && self.bytes > 0
             && let Ok(queue) = self.settle()

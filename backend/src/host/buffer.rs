@@ -12,8 +12,8 @@ use super::{Error, allocation::Home};
 
 /// Some elements on a device, always behind a reference, as `[T]` is on the host.
 ///
-/// A kernel's `&[T]` takes a `&DeviceSlice<T>`, and its `&mut [T]` a `&mut DeviceSlice<T>`. A reference
-/// to a [`Buffer`], [`View`] or [`ViewMut`] becomes one by itself.
+/// A kernel's `&[T]` takes a `&DeviceSlice<T>`, and its `&mut [T]` a `&mut DeviceSlice<T>`. A
+/// reference to a [`Buffer`], [`View`] or [`ViewMut`] becomes one by itself.
 pub struct DeviceSlice<T, Tail: ?Sized = [()]> {
     pub(super) home: Home,
     /// A whole number of elements past a multiple of 16, which kernels rely on for wide accesses.
@@ -98,8 +98,9 @@ impl<T> DeviceSlice<T> {
     /// Waits for the stream that wrote last, and copies the elements to the host.
     ///
     /// # Errors
-    /// Those of [`Device::sync`], which include the fault of a kernel that was launched before. Another
-    /// thread's fault counts only if this thread has used a buffer that another's kernel wrote.
+    /// Those of [`Device::sync`], which include the fault of a kernel that was launched before.
+    /// Another thread's fault counts only if this thread has used a buffer that another's kernel
+    /// wrote.
     pub fn to_vec(&self) -> Result<Vec<T>, Error>
     where
         T: Pod,

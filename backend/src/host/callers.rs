@@ -1,8 +1,8 @@
 //! Which host thread hears of a fault, when several share a device.
 //!
-//! Each thread's launches report to a mailbox of its own, so one's fault neither hides another's nor
-//! stops its loops. The thread that launched a kernel always hears of its fault. So does the first other
-//! thread that waits for that work, in case the launcher never waits.
+//! Each thread's launches report to a mailbox of its own, so one's fault neither hides another's
+//! nor stops its loops. The thread that launched a kernel always hears of its fault. So does the
+//! first other thread that waits for that work, in case the launcher never waits.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
@@ -65,7 +65,8 @@ struct Holder {
 struct Unreported {
     to_launcher: HashMap<u64, Fault>,
     to_anyone: Vec<(u64, Fault)>,
-    /// Each thread that has replayed another's graph since it last waited, and the mailbox which that reports to.
+    /// Each thread that has replayed another's graph since it last waited, and the mailbox which
+    /// that reports to.
     guests: HashSet<(u64, usize)>,
 }
 

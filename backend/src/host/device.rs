@@ -31,7 +31,8 @@ use crate::{
 
 /// Where kernels run: a GPU, or the simulator.
 ///
-/// Work happens in the order that it was asked for. A clone is the same device, with the same queue.
+/// Work happens in the order that it was asked for. A clone is the same device, with the same
+/// queue.
 #[derive(Clone)]
 pub struct Device {
     shared: Arc<Shared>,
@@ -42,7 +43,8 @@ pub struct Device {
 }
 
 struct Shared {
-    /// A launch holds this for reading, so that holding it for writing keeps kernels out of the queues.
+    /// A launch holds this for reading, so that holding it for writing keeps kernels out of the
+    /// queues.
     kernels: RwLock<Kernels>,
     timeline: Mutex<Timeline>,
     first_queue: Arc<Queue>,
@@ -51,8 +53,8 @@ struct Shared {
     callers: Callers,
 }
 
-/// The address of the code that builds a kernel, its shape, and the passes that were added. Two instances
-/// share an address only if the linker found their code to be the same.
+/// The address of the code that builds a kernel, its shape, and the passes that were added. Two
+/// instances share an address only if the linker found their code to be the same.
 type Key = (usize, KernelShape, u64);
 
 #[derive(Default)]
@@ -91,7 +93,8 @@ impl Shared {
         queues.iter().try_for_each(|queue| queue.synchronize())
     }
 
-    /// After a wait that has `finished`: if kernels have printed or faulted, waits for all, prints that and files those.
+    /// After a wait that has `finished`: if kernels have printed or faulted, waits for all, prints
+    /// that and files those.
     fn collect(&self, finished: Result<(), Error>) -> Result<(), Error> {
         let (executor, queue) = (&*self.executor, &*self.first_queue);
         let recorded = || self.callers.mailboxes_in_use().filter(|&at| executor.has_record(at));
@@ -158,10 +161,10 @@ impl Device {
 
     /// The same device, with the same queue and buffers, whose launches also run `pass`.
     ///
-    /// The pass is given each [`KernelOp`](warpweft_core::ir::KernelOp) once it is in SSA form, with
-    /// its matrix and tensor ops still whole, and after any passes that were added before. If it
-    /// fails, leaves a kernel that is not valid, or changes the kernel's parameters or shape, the
-    /// launch returns [`Error::Pass`]. Keep the handle: each compiles its kernels for itself.
+    /// The pass is given each [`KernelOp`](warpweft_core::ir::KernelOp) once it is in SSA form,
+    /// with its matrix and tensor ops still whole, and after any passes that were added before. If
+    /// it fails, leaves a kernel that is not valid, or changes the kernel's parameters or shape,
+    /// the launch returns [`Error::Pass`]. Keep the handle: each compiles its kernels for itself.
     ///
     /// # Safety
     /// Launches through the handle are safe code, and the verifier cannot tell that a pass has
@@ -180,8 +183,8 @@ impl Device {
         self.executor().properties().target
     }
 
-    /// The same device, whose launches run only the passes that a kernel cannot do without. It is for
-    /// testing the others.
+    /// The same device, whose launches run only the passes that a kernel cannot do without. It is
+    /// for testing the others.
     #[doc(hidden)]
     #[must_use]
     pub fn unoptimized(&self) -> Self {
@@ -206,8 +209,8 @@ impl Device {
     /// Enqueues a kernel, which is compiled first if it is new with this block shape.
     ///
     /// # Errors
-    /// If the kernel cannot be compiled, or needs more than the device has. What goes wrong while it
-    /// runs comes from the next [`sync`](Self::sync) or `to_vec`.
+    /// If the kernel cannot be compiled, or needs more than the device has. What goes wrong while
+    /// it runs comes from the next [`sync`](Self::sync) or `to_vec`.
     pub fn launch<Call: KernelCall>(&self, grid: Grid, call: Call) -> Result<(), Error> {
         let Some(grid) = grid.checked()? else { return Ok(()) };
         if self
@@ -277,8 +280,8 @@ impl Device {
 
     /// Lets launches take their PTX from what `embedded_kernels!()` gives.
     ///
-    /// An instance, block shape or card that is not among them is still compiled on first use. So is a
-    /// kernel whose code is not what the build script saw, as under another `cfg`.
+    /// An instance, block shape or card that is not among them is still compiled on first use. So
+    /// is a kernel whose code is not what the build script saw, as under another `cfg`.
     ///
     /// # Errors
     /// If the build script has another version of warpweft.
@@ -336,8 +339,8 @@ impl Device {
     /// Waits for all work so far on all of its streams, and prints what its kernels printed.
     ///
     /// # Errors
-    /// The first [`Fault`](super::Fault) of this thread's launches since it last waited, or else one of
-    /// another thread's that no one has heard of. The device can still be used after one,
+    /// The first [`Fault`](super::Fault) of this thread's launches since it last waited, or else
+    /// one of another thread's that no one has heard of. The device can still be used after one,
     /// unless [`has_ended_cuda`](super::Fault::has_ended_cuda).
     pub fn sync(&self) -> Result<(), Error> {
         self.expect_immediate("wait")?;
@@ -345,7 +348,8 @@ impl Device {
         self.report(self.shared.synchronize())
     }
 
-    /// What a wait that has `finished` gives. Other threads' faults count only if this one depends on them.
+    /// What a wait that has `finished` gives. Other threads' faults count only if this one depends
+    /// on them.
     pub(super) fn report(&self, finished: Result<(), Error>) -> Result<(), Error> {
         let waited = self.shared.collect(finished);
         self.callers().take(Caller::current()).map_or(waited, |fault| Err(fault.into()))

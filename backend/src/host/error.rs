@@ -187,12 +187,14 @@ impl Fault {
         Self { has_ended_cuda, ..self }
     }
 
-    /// Whether the kernel had to be stopped by a trap, after which every call to CUDA in this process fails.
+    /// Whether the kernel had to be stopped by a trap, after which every call to CUDA in this
+    /// process fails.
     pub fn has_ended_cuda(&self) -> bool {
         self.has_ended_cuda
     }
 
-    /// For a data race or the like, where the other side of it is, followed by the calls that led there.
+    /// For a data race or the like, where the other side of it is, followed by the calls that led
+    /// there.
     pub fn other_locations(&self) -> &[SourceLocation] {
         self.note.as_ref().map_or(&[], |note| &note.trace.0)
     }

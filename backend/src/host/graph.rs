@@ -125,7 +125,8 @@ impl Drop for Open {
     }
 }
 
-/// Launches, copies and fills that [`Device::capture`] has recorded. It keeps their buffers' memory alive.
+/// Launches, copies and fills that [`Device::capture`] has recorded. It keeps their buffers' memory
+/// alive.
 pub struct Graph {
     fused: Option<Box<dyn Fused>>,
     commands: Vec<Command<'static>>,
@@ -138,8 +139,9 @@ pub struct Graph {
 impl Device {
     /// Records what `work` enqueues on the handle that it is given, and runs none of it.
     ///
-    /// Each [`replay`](Self::replay) has the same arguments, and sees what the buffers hold by then. `upload` happens at
-    /// once. A capture cannot wait, copy to or from the host in other ways, or use another library's memory.
+    /// Each [`replay`](Self::replay) has the same arguments, and sees what the buffers hold by
+    /// then. `upload` happens at once. A capture cannot wait, copy to or from the host in other
+    /// ways, or use another library's memory.
     pub fn capture(&self, work: impl FnOnce(&Device) -> Result<(), Error>) -> Result<Graph, Error> {
         self.expect_immediate("capture another")?;
         let recording = self.record_work(Recording::default(), work)?;
@@ -160,8 +162,8 @@ impl Device {
         work(&self.recording_to(Some(open.0.clone()))).map(|()| open.end())
     }
 
-    /// Enqueues all the work in `graph`. Its faults come from a later wait, as a launch's do. The thread that
-    /// captured it hears of them too.
+    /// Enqueues all the work in `graph`. Its faults come from a later wait, as a launch's do. The
+    /// thread that captured it hears of them too.
     pub fn replay(&self, graph: &Graph) -> Result<(), Error> {
         self.expect_immediate("replay another")?;
         if !graph.device.is(self) {

@@ -69,7 +69,8 @@ impl Grid {
         Self::new(threads.div_ceil(COVERING_THREADS), COVERING_THREADS)
     }
 
-    /// A thread for each 16 bytes of `len` `T`s, for a kernel that shares them out with `Team::grid`.
+    /// A thread for each 16 bytes of `len` `T`s, for a kernel that shares them out with
+    /// `Team::grid`.
     pub fn cover_chunks<T>(len: usize) -> Self {
         let threads = len.saturating_mul(size_of::<T>().clamp(1, 16)).div_ceil(16);
         Self::cover(threads.min(COVERING_THREADS * MAX_GRID[0] as usize))

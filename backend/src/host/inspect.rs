@@ -2,7 +2,8 @@
 
 use super::{Device, Error, Grid, Kernel};
 
-/// What [`Device::inspect`] gives. What only the driver's compiler knows is `None` on the simulator.
+/// What [`Device::inspect`] gives. What only the driver's compiler knows is `None` on the
+/// simulator.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct KernelInfo {
@@ -21,7 +22,8 @@ pub struct KernelInfo {
 }
 
 impl Device {
-    /// Compiles an instance such as `saxpy::<f32>` for blocks like `grid`'s, unless it has been, and describes it.
+    /// Compiles an instance such as `saxpy::<f32>` for blocks like `grid`'s, unless it has been,
+    /// and describes it.
     pub fn inspect<A>(&self, grid: Grid, kernel: impl Kernel<A>) -> Result<KernelInfo, Error> {
         let grid = grid
             .checked()?

@@ -80,7 +80,8 @@ instances!(A B C D E F G H I J L M N O P Q);
 /// Lays out a launch's arguments.
 #[doc(hidden)]
 pub struct Parameters<'a> {
-    /// Notes a range of addresses that the kernel reads and perhaps writes, and gives the one to pass.
+    /// Notes a range of addresses that the kernel reads and perhaps writes, and gives the one to
+    /// pass.
     touch: &'a mut dyn FnMut(&Home, Range<u64>, bool) -> u64,
     /// The offset and size of each parameter that is still to come, unless nothing is launched.
     layout: Option<std::slice::Iter<'a, (usize, usize)>>,

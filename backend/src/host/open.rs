@@ -40,7 +40,8 @@ impl Device {
 
     /// The first GPU. With no driver or no GPU it is the simulator, and says so on standard error.
     ///
-    /// `WARPWEFT_DEVICE` overrides the choice: it is `cuda`, `cuda:1`, `cuda:0:sm_80`, `sim` or `sim:sm_80`.
+    /// `WARPWEFT_DEVICE` overrides the choice: it is `cuda`, `cuda:1`, `cuda:0:sm_80`, `sim` or
+    /// `sim:sm_80`.
     pub fn auto() -> Result<Self, Error> {
         if let Some(choice) =
             std::env::var_os("WARPWEFT_DEVICE").filter(|choice| !choice.is_empty())

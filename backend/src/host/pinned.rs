@@ -13,7 +13,8 @@ use super::{
 };
 use crate::{executor::Marker, lock};
 
-/// An array in page-locked host memory. Looking at it, or dropping it, waits for the copies that use it.
+/// An array in page-locked host memory. Looking at it, or dropping it, waits for the copies that
+/// use it.
 pub struct PinnedBuffer<T> {
     memory: NonNull<[u8]>,
     len: usize,

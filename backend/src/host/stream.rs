@@ -5,10 +5,12 @@ use std::{fmt, ops::Deref, time::Duration};
 use super::{Device, Error};
 use crate::executor::Marker;
 
-/// A handle to a device whose work goes to a queue of its own. It can stand wherever a `&Device` can.
+/// A handle to a device whose work goes to a queue of its own. It can stand wherever a `&Device`
+/// can.
 ///
-/// Streams run side by side, except that work on the same memory keeps its order if any of it writes. So a buffer
-/// can cross streams, or be dropped in flight, with no event. Dropping a stream does not stop its work.
+/// Streams run side by side, except that work on the same memory keeps its order if any of it
+/// writes. So a buffer can cross streams, or be dropped in flight, with no event. Dropping a stream
+/// does not stop its work.
 #[derive(Clone, Debug)]
 pub struct Stream(Device);
 
@@ -51,13 +53,15 @@ impl Device {
         })
     }
 
-    /// Makes this handle's later work wait for `event`, which may be another device's. The host does not wait.
+    /// Makes this handle's later work wait for `event`, which may be another device's. The host
+    /// does not wait.
     pub fn wait_for(&self, event: &Event) -> Result<(), Error> {
         self.expect_immediate("have events")?;
         self.queue().hold_until(&event.marker).map_err(|error| self.explained(error))
     }
 
-    /// How long the device takes for what `work` enqueues on this handle, by its own clock. It waits for that.
+    /// How long the device takes for what `work` enqueues on this handle, by its own clock. It
+    /// waits for that.
     pub fn time(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<Duration, Error> {
         let start = self.event()?;
         work()?;
@@ -77,7 +81,8 @@ impl Event {
         self.marker.is_reached().map_err(|error| self.device.explained(error))
     }
 
-    /// Waits for both, and gives the time from an `earlier` event of the same device, or zero if that is the later one.
+    /// Waits for both, and gives the time from an `earlier` event of the same device, or zero if
+    /// that is the later one.
     pub fn since(&self, earlier: &Self) -> Result<Duration, Error> {
         if !self.device.is(&earlier.device) {
             return Err(Error::bad_input("the events belong to different devices"));

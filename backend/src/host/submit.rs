@@ -19,8 +19,8 @@ enum Target<'a> {
     Recording(MutexGuard<'a, Recording>),
 }
 
-/// First it is told of the memory that some work touches, and then of the work. No allocation may be made or dropped
-/// meanwhile.
+/// First it is told of the memory that some work touches, and then of the work. No allocation may
+/// be made or dropped meanwhile.
 pub(super) struct Submission<'a> {
     device: &'a Device,
     pub caller: Caller,
@@ -63,7 +63,8 @@ impl Device {
 }
 
 impl Submission<'_> {
-    /// Notes that the work reads this range of addresses, and perhaps `writes` it. It gives the address to use.
+    /// Notes that the work reads this range of addresses, and perhaps `writes` it. It gives the
+    /// address to use.
     pub fn touch(&mut self, home: &Home, range: Range<u64>, writes: bool) -> Result<u64, Error> {
         if !home.device.is(self.device) {
             return Err(Error::bad_input("a buffer belongs to another `Device`"));

@@ -150,8 +150,8 @@ impl<'a, T, const RANK: usize, A> DeviceTensor<'a, T, RANK, A> {
         })
     }
 
-    /// Whether neighbours along `axis` are contiguous, and each line of them starts on a 16-byte boundary. The
-    /// fastest copies need that.
+    /// Whether neighbours along `axis` are contiguous, and each line of them starts on a 16-byte
+    /// boundary. The fastest copies need that.
     pub fn has_aligned_lines(&self, axis: usize) -> bool {
         let fits = |other: usize| match self.strides[other] {
             _ if self.shape[other] <= 1 => true,

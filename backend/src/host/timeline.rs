@@ -1,7 +1,8 @@
 //! Orders the queues, so that work on any memory happens in the order that it was asked for.
 //!
-//! Each allocation remembers its [`Uses`]. A queue that would conflict with another's waits for all that the other has
-//! so far, which starts a new *epoch* there. So nothing is recorded while memory stays on one queue.
+//! Each allocation remembers its [`Uses`]. A queue that would conflict with another's waits for all
+//! that the other has so far, which starts a new *epoch* there. So nothing is recorded while memory
+//! stays on one queue.
 
 use std::{ops::Range, sync::Arc};
 

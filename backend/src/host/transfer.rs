@@ -47,8 +47,8 @@ impl Device {
         self.set_bytes(0, &buffer).map(|()| buffer)
     }
 
-    /// A buffer of `len` elements with unspecified values, which spares [`zeros`](Self::zeros)' writing
-    /// them. On the simulator every bit is set, so that relying on them shows.
+    /// A buffer of `len` elements with unspecified values, which spares [`zeros`](Self::zeros)'
+    /// writing them. On the simulator every bit is set, so that relying on them shows.
     pub fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>, Error> {
         let buffer = self.allocate(len)?;
         if self.is_simulator() {
@@ -96,7 +96,8 @@ impl Device {
                     count: bytes / unit,
                 });
             }
-            // The driver has no longer pattern, so the first element is set by parts and then doubled.
+            // The driver has no longer pattern, so the first element is set by parts and then
+            // doubled.
             for (address, bits) in (address..).step_by(unit).zip(units) {
                 submission.run(Command::Set { address, bits, unit, count: 1 })?;
             }
@@ -142,8 +143,8 @@ impl Device {
         self.executor().memory_use()
     }
 
-    /// Waits for all work, and gives the memory of dropped buffers back to the system. Otherwise a sixteenth of the
-    /// card's may be kept for later ones.
+    /// Waits for all work, and gives the memory of dropped buffers back to the system. Otherwise a
+    /// sixteenth of the card's may be kept for later ones.
     pub fn trim(&self) -> Result<(), Error> {
         self.sync().and_then(|()| self.executor().trim())
     }

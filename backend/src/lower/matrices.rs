@@ -115,8 +115,8 @@ impl Origin {
     }
 }
 
-/// Each lane fetches each element from the lane that holds it. Where lanes want different own elements
-/// of their sources, all fetch each of those and pick one.
+/// Each lane fetches each element from the lane that holds it. Where lanes want different own
+/// elements of their sources, all fetch each of those and pick one.
 fn rearrange(emit: &mut Emitter, op: RearrangeOp) {
     let (target, source) = (op.target(emit.ctx), op.source(emit.ctx));
     let [to, from] = [target, source].map(|matrix| matrix_at(emit.ctx, matrix));
@@ -184,8 +184,8 @@ fn reduce(emit: &mut Emitter, op: ReduceOp) {
     fragment::write(emit, target, &totals);
 }
 
-/// For cards without the instruction: each lane asks another for the address of each row that it has
-/// a part of.
+/// For cards without the instruction: each lane asks another for the address of each row that it
+/// has a part of.
 fn imitate_stmatrix(emit: &mut Emitter, op: StMatrixOp) {
     let (ptr, transpose) = (op.ptr(emit.ctx), bool::from(op.transpose(emit.ctx).clone()));
     // This is guarded, so no address comes from a lane that has faulted.

@@ -1,6 +1,7 @@
 //! Lets a launch start before the last one has ended.
 //!
-//! Each thread waits for that one before it touches global memory, or ends. So launches still act in order.
+//! Each thread waits for that one before it touches global memory, or ends. So launches still act
+//! in order.
 
 use warpweft_core::{
     ir::{base::*, *},
@@ -40,8 +41,8 @@ fn needs_wait(ctx: &Context, op: &dyn Op) -> bool {
 }
 
 impl Selector<'_> {
-    /// Most kernels wait at once. A pipeline sets itself up first, and lets the next launch start as early: that costs
-    /// each block a little, which only pays in such few and long ones.
+    /// Most kernels wait at once. A pipeline sets itself up first, and lets the next launch start
+    /// as early: that costs each block a little, which only pays in such few and long ones.
     pub(super) fn begin(&mut self) {
         match self.late_waits {
             Some(_) => _ = self.hopper(Hopper::AllowNextLaunch, &[]),

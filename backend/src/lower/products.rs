@@ -109,10 +109,12 @@ impl Selector<'_> {
         Ok(Panels { start, pitch, width, flips: runs_along == 0 })
     }
 
-    /// The descriptor of the part of a factor from `row` on, at this `step` along the inner dimension.
+    /// The descriptor of the part of a factor from `row` on, at this `step` along the inner
+    /// dimension.
     ///
-    /// In units of 16 bytes, it has the address from bit 0, the distance between panels from bit 16, and that
-    /// between groups of 8 lines from bit 32. The top two bits are 1, 2 or 3 for 128, 64 or 32 bytes across.
+    /// In units of 16 bytes, it has the address from bit 0, the distance between panels from bit
+    /// 16, and that between groups of 8 lines from bit 32. The top two bits are 1, 2 or 3 for 128,
+    /// 64 or 32 bytes across.
     fn descriptor(
         &mut self,
         Panels { start, pitch, width, flips }: Panels,

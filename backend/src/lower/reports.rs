@@ -1,12 +1,13 @@
 //! Instruction selection for checks and prints, which write to the [`mailbox`].
 //!
-//! A thread that fails a check records the fault and exits, so it writes nothing more and the device
-//! stays usable. Barriers and shuffles tolerate that. The matrix instructions are undefined once a
-//! lane has gone, so where one may have, a *guard* first makes the rest of its warp exit too.
-//! A loop that could wait for ever for that thread *polls* the mailbox, and exits on any fault.
+//! A thread that fails a check records the fault and exits, so it writes nothing more and the
+//! device stays usable. Barriers and shuffles tolerate that. The matrix instructions are undefined
+//! once a lane has gone, so where one may have, a *guard* first makes the rest of its warp exit
+//! too. A loop that could wait for ever for that thread *polls* the mailbox, and exits on any
+//! fault.
 //!
-//! Barriers that count their threads would wait for ever, so in a kernel that has one, the thread *traps*
-//! instead. Only a check that all threads fail together, at the very start, still exits.
+//! Barriers that count their threads would wait for ever, so in a kernel that has one, the thread
+//! *traps* instead. Only a check that all threads fail together, at the very start, still exits.
 
 use warpweft_core::{
     error::Trace,
@@ -193,8 +194,9 @@ impl Selector<'_> {
         self.emit.at_end(next);
     }
 
-    /// The condition of one of a group that has failed. `ptxas` would compute a 64-bit comparison twice
-    /// before the branch, so this adds the mailbox's claim to it, which is zero unless the fault is dropped.
+    /// The condition of one of a group that has failed. `ptxas` would compute a 64-bit comparison
+    /// twice before the branch, so this adds the mailbox's claim to it, which is zero unless the
+    /// fault is dropped.
     fn retested(&mut self, check: CheckOp, claimed: &mut Option<Value>) -> Value {
         let (ctx, condition) = (&*self.emit.ctx, check.condition(self.emit.ctx));
         let Some(compare) = defined_by::<CompareOp>(ctx, condition).filter(|compare| {

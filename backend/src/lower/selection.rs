@@ -1,7 +1,7 @@
 //! Instruction selection: builds a kernel in the `ptx` dialect beside the one in the `gpu` dialect.
 //!
-//! A value there is just a register. An `i8` or `i16` is zero-extended in 32 bits, a 16-bit float is
-//! in 16, and a pointer to shared memory is in 32.
+//! A value there is just a register. An `i8` or `i16` is zero-extended in 32 bits, a 16-bit float
+//! is in 16, and a pointer to shared memory is in 32.
 
 use std::fmt::Display;
 

@@ -11,8 +11,8 @@ pub enum Direction {
 }
 
 impl Direction {
-    /// What comes before any move of a matrix from or to `ptr`. The barrier lets a warp load what it
-    /// has stored, or store over what it has loaded, with other lanes holding the elements.
+    /// What comes before any move of a matrix from or to `ptr`. The barrier lets a warp load what
+    /// it has stored, or store over what it has loaded, with other lanes holding the elements.
     pub fn begin(self, emit: &mut Emitter, ptr: Value) {
         let is_local = AddressSpace::of(emit.ctx, ptr) == Some(AddressSpace::Local);
         let is_whole = emit.bool(self == Self::Load || !is_local);
@@ -25,7 +25,8 @@ impl Direction {
     }
 }
 
-/// A matrix, and its place in memory. A *line* is a row, or a column where lanes hold runs of those.
+/// A matrix, and its place in memory. A *line* is a row, or a column where lanes hold runs of
+/// those.
 pub struct Plane {
     pub matrix: Value,
     pub first: Value,
@@ -160,7 +161,8 @@ impl Plane {
         let (axis, width) = (ty.run_axis(), self.width(emit.ctx));
         let (spread, register) = (ty.spread(axis), ty.register_type());
         let (run_bytes, per_run) = (width / trade as u64, spread.run / ty.elements_per_register());
-        // After a trade, the low bits of a lane's turn pick a round of runs instead of a run in one.
+        // After a trade, the low bits of a lane's turn pick a round of runs instead of a run in
+        // one.
         let turn = fragment::turn(emit, spread);
         let round = emit.binary_with(URem, turn, trade as u64);
         let skipped = emit.binary_with(Mul, round, spread.lanes as u64 - 1);
@@ -200,7 +202,8 @@ impl Plane {
     }
 }
 
-/// Among each `size` neighbouring lanes, gives lane `i`'s register `j` to lane `j` as its register `i`.
+/// Among each `size` neighbouring lanes, gives lane `i`'s register `j` to lane `j` as its register
+/// `i`.
 fn transposed(emit: &mut Emitter, mut registers: Vec<Value>, size: usize) -> Vec<Value> {
     for bit in (0..size.ilog2()).map(|level| 1 << level) {
         let (lane, mask) = (emit.builtin(Builtin::LaneId), emit.index(bit as u64));

@@ -254,7 +254,8 @@ impl Transfer {
         plane.transfer_if(emit, direction, is_interior, |emit| self.by_the_general_rule(emit));
     }
 
-    /// Where the matrix is if the window has its shape and is inside the tensor, and whether that is so.
+    /// Where the matrix is if the window has its shape and is inside the tensor, and whether that
+    /// is so.
     fn plane(&self, emit: &mut Emitter) -> (Plane, Value) {
         let (layout, ty) = (&self.layout, matrix_at(emit.ctx, self.matrix));
         let (rows, columns) = (ty.rows as u64, ty.columns as u64);

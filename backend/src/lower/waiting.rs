@@ -1,7 +1,7 @@
 //! Finds the loops that may never end once another thread has faulted.
 //!
-//! One that waits for that thread must look for a fault on each round. One that counts up to what that
-//! thread should have given it need only look before it starts.
+//! One that waits for that thread must look for a fault on each round. One that counts up to what
+//! that thread should have given it need only look before it starts.
 
 use warpweft_core::{
     ir::{base::*, *},

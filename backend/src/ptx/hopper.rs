@@ -46,12 +46,14 @@ pub enum Hopper {
     AllowNextLaunch,
     /// The address of the tensor map at this position, and whether the host could make it.
     Map(u32),
-    /// With the rank, and whether it goes to several blocks. Coordinates go from the innermost axis on.
+    /// With the rank, and whether it goes to several blocks. Coordinates go from the innermost axis
+    /// on.
     #[format("`(` $0 `, ` $1 `)`")]
     BulkLoad(u8, bool),
     BulkStore(u8),
     WaitStores(u32),
-    /// These two are only moves in a listing. With the number of registers, and whether they are filled.
+    /// These two are only moves in a listing. With the number of registers, and whether they are
+    /// filled.
     #[format("`(` $0 `, ` $1 `)`")]
     Pin(u32, bool),
     Unpin(u32),
@@ -223,7 +225,8 @@ impl Wgmma {
         format!("wgmma.mma_async.sync.aligned.m64n{columns}k{depth}.{sum}.{a}.{b}")
     }
 
-    /// Whether it adds, then for floats the factors' signs, then for 16-bit ones their transpositions.
+    /// Whether it adds, then for floats the factors' signs, then for 16-bit ones their
+    /// transpositions.
     fn options(self) -> String {
         let mut options = vec![self.adds];
         if self.product.sum != Scalar::I32 {

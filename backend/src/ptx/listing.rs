@@ -300,7 +300,8 @@ impl Writer<'_> {
         } else if let Some(jump) = object.downcast_ref::<JumpOp>() {
             let targets = self.registers(arguments(ctx, jump.target(ctx)));
             let mut sources = self.registers(jump.operands(ctx));
-            // The copies happen at once, so one whose source is another's target goes by a temporary.
+            // The copies happen at once, so one whose source is another's target goes by a
+            // temporary.
             let overwritten: HSet<Register> = targets.iter().copied().collect();
             for (source, target) in sources.iter_mut().zip(&targets) {
                 if source != target && overwritten.contains(source) {

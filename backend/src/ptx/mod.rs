@@ -1,8 +1,8 @@
 //! The `ptx` dialect, and the two things that it becomes: a flat [`Listing`], and that as text.
 //!
-//! Each [`InstructionOp`] is one PTX instruction. Around them a kernel keeps `gpu.jump`, `gpu.branch`
-//! and `gpu.return`, which are `bra` and `exit`, `gpu.constant`, which is an immediate, and
-//! `gpu.inline`.
+//! Each [`InstructionOp`] is one PTX instruction. Around them a kernel keeps `gpu.jump`,
+//! `gpu.branch` and `gpu.return`, which are `bra` and `exit`, `gpu.constant`, which is an
+//! immediate, and `gpu.inline`.
 
 mod hopper;
 mod instruction;

@@ -146,7 +146,8 @@ pub fn halves(kind: Packed, ty: Type, inputs: [&Lanes; 3]) -> Lanes {
     if ty == Type::F16 { typed::<f16>(kind, inputs) } else { typed::<bf16>(kind, inputs) }
 }
 
-/// The hardware's tables are not published, so this is the nearest `f32`, which is within its errors.
+/// The hardware's tables are not published, so this is the nearest `f32`, which is within its
+/// errors.
 pub fn approximate(function: Approximation, input: &Lanes) -> Lanes {
     let flush =
         |x: f32| if x.is_subnormal() && function != Approximation::Tanh { x * 0.0 } else { x };

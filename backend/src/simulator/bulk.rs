@@ -1,4 +1,5 @@
-//! Bulk copies of a tensor's boxes. They happen at once, and the search for races finds a missing wait.
+//! Bulk copies of a tensor's boxes. They happen at once, and the search for races finds a missing
+//! wait.
 
 use warpweft_core::ir::{AddressSpace, MAX_RANK};
 
@@ -18,7 +19,8 @@ pub fn swizzle(address: u64, width: u64) -> u64 {
     address ^ (address >> 7 & (width / CHUNK - 1)) << 4
 }
 
-/// For each chunk of a box: its shared address, its global one, and how many of its bytes are in the tensor.
+/// For each chunk of a box: its shared address, its global one, and how many of its bytes are in
+/// the tensor.
 fn chunks(
     launch: &Launch,
     actor: Actor,

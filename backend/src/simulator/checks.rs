@@ -112,7 +112,8 @@ impl Checks {
         self.access_by((actor, self.block.clock.moment(actor.thread)), kind, address, len)
     }
 
-    /// The same for one that starts after what `actor` knows of, and ends at a moment of an [`Agent`].
+    /// The same for one that starts after what `actor` knows of, and ends at a moment of an
+    /// [`Agent`].
     #[inline]
     pub fn access_by(
         &mut self,

@@ -133,7 +133,8 @@ impl Warp {
                 launch.memory.checks.block.clock.warp_barrier(first_thread);
                 return Ok(());
             }
-            // There is no cache, launches do not overlap, and `run` never gets as far as a block's barrier.
+            // There is no cache, launches do not overlap, and `run` never gets as far as a block's
+            // barrier.
             Prefetch(_) | AwaitEarlierLaunch | Barrier => return Ok(()),
             Trap => {
                 launch.has_trapped = true;

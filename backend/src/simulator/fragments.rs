@@ -107,8 +107,8 @@ fn dot_products(rows: &[[f64; 8]], columns: &[[f64; 8]]) -> [[f64; 8]; 8] {
 
 /// `mma`, with 16 rows if A has four registers and 8 if it has one.
 ///
-/// With `f32` and `f16`, each sum is rounded once, to nearest. The hardware truncates as it goes, so
-/// its last bits differ.
+/// With `f32` and `f16`, each sum is rounded once, to nearest. The hardware truncates as it goes,
+/// so its last bits differ.
 pub fn multiply_accumulate(
     product: Product,
     a: &[&Lanes],

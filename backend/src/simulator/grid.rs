@@ -1,7 +1,8 @@
 //! Runs a grid's clusters in turn. Unless the launch says otherwise, each block is one.
 //!
-//! A cluster normally runs to its end before the next starts. If it only polls, that may be for a later
-//! one, so that is started beside it. If there is none to start and nothing changes, it is a deadlock.
+//! A cluster normally runs to its end before the next starts. If it only polls, that may be for a
+//! later one, so that is started beside it. If there is none to start and nothing changes, it is a
+//! deadlock.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -19,13 +20,14 @@ use crate::{host::Error, ptx::Listing};
 
 /// The most blocks that run at once: one for each of an H100's multiprocessors.
 const MAX_RESIDENT: usize = 132;
-/// How many rounds of polling must pass with no change to memory before another block is started, and
-/// how many with changes, as when the polling is under a lock.
+/// How many rounds of polling must pass with no change to memory before another block is started,
+/// and how many with changes, as when the polling is under a lock.
 const PATIENCE: u64 = 8;
 const BUSY_PATIENCE: u64 = 256;
 /// With a seed, each so many blocks start in any order. A GPU starts them roughly in order too.
 const SHUFFLED_BLOCKS: u64 = 8;
-/// The rounds after which a state is looked for again. That finds any cycle whose length divides it.
+/// The rounds after which a state is looked for again. That finds any cycle whose length divides
+/// it.
 const CYCLE: u64 = 12;
 
 pub fn run_grid(

@@ -1,8 +1,9 @@
 //! The simulator's address spaces.
 //!
-//! A generic address is a region's number above [`OFFSET_BITS`] and an offset into it below. So every
-//! access is checked against the allocation that its pointer came from. In shared memory, the offset's bits
-//! from 32 on are one more than a block's rank in the cluster, or 0 for the running block.
+//! A generic address is a region's number above [`OFFSET_BITS`] and an offset into it below. So
+//! every access is checked against the allocation that its pointer came from. In shared memory, the
+//! offset's bits from 32 on are one more than a block's rank in the cluster, or 0 for the running
+//! block.
 
 use warpweft_core::ir::{AddressSpace, base::IMap};
 
@@ -151,7 +152,8 @@ pub struct Memory<'a> {
     pub block: BlockMemory,
     pub cluster: ClusterMemory,
     pub checks: Checks,
-    /// How many writes have changed something, and how many atomics have read. They tell work from waiting.
+    /// How many writes have changed something, and how many atomics have read. They tell work from
+    /// waiting.
     pub changes: u64,
     pub polls: u64,
 }
@@ -169,7 +171,8 @@ impl<'a> Memory<'a> {
         }
     }
 
-    /// The `len` bytes at an address that is a multiple of `align`. With a `kind`, the checks see it.
+    /// The `len` bytes at an address that is a multiple of `align`. With a `kind`, the checks see
+    /// it.
     #[inline]
     pub fn bytes(
         &mut self,

@@ -1,7 +1,7 @@
 //! Runs a [`Listing`](crate::ptx::Listing) on the CPU, so that tests need no GPU.
 //!
-//! Each instruction is interpreted for a warp at a time. A cluster's warps take turns at its barriers,
-//! and whenever one polls an atomic. Runs are deterministic.
+//! Each instruction is interpreted for a warp at a time. A cluster's warps take turns at its
+//! barriers, and whenever one polls an atomic. Runs are deterministic.
 
 mod access;
 mod arithmetic;
@@ -143,7 +143,8 @@ impl Executor for Simulator {
             }
             Command::Set { address, bits, unit, count } => {
                 let pattern = bits.to_le_bytes()[..unit].repeat(count.min(4096 / unit));
-                // Pages that are only read stay unmapped, so a huge buffer of zeros costs what a kernel touches.
+                // Pages that are only read stay unmapped, so a huge buffer of zeros costs what a
+                // kernel touches.
                 self.with_bytes(address, unit * count, |bytes| {
                     for page in
                         bytes.chunks_mut(4096).filter(|page| **page != pattern[..page.len()])

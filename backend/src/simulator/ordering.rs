@@ -1,8 +1,9 @@
 //! Which accesses happen before which: by barriers within a block, and by atomics anywhere.
 //!
-//! Each block has a clock that ticks at every barrier and release. An access is before a thread if its
-//! time is less than what the thread knows of that access's block, warp or thread. Barriers make that a
-//! comparison. What atomics pass on is a graph, which is only searched when they cannot decide.
+//! Each block has a clock that ticks at every barrier and release. An access is before a thread if
+//! its time is less than what the thread knows of that access's block, warp or thread. Barriers
+//! make that a comparison. What atomics pass on is a graph, which is only searched when they cannot
+//! decide.
 
 use std::collections::BinaryHeap;
 
@@ -23,8 +24,8 @@ pub struct Moment {
     pub time: u32,
 }
 
-/// A block, a warp or a thread: the block, how many low bits of a thread's number do not matter, and the
-/// rest of them.
+/// A block, a warp or a thread: the block, how many low bits of a thread's number do not matter,
+/// and the rest of them.
 type Group = (u32, u32, u16);
 
 impl Moment {
@@ -33,8 +34,8 @@ impl Moment {
     }
 }
 
-/// Hardware that makes accesses by itself, and ends them in order. It counts as a thread beyond the block's,
-/// with times so late that no barrier covers them.
+/// Hardware that makes accesses by itself, and ends them in order. It counts as a thread beyond the
+/// block's, with times so late that no barrier covers them.
 #[derive(Clone, Copy)]
 pub enum Agent {
     /// Of the warp that starts at this thread.
@@ -280,7 +281,8 @@ impl Clock {
         self.threads.entry(thread).or_default().fenced = Some((scope, node));
     }
 
-    /// A cell passes on knowledge in each scope separately, so that one that is too narrow passes on none.
+    /// A cell passes on knowledge in each scope separately, so that one that is too narrow passes
+    /// on none.
     fn keys(&self, exchange: &Exchange) -> impl Iterator<Item = (Scope, u32, u64)> + use<> {
         let (address, widest) = (exchange.address, exchange.scope);
         let scopes = [(Scope::Cta, self.block), (Scope::Cluster, self.cluster), (Scope::Gpu, 0)];

@@ -73,7 +73,8 @@ impl Memory<'_> {
         }
     }
 
-    /// Has `change` update the barrier at an absolute address, and ends its phase if that is complete.
+    /// Has `change` update the barrier at an absolute address, and ends its phase if that is
+    /// complete.
     fn update<T>(
         &mut self,
         actor: Actor,
@@ -187,7 +188,8 @@ impl Warp {
         Ok(blocked)
     }
 
-    /// Arrives at a named barrier, unless it has already, and gives the lanes that still wait for it.
+    /// Arrives at a named barrier, unless it has already, and gives the lanes that still wait for
+    /// it.
     pub(super) fn meet(
         &mut self,
         memory: &mut Memory,

@@ -1,6 +1,7 @@
 //! A warp's 16 rows of a `wgmma`, as the `mma`s that they amount to.
 //!
-//! Descriptors are read as the PTX manual lays them out, so that this and the lowering check each other.
+//! Descriptors are read as the PTX manual lays them out, so that this and the lowering check each
+//! other.
 
 use warpweft_core::ir::AddressSpace;
 
@@ -15,7 +16,8 @@ use super::{
 };
 use crate::ptx::{Register, Wgmma};
 
-/// The register for eight rows of A or columns of B from `outer` on, and one `half` of the inner dimension.
+/// The register for eight rows of A or columns of B from `outer` on, and one `half` of the inner
+/// dimension.
 fn fragment(
     memory: &mut Memory,
     reader: (Actor, Moment),

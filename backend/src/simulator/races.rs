@@ -1,7 +1,7 @@
 //! Finds unordered accesses that conflict, and reads of shared memory that holds nothing yet.
 //!
-//! Each piece of memory remembers its last write, and since then a [`Crowd`] each of reads, atomic reads
-//! and atomic writes.
+//! Each piece of memory remembers its last write, and since then a [`Crowd`] each of reads, atomic
+//! reads and atomic writes.
 
 use warpweft_core::ir::{WARP_SIZE, base::HMap};
 
@@ -25,7 +25,8 @@ pub enum Kind {
     /// The start of an asynchronous copy to it, and the wait that ends that.
     CopyStart,
     CopyEnd,
-    /// What a bulk load writes, what a bulk store reads and writes, and what a warpgroup's product reads.
+    /// What a bulk load writes, what a bulk store reads and writes, and what a warpgroup's product
+    /// reads.
     BulkLoad,
     BulkSource,
     BulkStore,

@@ -26,8 +26,9 @@ impl Simulation {
         Self { max_instructions, ..self }
     }
 
-    /// Whether to look for data races, reads of unwritten shared memory, and copies that are read too
-    /// early. That takes 16 to 80 bytes for each element that a launch touches, and more for an atomic.
+    /// Whether to look for data races, reads of unwritten shared memory, and copies that are read
+    /// too early. That takes 16 to 80 bytes for each element that a launch touches, and more for an
+    /// atomic.
     pub fn check_memory(self, checks_memory: bool) -> Self {
         Self { checks_memory, ..self }
     }

@@ -1,9 +1,10 @@
 //! One warp: its registers, and which of its lanes run next.
 //!
 //! Lanes that take different branches form separate *groups*. The one that is furthest behind runs,
-//! and groups that meet merge again. Nothing but speed depends on that: an instruction for the whole
-//! warp waits until every lane is there. A group that has polled an atomic, or has run for long, *rests*
-//! when it loops, so that whoever it may wait for gets a turn. One whose wait is not over is *blocked*.
+//! and groups that meet merge again. Nothing but speed depends on that: an instruction for the
+//! whole warp waits until every lane is there. A group that has polled an atomic, or has run for
+//! long, *rests* when it loops, so that whoever it may wait for gets a turn. One whose wait is not
+//! over is *blocked*.
 
 use std::hash::{Hash, Hasher};
 

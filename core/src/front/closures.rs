@@ -1,9 +1,10 @@
 //! The calls that the macro writes for closures.
 //!
-//! Without `move`, Rust captures only what a closure uses: one field of a struct, `*r` for a reference
-//! `r`, or the value of what it consumes. The rest of the variable is then free to change while the
-//! closure lives. So such a closure holds both the variable's address and a snapshot of its value. A
-//! call works on the snapshot, but for the parts that some call changes, which nothing else can have.
+//! Without `move`, Rust captures only what a closure uses: one field of a struct, `*r` for a
+//! reference `r`, or the value of what it consumes. The rest of the variable is then free to change
+//! while the closure lives. So such a closure holds both the variable's address and a snapshot of
+//! its value. A call works on the snapshot, but for the parts that some call changes, which nothing
+//! else can have.
 
 use std::{ops::Range, rc::Rc};
 
@@ -69,7 +70,8 @@ enum Hold {
 #[derive(Clone, Copy)]
 pub(super) struct ViewId(usize, usize);
 
-/// A part of a captured variable, as one call sees it: through a pointer that is loaded from `choice`.
+/// A part of a captured variable, as one call sees it: through a pointer that is loaded from
+/// `choice`.
 struct View {
     bytes: Range<u64>,
     original: Place,
@@ -78,7 +80,8 @@ struct View {
     seen: Value,
 }
 
-/// What a closure changes of a variable that it holds a snapshot of, and the uses that depend on that.
+/// What a closure changes of a variable that it holds a snapshot of, and the uses that depend on
+/// that.
 pub(super) struct Changes {
     /// The bytes that it assigns or borrows mutably.
     bytes: Vec<Range<u64>>,

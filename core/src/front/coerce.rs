@@ -86,8 +86,8 @@ pub(super) fn common_type(a: &Ty, b: &Ty) -> Ty {
     }
 }
 
-/// `value`, with the closure types that `other` has and it lacks. It lacks those of the variants that
-/// it is not, as `None` does.
+/// `value`, with the closure types that `other` has and it lacks. It lacks those of the variants
+/// that it is not, as `None` does.
 pub(super) fn completed(value: Operand, other: &Ty) -> Operand {
     match (value.ty.kind(), &value.data) {
         _ if value.ty.agrees_with(other) => value,

@@ -1,8 +1,8 @@
 //! Tells instances of kernels apart in a way that holds across programs, with no IR built.
 //!
-//! A build script and the program compile a kernel separately, so its `TypeId` and path differ. Its code
-//! can too, under another `cfg`. So what names an instance is a hash of all that decides its ops: the
-//! tokens of each function that it can reach, and the types and constants in their tables.
+//! A build script and the program compile a kernel separately, so its `TypeId` and path differ. Its
+//! code can too, under another `cfg`. So what names an instance is a hash of all that decides its
+//! ops: the tokens of each function that it can reach, and the types and constants in their tables.
 
 use std::{
     collections::HashMap,
@@ -94,7 +94,8 @@ fn hash_type(ty: &Ty, hasher: &mut DefaultHasher) {
         Kind::Enum(variants) => variants.iter().for_each(|variant| {
             (variant.name, variant.discriminant, &variant.fields).hash(hasher);
         }),
-        // The fields say all. An opaque value comes from an intrinsic, whose generic arguments count.
+        // The fields say all. An opaque value comes from an intrinsic, whose generic arguments
+        // count.
         Kind::Tuple | Kind::Struct | Kind::Opaque(_) | Kind::Closure(_) | Kind::Unknown => {}
     }
     for field in ty.fields() {

@@ -25,8 +25,8 @@ const MAX_PARAMETERS: usize = 4096;
 
 /// Runs the builder calls of `function`, for blocks and clusters of this `shape`.
 ///
-/// The kernel has one parameter for each word that `DeviceType::to_words` gives for an argument, and
-/// a pointer and a length for each slice, and a pointer, a shape and strides for each tensor.
+/// The kernel has one parameter for each word that `DeviceType::to_words` gives for an argument,
+/// and a pointer and a length for each slice, and a pointer, a shape and strides for each tensor.
 pub fn build_kernel(
     ctx: &mut Context,
     function: Function,
@@ -70,8 +70,8 @@ pub fn build_kernel(
     error.map_or(Ok(BuiltKernel { kernel, messages }), Err)
 }
 
-/// A slice starts a whole number of elements into an allocation, which is aligned for any access. As in
-/// Rust, it has at most `isize::MAX` bytes.
+/// A slice starts a whole number of elements into an allocation, which is aligned for any access.
+/// As in Rust, it has at most `isize::MAX` bytes.
 fn with_promises(l: &mut Lowering, argument: Operand) -> Operand {
     let Some(element) = argument.ty.target().and_then(Ty::element) else { return argument };
     let (align, parts) = (width(element.extent().size as usize), l.scalars(&argument));
@@ -91,7 +91,8 @@ fn parameter(emit: &mut Emitter, ty: &Ty) -> Option<Data> {
             AddressSpace::Global.pointer(emit.ctx)
         }
         Kind::Array(_, len) if *len > MAX_PARAMETERS as u64 => return None,
-        // Only a tensor starts with a reference. Its window is all of it, so that takes no parameters.
+        // Only a tensor starts with a reference. Its window is all of it, so that takes no
+        // parameters.
         Kind::Struct if ty.parts().first().is_some_and(|(_, first)| first.target().is_some()) => {
             let fields = ty.parts();
             let [first, bounds, strides] = [0, 1, 2].map(|i| parameter(emit, &fields[i].1));

@@ -2,8 +2,8 @@
 //!
 //! `#[device]` gives each function a *twin*. The twin holds a dead copy of the body, the *shadow*,
 //! whose [`probe`]s record the types that rustc inferred; a *table* that turns those into [`Row`]s;
-//! and the [`Builder`] calls. Running the calls is *lowering*. It inlines every callee, and works out
-//! autoref, coercions and binding modes from the types. `docs/architecture.md` has an example.
+//! and the [`Builder`] calls. Running the calls is *lowering*. It inlines every callee, and works
+//! out autoref, coercions and binding modes from the types. `docs/architecture.md` has an example.
 
 mod builder;
 mod closures;

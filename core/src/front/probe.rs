@@ -264,8 +264,8 @@ arities! {
 
 /// Keeps a mistake from being reported twice, in the function and in its shadow.
 ///
-/// The *checker* is an `async` copy of the body, whose future holds [`NOT_SEND`](gate::NOT_SEND). If
-/// the body is broken, the future has rustc's error type instead, which passes for `Send`. That
+/// The *checker* is an `async` copy of the body, whose future holds [`NOT_SEND`](gate::NOT_SEND).
+/// If the body is broken, the future has rustc's error type instead, which passes for `Send`. That
 /// selects [`Broken`](gate::Broken), whose probe cannot be inferred, and rustc says nothing more
 /// about code that depends on it. The checker's own errors equal the function's, and are dropped.
 pub mod gate {
@@ -424,8 +424,8 @@ pub fn repeated<T, const N: usize>(_: T, _: [(); N]) -> [T; N] {
     any()
 }
 
-/// The receiver of a method with the name of one of a number's own. The library's twins are found on
-/// this first, so they win over those of a user's trait, as the number's own methods do.
+/// The receiver of a method with the name of one of a number's own. The library's twins are found
+/// on this first, so they win over those of a user's trait, as the number's own methods do.
 pub struct Receiver<T: ?Sized>(PhantomData<T>);
 
 impl<T: ?Sized> std::ops::Deref for Receiver<T> {

@@ -1,4 +1,5 @@
-//! What an [`Emitter`] builds from several ops: scalars in and out of words, and pointers' alignment.
+//! What an [`Emitter`] builds from several ops: scalars in and out of words, and pointers'
+//! alignment.
 
 use super::{Binary::*, base::*, *};
 

@@ -92,8 +92,8 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    /// Walks each loop backwards from its latches to its header. The passes visit a header before the
-    /// rest of its loop, so the walk must find no other way in.
+    /// Walks each loop backwards from its latches to its header. The passes visit a header before
+    /// the rest of its loop, so the walk must find no other way in.
     fn loops(&self, order: &Order) -> Result<(), CompileError> {
         let ctx = self.ctx;
         let mut depths: HMap<Block, usize> = HMap::new();

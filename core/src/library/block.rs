@@ -67,14 +67,16 @@ pub fn scan<T: Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
     after_earlier_warps(in_warp, in_warp, combine)
 }
 
-/// The same as [`scan`] without this thread's own. `identity` changes nothing that it is combined with.
+/// The same as [`scan`] without this thread's own. `identity` changes nothing that it is combined
+/// with.
 #[library]
 pub fn exclusive_scan<T: Copy>(value: T, identity: T, combine: impl Fn(T, T) -> T) -> T {
     let in_warp = warp::scan(value, &combine);
     after_earlier_warps(in_warp, warp::previous(in_warp, identity), combine)
 }
 
-/// The `value` of the thread whose rank is `thread`, which all agree on. The block may have any size.
+/// The `value` of the thread whose rank is `thread`, which all agree on. The block may have any
+/// size.
 #[library]
 pub fn broadcast<T: Copy>(value: T, thread: usize) -> T {
     let (mut cell, threads) = (allocate::<T>(), block_dim().volume());
@@ -88,7 +90,8 @@ pub fn broadcast<T: Copy>(value: T, thread: usize) -> T {
     received
 }
 
-/// `value`, with the promise that all threads of the block have the same. A barrier may then depend on it.
+/// `value`, with the promise that all threads of the block have the same. A barrier may then depend
+/// on it.
 ///
 /// # Safety
 /// They must, or the block may hang. The simulator checks it.

@@ -8,7 +8,8 @@ use crate::{
     ir::{AddressSpace, Cast, ClusterBarrierOp, PeerOp, Scalar},
 };
 
-/// The way to the other blocks' shared memory. It comes from [`sync`], since they must have started.
+/// The way to the other blocks' shared memory. It comes from [`sync`], since they must have
+/// started.
 #[library]
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -23,8 +24,8 @@ pub fn sync() -> Peers {
 
 #[library]
 impl Peers {
-    /// The same place as `own`, which is in shared memory, in the block with this `block_rank_in_cluster`. No
-    /// block ends before the others, so it stays there.
+    /// The same place as `own`, which is in shared memory, in the block with this
+    /// `block_rank_in_cluster`. No block ends before the others, so it stays there.
     pub fn get<T>(self, own: &T, rank: usize) -> &T {
         peer(own, checked(rank))
     }

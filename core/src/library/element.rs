@@ -28,7 +28,8 @@ mod sealed {
 
 pub(super) use sealed::Stored;
 
-/// What a tensor, tile or matrix holds: any [`Number`](super::number::Number), an 8-bit float or [`Tf32`].
+/// What a tensor, tile or matrix holds: any [`Number`](super::number::Number), an 8-bit float or
+/// [`Tf32`].
 pub trait Element: Stored {}
 
 macro_rules! elements {

@@ -47,8 +47,8 @@ macro_rules! formats {
             /// The largest finite value.
             pub const MAX: Self = Self($max);
 
-            /// The nearest value, with ties to even. Whatever is too large, infinity included, gives
-            /// [`MAX`](Self::MAX) with its sign.
+            /// The nearest value, with ties to even. Whatever is too large, infinity included,
+            /// gives [`MAX`](Self::MAX) with its sign.
             pub fn from_f32(value: f32) -> Self {
                 Self(encode::<$fraction>(value, $bias, $max))
             }
@@ -78,7 +78,8 @@ macro_rules! formats {
 }
 
 formats! {
-    /// An 8-bit float with 4 bits of exponent and 3 of fraction. It reaches 448, and has no infinity.
+    /// An 8-bit float with 4 bits of exponent and 3 of fraction. It reaches 448, and has no
+    /// infinity.
     F8E4M3 { fraction: 3, bias: 7, max: 0x7e }
     /// An 8-bit float with 5 bits of exponent and 2 of fraction. It reaches 57,344.
     F8E5M2 { fraction: 2, bias: 15, max: 0x7b }

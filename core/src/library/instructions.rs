@@ -101,8 +101,8 @@ pub fn mma<X: Factor, Y: Factor, T: Accumulates<X, Y>>(
     })
 }
 
-/// Starts to fill the first `BYTES` of `target` from the start of `source`, and with zeros if that is
-/// shorter. `BYTES` is 4, 8 or 16, and both must be aligned to it.
+/// Starts to fill the first `BYTES` of `target` from the start of `source`, and with zeros if that
+/// is shorter. `BYTES` is 4, 8 or 16, and both must be aligned to it.
 ///
 /// `target` is in shared memory, and `source` in a buffer. This thread can read the copy after
 /// `commit_copies` and a `wait_copies` that covers that group, and others after a barrier as well.
@@ -119,15 +119,15 @@ pub fn cp_async<const BYTES: usize, T: Pod>(target: &mut [T], source: &[T]) {
     }
 }
 
-/// Runs PTX. In `text`, which is a constant, `$0`, `$1` and so on are the numbers in the result, and then
-/// the numbers and references in `inputs`. Either may be a tuple, array or struct.
+/// Runs PTX. In `text`, which is a constant, `$0`, `$1` and so on are the numbers in the result,
+/// and then the numbers and references in `inputs`. Either may be a tuple, array or struct.
 ///
-/// A `bool` is a predicate, an 8-bit integer is in 32 bits, and a reference is a generic address. The
-/// kernel is compiled for exactly the device's card, and the simulator refuses it.
+/// A `bool` is a predicate, an 8-bit integer is in 32 bits, and a reference is a generic address.
+/// The kernel is compiled for exactly the device's card, and the simulator refuses it.
 ///
 /// # Safety
-/// The text must write a valid value to all of the result, and nothing to an input. It must only touch
-/// memory as Rust could through the references, and must go on to what follows.
+/// The text must write a valid value to all of the result, and nothing to an input. It must only
+/// touch memory as Rust could through the references, and must go on to what follows.
 #[library]
 pub unsafe fn inline<R>(text: &str, inputs: impl Sized) -> R {
     intrinsic!(|l, arguments, ty| {

@@ -99,8 +99,8 @@ fn regrouped<'a, T: Pod, const N: usize>(slice: &[T]) -> Option<&'a mut [[T; N]]
     Some(regroup(aligned::<T, [T; 1]>(first, width), slice.len() / N))
 }
 
-/// The four bytes of `value` from `4 * position` on, with zeros beyond its end. Words are what atomics
-/// can pass on.
+/// The four bytes of `value` from `4 * position` on, with zeros beyond its end. Words are what
+/// atomics can pass on.
 #[library]
 pub fn word<T: Pod>(value: T, position: usize) -> u32 {
     intrinsic!(|l, arguments, ty| {

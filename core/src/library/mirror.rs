@@ -1,7 +1,7 @@
 //! The mirrors of the standard traits: each holds the twins of its trait's methods.
 //!
-//! `#[device] impl Add` implements `Add` and [`DeviceAdd`], and the macro adds the mirror wherever the
-//! trait is a bound. So a type with a plain `impl Add` cannot be added in a kernel.
+//! `#[device] impl Add` implements `Add` and [`DeviceAdd`], and the macro adds the mirror wherever
+//! the trait is a bound. So a type with a plain `impl Add` cannot be added in a kernel.
 
 #![allow(missing_docs, reason = "each mirror is documented by its trait")]
 

@@ -1,7 +1,7 @@
 //! What kernels call.
 //!
-//! It is device code like a user's, down to the functions whose body is `intrinsic!`, which emit ops
-//! themselves. [`mirror`], [`std_methods`] and [`std_functions`] give `core` its device side.
+//! It is device code like a user's, down to the functions whose body is `intrinsic!`, which emit
+//! ops themselves. [`mirror`], [`std_methods`] and [`std_functions`] give `core` its device side.
 
 pub mod atomic;
 pub mod block;

@@ -15,7 +15,8 @@ use crate::{
     ir::{AddressSpace, BarrierOp, Binary, Extent, LaunchSharedOp},
 };
 
-/// A `T` in shared memory. It dereferences to the `T`, and every thread of the block has the same one.
+/// A `T` in shared memory. It dereferences to the `T`, and every thread of the block has the same
+/// one.
 pub struct Shared<T> {
     /// The host never has one.
     absent: Infallible,
@@ -88,7 +89,8 @@ pub(super) fn pieces<T>() -> usize {
     })
 }
 
-/// Refuses an array of `T`s whose loop has added to the [`pieces`], since each round got the same ones.
+/// Refuses an array of `T`s whose loop has added to the [`pieces`], since each round got the same
+/// ones.
 #[library]
 pub(super) fn expect_pieces<T>(before: usize) {
     intrinsic!(|l, arguments, _| {

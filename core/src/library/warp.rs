@@ -72,7 +72,8 @@ pub fn reduce<T: Copy>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
     agreed(value)
 }
 
-/// `value` combined in order with that of the lane that differs in `bit`, so that both get the same.
+/// `value` combined in order with that of the lane that differs in `bit`, so that both get the
+/// same.
 #[library]
 pub(super) fn with_partner<T: Copy>(value: T, bit: usize, combine: impl Fn(T, T) -> T) -> T {
     let (other, is_later) = (shuffle_xor(value, bit), lane_id() & bit != 0);

@@ -33,8 +33,8 @@ pub fn id() -> usize {
     agreed(warp::shuffle(warp_id() as u32 / 4, 0) as usize).min(count() - 1)
 }
 
-/// Waits until all 128 threads are here, and makes their earlier writes visible to each other and to their
-/// products.
+/// Waits until all 128 threads are here, and makes their earlier writes visible to each other and
+/// to their products.
 #[library]
 pub fn sync() {
     converge();

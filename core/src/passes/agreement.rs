@@ -1,7 +1,7 @@
 //! Finds what the threads of a scope agree on: which bits of each value, and which blocks they run.
 //!
-//! A block is *split* if a branch that they may disagree on decides whether it runs. What changes in
-//! split blocks, and what they pass to the block where they rejoin, may differ between threads.
+//! A block is *split* if a branch that they may disagree on decides whether it runs. What changes
+//! in split blocks, and what they pass to the block where they rejoin, may differ between threads.
 
 use pliron::graph::{
     ControlFlowGraph, control_dependence::compute_control_dependence,

@@ -9,7 +9,8 @@ use crate::ir::{base::*, declare::OpExt, *};
 /// How many values in memory are remembered at once, which keeps the pass linear.
 const REMEMBERED: usize = 64;
 
-/// What `op` does to memory. One that does not say may do anything, which is as bad as any ordering.
+/// What `op` does to memory. One that does not say may do anything, which is as bad as any
+/// ordering.
 pub(super) fn effects(ctx: &Context, op: Ptr<Operation>) -> Vec<MemoryEffect> {
     match op_cast::<dyn MemoryEffectsOp>(&*Operation::get_op_dyn(op, ctx)) {
         Some(op) => op.memory_effects(ctx),
@@ -98,7 +99,8 @@ impl Aliases {
     }
 }
 
-/// Marks the loads from parameters that the kernel never writes through, which may then pass any store.
+/// Marks the loads from parameters that the kernel never writes through, which may then pass any
+/// store.
 pub fn mark_read_only_loads(ctx: &mut Context, kernel: KernelOp) {
     let aliases = Aliases::new(ctx, kernel);
     for load in kernel.ops(ctx).into_iter().filter_map(|op| Operation::get_op::<LoadOp>(op, ctx)) {
@@ -110,8 +112,8 @@ pub fn mark_read_only_loads(ctx: &mut Context, kernel: KernelOp) {
 
 /// Replaces a load with the value that this thread has just stored or loaded there.
 ///
-/// It never looks past what orders threads. So whatever would race with the load still races with the
-/// access that stays, and the simulator misses nothing.
+/// It never looks past what orders threads. So whatever would race with the load still races with
+/// the access that stays, and the simulator misses nothing.
 pub fn forward_stores(ctx: &mut Context, kernel: KernelOp) -> bool {
     let (aliases, mut changed) = (Aliases::new(ctx, kernel), false);
     // For the end of each block: some addresses, and what is there.

@@ -1,6 +1,7 @@
 //! Gathers checks, so that the loads between them can be in flight together.
 //!
-//! A check moves up only past ops with no side effect, so the same one fails after the same effects.
+//! A check moves up only past ops with no side effect, so the same one fails after the same
+//! effects.
 
 use super::graph::is_free;
 use crate::ir::{base::*, *};

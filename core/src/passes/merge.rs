@@ -22,7 +22,8 @@ struct Access {
 /// Accesses that may run in any order: by their base and hint, and then by their offset.
 type Batch = IMap<(Value, CacheHint), BTreeMap<i64, Access>>;
 
-/// Replaces each run of loads or of stores that fills an aligned 2, 4, 8 or 16 bytes with one access.
+/// Replaces each run of loads or of stores that fills an aligned 2, 4, 8 or 16 bytes with one
+/// access.
 pub fn merge_accesses(ctx: &mut Context, kernel: KernelOp) -> bool {
     let survivors = Survivors::new(ctx, kernel);
     let known = Agreement::new(ctx, &survivors, &HMap::new(), SyncScope::Thread).bits;

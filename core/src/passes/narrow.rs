@@ -1,4 +1,5 @@
-//! Does 64-bit arithmetic in 32 bits where its range allows, which halves its instructions and registers.
+//! Does 64-bit arithmetic in 32 bits where its range allows, which halves its instructions and
+//! registers.
 
 use super::{graph, intervals::Analysis};
 use crate::ir::{Binary::*, base::*, declare::OpExt, *};

@@ -1,8 +1,8 @@
 //! Scalar replacement and SSA construction.
 //!
 //! Local storage that is only loaded and stored at known offsets becomes one variable for each
-//! offset. Storage that is also loaded at unknown offsets stays, with its stores, but its other loads
-//! become variables: that frees the counter of an array's iterator.
+//! offset. Storage that is also loaded at unknown offsets stays, with its stores, but its other
+//! loads become variables: that frees the counter of an array's iterator.
 //!
 //! All variables are then renamed in one walk, where pliron's `mem2reg` takes one each.
 

@@ -1,4 +1,5 @@
-//! A Python module that runs Rust kernels on PyTorch's CUDA tensors, through DLPack. `check.py` uses it.
+//! A Python module that runs Rust kernels on PyTorch's CUDA tensors, through DLPack. `check.py`
+//! uses it.
 
 #![cfg(feature = "python")]
 

@@ -1,7 +1,8 @@
 //! Attention on sm_90, in the manner of Shah et al.'s FlashAttention-3.
 //!
-//! A warpgroup keeps 64 rows of the result while it goes through the keys. It computes one step's softmax while
-//! the tensor cores add the last step's values, and start on the other warpgroups' scores.
+//! A warpgroup keeps 64 rows of the result while it goes through the keys. It computes one step's
+//! softmax while the tensor cores add the last step's values, and start on the other warpgroups'
+//! scores.
 
 use warpweft::{
     Half,
@@ -13,7 +14,7 @@ use warpweft::{
     warpgroup::start_product,
 };
 
-use super::work::{KEYS, Work};
+use super::work::Work;
 
 type Rows<T, const N: usize, R = Accumulator> = Matrix<T, 64, N, R, Warpgroup>;
 
@@ -27,8 +28,9 @@ struct Softmax {
 
 #[device]
 impl Softmax {
-    /// Turns `scores` into weights, and gives the factor that brings earlier weights into line with them.
-    fn step(&mut self, scores: &mut Rows<f32, KEYS>) -> Rows<f32, 1> {
+    /// Turns `scores` into weights, and gives the factor that brings earlier weights into line with
+    /// them.
+    fn step<const KEYS: usize>(&mut self, scores: &mut Rows<f32, KEYS>) -> Rows<f32, 1> {
         let scale = self.scale;
         let greatest =
             scores.reduce_rows(f32::max).zip_with(&self.greatest, |new, old| old.max(new * scale));
@@ -44,19 +46,26 @@ impl Softmax {
 
 /// The `scores` of the queries from `top` on at this `step`, without those that they do not see.
 #[device]
-fn hide(work: Work, scores: &Rows<f32, KEYS>, top: i32, step: i32) -> Rows<f32, KEYS> {
+fn hide<const KEYS: usize>(
+    work: Work,
+    scores: &Rows<f32, KEYS>,
+    top: i32,
+    step: i32,
+) -> Rows<f32, KEYS> {
     scores.map(|i, j, score| {
         let seen = work.seen_by(top + i as i32) as i32 - step * KEYS as i32;
         if (j as i32) < seen { score } else { f32::NEG_INFINITY }
     })
 }
 
-/// `scale` is for powers of two. The keys go from last to first, so that only the first steps have any to hide.
+/// `scale` is for powers of two. The keys go from last to first, `KEYS` at a step, so that only the
+/// first steps have any to hide.
 #[kernel]
 pub fn attend<
     T: Half,
     const SIZE: usize,
     const ROWS: usize,
+    const KEYS: usize,
     const STAGES: usize,
     const PRODUCER_REGISTERS: usize,
 >(
@@ -67,7 +76,8 @@ pub fn attend<
     v: Tensor<T, 4>,
     out: TensorMut<T, 4>,
 ) {
-    // Three consumers have too few registers for old and new weights at once, and hide each other's waits.
+    // Three consumers have too few registers for old and new weights at once, and hide each other's
+    // waits.
     let (zero, overlaps) = (Constant(T::ZERO), ROWS <= 128);
     let (mut send_q, mut queries) = pipeline::<SharedTile<T, ROWS, SIZE>, 2>(ROWS / 16);
     let (mut send_k, mut keys) = cluster_pipeline::<SharedTile<T, KEYS, SIZE>, STAGES>(ROWS / 16);
@@ -75,7 +85,7 @@ pub fn attend<
 
     specialize::<PRODUCER_REGISTERS>(
         || {
-            work.for_each_tile::<ROWS>(|[batch, head, top], steps| {
+            work.for_each_tile::<ROWS, KEYS>(|[batch, head, top], steps| {
                 let window = |all, step: i32| {
                     let corner = [batch, (head as u32 / work.group) as i32, step * KEYS as i32, 0];
                     Multicast::along_x(
@@ -84,20 +94,22 @@ pub fn attend<
                 };
                 send_q.send(q.clamp(zero).slice([batch, head, top, 0], [1, 1, ROWS, SIZE]));
                 // The values are a step behind the keys.
-                for step in (-1..steps).rev() {
-                    if step >= 0 {
-                        send_k.send(window(k, step));
+                let (mut step, mut has_values) = (steps, false);
+                while step >= 0 {
+                    if step > 0 {
+                        send_k.send(window(k, step - 1));
                     }
-                    if step + 1 < steps {
-                        send_v.send(window(v, step + 1));
+                    if has_values {
+                        send_v.send(window(v, step));
                     }
+                    (step, has_values) = (step - 1, true);
                 }
             })
         },
         |consumer| {
             let (mut writer, turns, own) =
                 (consumer.writer::<2>(), consumer.take_turns(), 64 * consumer.rank());
-            work.for_each_tile::<ROWS>(|[batch, head, top], steps| {
+            work.for_each_tile::<ROWS, KEYS>(|[batch, head, top], steps| {
                 let top = top + own as i32;
                 let mut softmax =
                     Softmax { scale, greatest: Matrix::fill(f32::MIN), total: Matrix::fill(0.0) };
@@ -105,14 +117,15 @@ pub fn attend<
 
                 let (q_stage, k) = (queries.receive(), keys.receive());
                 let q = q_stage.tiles().view().rows::<64>(own);
-                let mut scores =
+                let mut scores: Rows<f32, KEYS> =
                     turns.take(|| start_product(q, k.tiles().view().transposed())).wait();
                 k.release();
                 scores = hide(work, &scores, top, steps - 1);
                 softmax.step(&mut scores);
                 let mut weights: Rows<T, KEYS, A> = scores.cast::<T>().with_role();
 
-                // The steps below this hide nothing. Unless it would spill, they get a loop of their own.
+                // The steps below this hide nothing. Unless it would spill, they get a loop of
+                // their own.
                 let clear = ((work.seen_by(top) / KEYS as u32) as i32).min(steps - 1);
                 let split = if overlaps { clear } else { 0 };
                 #[unroll]

@@ -23,13 +23,14 @@ pub struct Attention {
 }
 
 impl Attention {
-    /// Whether a query sees only the keys up to its own place. The last query's place is the last key's, and one
-    /// that sees no key gives zeros.
+    /// Whether a query sees only the keys up to its own place. The last query's place is the last
+    /// key's, and one that sees no key gives zeros.
     pub fn causal(self, is_causal: bool) -> Self {
         Self { is_causal, ..self }
     }
 
-    /// What the scores are multiplied by, which must be positive. The default is one over the root of the head size.
+    /// What the scores are multiplied by, which must be positive. The default is one over the root
+    /// of the head size.
     pub fn scale(self, scale: f32) -> Self {
         Self { scale: Some(scale), ..self }
     }
@@ -37,9 +38,10 @@ impl Attention {
 
 /// Enqueues `out = softmax(scale · q · kᵀ) · v` for each head. It needs sm_90.
 ///
-/// The axes are the batch, the head, the place in the sequence, and the head size, which is 64 or 128. `q` and `out`
-/// have one shape, and `k` and `v` another. Those may have fewer heads, each of which then serves as many consecutive
-/// heads of `q`. Any strides will do, but an input is first copied unless its last axis is contiguous and aligned.
+/// The axes are the batch, the head, the place in the sequence, and the head size, which is 64 or
+/// 128. `q` and `out` have one shape, and `k` and `v` another. Those may have fewer heads, each of
+/// which then serves as many consecutive heads of `q`. Any strides will do, but an input is first
+/// copied unless its last axis is contiguous and aligned.
 ///
 /// # Errors
 /// [`Error::BadInput`] if the shapes do not agree, and those of [`Device::launch`].
@@ -80,15 +82,16 @@ pub fn attention<T: Half>(
         with_aligned_rows(gpu, v, room_v)?,
     );
 
-    // With a small head, the softmax takes so long that a third warpgroup is needed to fill the time. In causal
-    // attention, such a tall tile would waste more than that gains.
+    // With a small head, the softmax takes so long that a third warpgroup is needed to fill the
+    // time. In causal attention, such a tall tile would waste more than that gains. Three
+    // warpgroups have registers for 112 keys at a step.
     let rows = if size == 64 && !settings.is_causal { 192 } else { 128 };
     let (work, grid) =
         Work::new(gpu, [batch, heads, key_heads, queries, keys], rows, settings.is_causal)?;
     let scale = scale * LOG2_E;
     match (size, rows) {
-        (64, 192) => gpu.launch(grid, attend::<T, 64, 192, 4, 32>(work, scale, q, k, v, out)),
-        (64, _) => gpu.launch(grid, attend::<T, 64, 128, 4, 24>(work, scale, q, k, v, out)),
-        _ => gpu.launch(grid, attend::<T, 128, 128, 2, 40>(work, scale, q, k, v, out)),
+        (64, 192) => gpu.launch(grid, attend::<T, 64, 192, 112, 4, 32>(work, scale, q, k, v, out)),
+        (64, _) => gpu.launch(grid, attend::<T, 64, 128, 128, 4, 40>(work, scale, q, k, v, out)),
+        _ => gpu.launch(grid, attend::<T, 128, 128, 128, 2, 40>(work, scale, q, k, v, out)),
     }
 }

@@ -2,8 +2,6 @@
 
 use warpweft::{Error, block_idx_in_cluster, cluster_count, cluster_dim, cluster_rank, prelude::*};
 
-/// The keys in a step.
-pub const KEYS: usize = 128;
 /// The kernel counts in 32 bits, and adds a few such counts.
 const LIMIT: usize = 1 << 29;
 
@@ -58,8 +56,12 @@ impl Work {
 
 #[device]
 impl Work {
-    /// Calls `visit` with the batch, the head and the first query of each of this block's tiles, and the number of steps.
-    pub fn for_each_tile<const ROWS: usize>(self, mut visit: impl FnMut([i32; 3], i32)) {
+    /// Calls `visit` with the batch, the head and the first query of each of this block's tiles,
+    /// and the number of steps.
+    pub fn for_each_tile<const ROWS: usize, const KEYS: usize>(
+        self,
+        mut visit: impl FnMut([i32; 3], i32),
+    ) {
         let (rows, own) =
             ((ROWS * cluster_dim().x) as i32, (ROWS * block_idx_in_cluster().x) as i32);
         for job in (cluster_rank() as u32..self.jobs).step_by(cluster_count().x) {

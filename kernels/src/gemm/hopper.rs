@@ -10,9 +10,11 @@ use warpweft::{
 
 use super::{Epilogue, finished};
 
-/// A block computes `M` by `N` of the result at a time, from stages that hold `K` of the inner dimension.
+/// A block computes `M` by `N` of the result at a time, from stages that hold `K` of the inner
+/// dimension.
 ///
-/// With several `splits`, each takes so many `steps` of that dimension, and has a plane of `c` to itself.
+/// With several `splits`, each takes so many `steps` of that dimension, and has a plane of `c` to
+/// itself.
 #[kernel]
 pub fn gemm_hopper<
     T: Factor,

@@ -17,7 +17,8 @@ const WARP_TILE: usize = 64;
 /// Three stages fit twice on an H100's multiprocessor.
 const STAGES: usize = 3;
 
-/// There is a block for each tile. A stage holds `K` of the inner dimension, and a product takes `DEPTH`.
+/// There is a block for each tile. A stage holds `K` of the inner dimension, and a product takes
+/// `DEPTH`.
 #[kernel]
 pub fn gemm_mma<
     T: Factor,

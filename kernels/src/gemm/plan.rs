@@ -10,8 +10,8 @@ pub const MAX_NARROW: usize = 32;
 const SPLITS: [usize; 8] = [2, 3, 4, 5, 6, 8, 16, 32];
 const CLUSTERS: [[usize; 2]; 3] = [[1, 1], [2, 1], [1, 2]];
 
-/// The bytes that pass in a cycle: through one multiprocessor's shared memory, and from L2 and from device memory
-/// to all of them.
+/// The bytes that pass in a cycle: through one multiprocessor's shared memory, and from L2 and from
+/// device memory to all of them.
 const SHARED_BANDWIDTH: f64 = 120.0;
 const L2_BANDWIDTH: f64 = 7500.0;
 const MEMORY_BANDWIDTH: f64 = 1650.0;
@@ -57,7 +57,8 @@ impl Problem {
         }
     }
 
-    /// The fastest with one of `tiles`, or with one of `split_tiles` if the result is too small to fill the device.
+    /// The fastest with one of `tiles`, or with one of `split_tiles` if the result is too small to
+    /// fill the device.
     pub fn best_plan(self, tiles: &[[usize; 3]], split_tiles: &[[usize; 3]]) -> Plan {
         let whole =
             tiles.iter().flat_map(|&tile| CLUSTERS.map(|cluster| self.plan(tile, cluster, 1)));
@@ -91,7 +92,8 @@ impl Problem {
             (self.sizes.map(|size| size as f64), self.element_bytes as f64);
         let ([rows, columns, depth], [down, across]) =
             (tile.map(|size| size as f64), cluster.map(|size| size as f64));
-        // A stage is written once, and each 64 rows read all its columns. The tensor cores are never slower than that.
+        // A stage is written once, and each 64 rows read all its columns. The tensor cores are
+        // never slower than that.
         let in_shared = (2.0 * rows + (1.0 + rows / 64.0) * columns) / SHARED_BANDWIDTH;
         let lines = (rows / across + columns / down) * resident as f64 * down * across;
         let from_l2 = lines * if self.straddles { 2.15 } else { 1.0 } / L2_BANDWIDTH;

@@ -81,7 +81,8 @@ impl Translator {
                 let (slot, site, value) = (self.slot(span), self.site(span), hidden("value"));
                 let operand = self.slot(span);
                 let (row, runtime) = (self.row(span, "ty", &[&slot]), runtime(span));
-                // Only a user's function is compiled as well, and so reports a `?` that does not fit.
+                // Only a user's function is compiled as well, and so reports a `?` that does not
+                // fit.
                 let fitting = match self.mode {
                     Mode::User => {
                         quote::quote_spanned!(span=> #runtime::question::question(#operand, #slot).operand())

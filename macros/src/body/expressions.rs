@@ -121,7 +121,8 @@ impl Translator {
             Expr::Repeat(repeat) => {
                 let (span, len) = (repeat.bracket_token.span.open(), &repeat.len);
                 let (element, calls) = self.value(&repeat.expr)?;
-                // A probed constant is no constant, and could not be repeated unless it were `Copy`.
+                // A probed constant is no constant, and could not be repeated unless it were
+                // `Copy`.
                 let runtime = runtime(span);
                 let element = quote!(#runtime::repeated(#element, [(); #len]));
                 let ((shadow, row), site) = (self.typed(span, element), self.site(span));

@@ -1,7 +1,8 @@
 //! Translates a function's body twice over: into its shadow, and into builder calls.
 //!
-//! The shadow is the same code with probes in it. The calls are one Rust expression in which each of
-//! the user's variables is a handle under its own name, so that rustc applies scopes and hygiene.
+//! The shadow is the same code with probes in it. The calls are one Rust expression in which each
+//! of the user's variables is a handle under its own name, so that rustc applies scopes and
+//! hygiene.
 
 mod calls;
 mod control;
@@ -84,8 +85,8 @@ fn refuse_conditions(attributes: &[Attribute]) -> Result<()> {
     })
 }
 
-/// What tells apart two variables of one name, when a macro wrote one of them. Only a span's debug text
-/// has it. Were that to change, a closure would capture a variable twice, which is harmless.
+/// What tells apart two variables of one name, when a macro wrote one of them. Only a span's debug
+/// text has it. Were that to change, a closure would capture a variable twice, which is harmless.
 fn hygiene(name: &Ident) -> String {
     format!("{:?}", name.span()).split(" bytes").next().unwrap_or_default().to_owned()
 }
@@ -140,7 +141,8 @@ impl Translator {
         (self.slots, self.rows)
     }
 
-    /// The line and column of `span`. Code that a macro brought from another file has the function's.
+    /// The line and column of `span`. Code that a macro brought from another file has the
+    /// function's.
     pub fn site(&self, span: Span) -> TokenStream {
         let (span, function) = (span.unwrap(), self.name.span().unwrap());
         let span = if span.file() == function.file() { span } else { function };
@@ -184,8 +186,8 @@ impl Translator {
         !is_number && self.is_describable(ty)
     }
 
-    /// Adds the row for the result's type, or for a parameter's. One with an `impl Trait` in it is in
-    /// the slot `anonymous`.
+    /// Adds the row for the result's type, or for a parameter's. One with an `impl Trait` in it is
+    /// in the slot `anonymous`.
     pub fn signature_row(&mut self, ty: &Type, anonymous: Option<&Ident>) {
         let (span, runtime) = (ty.span(), runtime(ty.span()));
         let has_closure = bounds::mentions(ty, |word| {
@@ -279,7 +281,8 @@ impl Translator {
                     }
                     Stmt::Expr(expr, semicolon) => {
                         let (shadow, call) = this.expression(expr)?;
-                        // The type that it never gives would be inferred as `!`, which is no device type.
+                        // The type that it never gives would be inferred as `!`, which is no device
+                        // type.
                         let unit = semicolon.filter(|_| always_propagates(expr)).map(|_| quote!(let () =));
                         (quote!(#unit #shadow #semicolon), quote!(#call;))
                     }

@@ -115,8 +115,9 @@ impl Translator {
         )
     }
 
-    /// A block with the `usage` of a name for what `path` means in one namespace, or else for the item
-    /// that `fallback` declares. `cover` declares the last name of `path` in the other namespace.
+    /// A block with the `usage` of a name for what `path` means in one namespace, or else for the
+    /// item that `fallback` declares. `cover` declares the last name of `path` in the other
+    /// namespace.
     ///
     /// It compiles even if the path means nothing, since rustc has reported that already.
     fn with_fallback(
@@ -211,8 +212,8 @@ impl Translator {
         (quote!(#p.constant(#slot, || const { #path })), quote!(#b.constant(#site, #row)))
     }
 
-    /// Refuses the type in `path` if it is a standard one that allocates, and silences what follows.
-    /// Tells whether it may be one.
+    /// Refuses the type in `path` if it is a standard one that allocates, and silences what
+    /// follows. Tells whether it may be one.
     ///
     /// A device type with such a name has a macro beside it, which the import prefers to ours.
     pub(super) fn refuse_heap(&mut self, path: &Path) -> bool {
@@ -235,7 +236,8 @@ impl Translator {
     }
 }
 
-/// Gives the standard heap types a twin of the function `name`, so that its absence is no further error.
+/// Gives the standard heap types a twin of the function `name`, so that its absence is no further
+/// error.
 pub fn heap_twin(name: &Ident, arity: usize) -> TokenStream {
     let (rt, twin) = (runtime(name.span()), sibling(name));
     let inputs = (0..arity).map(|_| quote!(_: impl ::core::marker::Sized));

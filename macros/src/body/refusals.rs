@@ -1,4 +1,5 @@
-//! What device code lacks and syntax alone shows, so that it gets one error and not one for each use.
+//! What device code lacks and syntax alone shows, so that it gets one error and not one for each
+//! use.
 
 use proc_macro2::Ident;
 use syn::{

@@ -64,7 +64,8 @@ impl DataType {
     }
 }
 
-/// DLPack's `DLManagedTensorVersioned`, which in Python is in a capsule called `dltensor_versioned`.
+/// DLPack's `DLManagedTensorVersioned`, which in Python is in a capsule called
+/// `dltensor_versioned`.
 #[repr(C)]
 #[derive(Debug)]
 pub struct ManagedTensor {
@@ -82,7 +83,8 @@ pub struct ManagedTensor {
 }
 
 impl ManagedTensor {
-    /// Tells the producer that a tensor is no longer needed, as a capsule that no one has taken must.
+    /// Tells the producer that a tensor is no longer needed, as a capsule that no one has taken
+    /// must.
     ///
     /// # Safety
     /// `tensor` must be valid, and is not after this.
@@ -98,7 +100,8 @@ impl ManagedTensor {
 
 struct Owned(NonNull<ManagedTensor>);
 
-// SAFETY: DLPack asks that a deleter can be called from any thread, and nothing else is done with this.
+// SAFETY: DLPack asks that a deleter can be called from any thread, and nothing else is done with
+// this.
 unsafe impl Send for Owned {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Owned {}
@@ -129,7 +132,8 @@ unsafe fn order_before(queue: &Queue, stream: isize) -> Result<(), Error> {
     if stream == NO_STREAM {
         return Ok(());
     }
-    // SAFETY: the caller's promise. The driver's handles for the default streams are 1 and 2 as well.
+    // SAFETY: the caller's promise. The driver's handles for the default streams are 1 and 2 as
+    // well.
     unsafe {
         result::stream::wait_event(
             stream as sys::CUstream,
@@ -154,11 +158,12 @@ impl Device {
             .map_or(NO_STREAM, |stream| (stream.cu_stream() as isize).max(1))
     }
 
-    /// Takes over a tensor, which is given back at once if it has another type or device, or a negative stride.
+    /// Takes over a tensor, which is given back at once if it has another type or device, or a
+    /// negative stride.
     ///
     /// # Safety
-    /// `tensor` must be valid, and ready for work on [`dlpack_stream`](Self::dlpack_stream). Until it is given back,
-    /// nothing else may write its memory, or read what a kernel of ours writes.
+    /// `tensor` must be valid, and ready for work on [`dlpack_stream`](Self::dlpack_stream). Until
+    /// it is given back, nothing else may write its memory, or read what a kernel of ours writes.
     pub unsafe fn import_dlpack<T: Element>(
         &self,
         tensor: NonNull<ManagedTensor>,
@@ -244,8 +249,8 @@ impl<T: Element> Imported<T> {
     /// Gives it back with no wait on the host: the producer's `stream` waits for our work instead.
     ///
     /// # Safety
-    /// `stream` is 1 for the default stream, 2 for the thread's own, or a live stream's handle. The producer must use
-    /// and free the memory in that stream's order.
+    /// `stream` is 1 for the default stream, 2 for the thread's own, or a live stream's handle. The
+    /// producer must use and free the memory in that stream's order.
     pub unsafe fn release_to(mut self, stream: isize) -> Result<(), Error> {
         // SAFETY: the caller's promise.
         unsafe { order_before(&*self.slice.home.settle()?, stream) }
@@ -317,10 +322,12 @@ unsafe extern "C" fn delete<T, const RANK: usize>(tensor: *mut ManagedTensor) {
 }
 
 impl<T: Element> Buffer<T> {
-    /// Hands the buffer over as a tensor, which is ready for work on the consumer's `stream`. The consumer frees it.
+    /// Hands the buffer over as a tensor, which is ready for work on the consumer's `stream`. The
+    /// consumer frees it.
     ///
     /// # Safety
-    /// `stream` is −1 for no ordering, 1 for the default stream, 2 for the thread's own, or a live stream's handle.
+    /// `stream` is −1 for no ordering, 1 for the default stream, 2 for the thread's own, or a live
+    /// stream's handle.
     pub unsafe fn into_dlpack<const RANK: usize>(
         self,
         shape: [usize; RANK],

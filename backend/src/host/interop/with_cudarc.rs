@@ -80,8 +80,9 @@ impl Device {
         order(owner, own).map_err(failed("order two streams")).map(|()| owner.clone())
     }
 
-    /// `slice` as what cudarc's functions read. They should run on [`cudarc_stream`](Self::cudarc_stream): on another
-    /// stream, each call waits until it has ended.
+    /// `slice` as what cudarc's functions read. They should run on
+    /// [`cudarc_stream`](Self::cudarc_stream): on another stream, each call waits until it has
+    /// ended.
     pub fn lend<'a, T>(&'a self, slice: &'a DeviceSlice<T>) -> Result<Lent<'a, T>, Error> {
         Lent::new(self, slice, false)
     }
@@ -133,13 +134,14 @@ impl<T> DerefMut for Borrowed<'_, T, Writable> {
 
 impl<T, A> Drop for Borrowed<'_, T, A> {
     fn drop(&mut self) {
-        // The guard then marks the end of all our work for cudarc. If this fails the context is lost, which the next
-        // call that can report an error will.
+        // The guard then marks the end of all our work for cudarc. If this fails the context is
+        // lost, which the next call that can report an error will.
         _ = self.slice.home.settle_on(self.device.queue());
     }
 }
 
-/// A [`DeviceSlice`] as a slice of cudarc's. Dropping it puts our later work after the borrower's, so do not forget it.
+/// A [`DeviceSlice`] as a slice of cudarc's. Dropping it puts our later work after the borrower's,
+/// so do not forget it.
 pub struct Lent<'a, T, A = ReadOnly> {
     slice: &'a DeviceSlice<T>,
     device: &'a Device,
@@ -159,7 +161,8 @@ impl<'a, T, A> Lent<'a, T, A> {
 
 impl<T, A> Drop for Lent<'_, T, A> {
     fn drop(&mut self) {
-        // Another stream may have waited for this one since, but before the borrower's work was in it.
+        // Another stream may have waited for this one since, but before the borrower's work was in
+        // it.
         _ = self
             .device
             .submission()

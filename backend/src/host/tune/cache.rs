@@ -1,7 +1,7 @@
 //! Remembers winners, in this process and on disk.
 //!
-//! Each is a file of one line that repeats its key. Whatever else is there, as after a torn write, counts as no winner.
-//! So processes need no lock, and the folder can be deleted or read-only.
+//! Each is a file of one line that repeats its key. Whatever else is there, as after a torn write,
+//! counts as no winner. So processes need no lock, and the folder can be deleted or read-only.
 
 use std::{collections::BTreeMap, env, fs, io::Read, path::PathBuf, sync::Mutex};
 

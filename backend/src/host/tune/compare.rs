@@ -4,8 +4,8 @@ use bytemuck::pod_read_unaligned;
 use half::{bf16, f16};
 use warpweft_core::ir::Scalar;
 
-/// Floats may differ as much as another order of additions makes them, relative to the larger of their own size and the
-/// typical one. Anything else must have the same bytes.
+/// Floats may differ as much as another order of additions makes them, relative to the larger of
+/// their own size and the typical one. Anything else must have the same bytes.
 pub fn agree(float: Option<Scalar>, expected: &[u8], actual: &[u8]) -> bool {
     let (decode, tolerance): (fn(&[u8]) -> f64, f64) = match float {
         Some(Scalar::F16) => {

@@ -23,13 +23,15 @@ const RUNS: usize = 7;
 impl Device {
     /// Has `run` enqueue its work with the fastest of `variants`, and gives that one.
     ///
-    /// `run` is called with every variant, so it must do nothing but enqueue on the handle that it is given, and put its
-    /// results in the same buffers each time, which exist beforehand. The first
-    /// time, each is timed on copies of the buffers that it writes. One is dropped if it fails, or if its results differ
-    /// from those of the first that works, by more than rounding for floats.
+    /// `run` is called with every variant, so it must do nothing but enqueue on the handle that it
+    /// is given, and put its results in the same buffers each time, which exist beforehand. The
+    /// first time, each is timed on copies of the buffers that it writes. One is dropped if it
+    /// fails, or if its results differ from those of the first that works, by more than rounding
+    /// for floats.
     ///
-    /// The winner is remembered on disk for the card, the kernels' code, the variants' `Debug` text, and each of `sizes`
-    /// rounded up to a power of two. On the simulator, it is the one with the fewest instructions.
+    /// The winner is remembered on disk for the card, the kernels' code, the variants' `Debug`
+    /// text, and each of `sizes` rounded up to a power of two. On the simulator, it is the one with
+    /// the fewest instructions.
     ///
     /// # Errors
     /// The first variant's, if all fail. Timing waits, so also those of [`sync`](Self::sync).
@@ -105,7 +107,8 @@ impl<'a> Contest<'a> {
         Ok(Self { device, reached, substitutes, expected: None })
     }
 
-    /// Fails if running `work` would change more than the copies and its own scratch, or read what may be gone.
+    /// Fails if running `work` would change more than the copies and its own scratch, or read what
+    /// may be gone.
     fn expect_contained(&self, work: &Recording) -> Result<(), Error> {
         let is_contained =
             |(key, Footprint { home, writes, is_own, .. }): (&usize, &Footprint)| match writes {

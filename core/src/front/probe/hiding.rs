@@ -16,7 +16,8 @@ impl Absent {
         self
     }
 
-    /// The value to look for a host-only method on, when the type has no device method of that name.
+    /// The value to look for a host-only method on, when the type has no device method of that
+    /// name.
     pub fn unless_present<T>(self, sample: T) -> T {
         sample
     }

@@ -1,7 +1,8 @@
-//! Lets a copy of a function accept a `?` that the function itself is refused for, since rustc would
-//! word the copy's error differently and so show both.
+//! Lets a copy of a function accept a `?` that the function itself is refused for, since rustc
+//! would word the copy's error differently and so show both.
 //!
-//! Method lookup goes through these types in turn, and takes the first `operand` whose bounds may hold.
+//! Method lookup goes through these types in turn, and takes the first `operand` whose bounds may
+//! hold.
 
 use std::ops::Deref;
 

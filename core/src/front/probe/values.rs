@@ -1,6 +1,7 @@
 //! Tells by its type whether a path is a constant, a function or a constructor.
 //!
-//! The `Kind` parameters keep the `impl`s apart. rustc infers each, since only one `impl` can apply.
+//! The `Kind` parameters keep the `impl`s apart. rustc infers each, since only one `impl` can
+//! apply.
 
 use std::any::type_name;
 

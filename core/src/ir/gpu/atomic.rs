@@ -68,7 +68,8 @@ pub enum Atomic {
     FAdd,
 }
 
-/// Reads and changes an aligned scalar in global or shared memory in one step, and gives the old value.
+/// Reads and changes an aligned scalar in global or shared memory in one step, and gives the old
+/// value.
 #[pliron_op(
     name = "gpu.atomic",
     format = "attr($gpu_atomic_kind, $Atomic) ` ` attr($gpu_atomic_consistency, $Consistency) ` (` operands(CharSpace(`,`)) `) : ` type($0)",

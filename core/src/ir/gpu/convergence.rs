@@ -20,8 +20,8 @@ fn verify_scope(ctx: &Context, op: &dyn Op, scope: Option<SyncScope>) -> Result<
     require(ctx, op, is_known, "needs the scope of a warp, a warpgroup or a block")
 }
 
-/// Does nothing, but all threads of its scope must reach it together. It stands for a collective in the
-/// check of that, since passes may expand or remove the collective itself.
+/// Does nothing, but all threads of its scope must reach it together. It stands for a collective in
+/// the check of that, since passes may expand or remove the collective itself.
 #[pliron_op(
     name = "gpu.converge",
     format = "attr($gpu_converge_scope, $ScopeAttr) ` ` attr($gpu_converge_what, $StringAttr)",
@@ -52,8 +52,8 @@ impl Verify for ConvergeOp {
 
 effects!(ConvergeOp, side_effects: true, memory: |_, _| vec![]);
 
-/// The same scalar, with the promise that all threads of its scope have the same bits in it. If it is
-/// `checked`, the simulator faults when they do not.
+/// The same scalar, with the promise that all threads of its scope have the same bits in it. If it
+/// is `checked`, the simulator faults when they do not.
 #[pliron_op(
     name = "gpu.assume_uniform",
     format = "attr($gpu_assume_uniform_scope, $ScopeAttr) ` ` $0 `, checked ` attr($gpu_assume_uniform_checked, $BoolAttr) ` : ` type($0)",

@@ -21,8 +21,8 @@ pub enum MbarrierStep {
     Wait,
 }
 
-/// A step on a barrier that is 8 aligned bytes of shared memory, and goes through numbered phases. What
-/// comes before an arrival is ordered before what follows a wait for that phase.
+/// A step on a barrier that is 8 aligned bytes of shared memory, and goes through numbered phases.
+/// What comes before an arrival is ordered before what follows a wait for that phase.
 #[pliron_op(
     name = "gpu.mbarrier",
     format = "attr($gpu_mbarrier_step, $MbarrierStep) ` ` $0 `, ` $1",
@@ -56,8 +56,8 @@ effects!(MbarrierOp, side_effects: true, memory: |op, ctx| {
     vec![MemoryEffect::Write(op.ptr(ctx)), MemoryEffect::Order]
 });
 
-/// A warp arrives at one of the barriers 1 to 15, which opens when so many threads have. It may wait for
-/// that, or go on.
+/// A warp arrives at one of the barriers 1 to 15, which opens when so many threads have. It may
+/// wait for that, or go on.
 #[pliron_op(
     name = "gpu.named_barrier",
     format = "$0 `, ` $1 `, waits ` attr($gpu_named_barrier_waits, $BoolAttr)",
@@ -88,8 +88,8 @@ impl Verify for NamedBarrierOp {
 effects!(NamedBarrierOp, side_effects: true, memory: |_, _| vec![MemoryEffect::Order]);
 synchronizes!(NamedBarrierOp => |_, _| SyncScope::Warp);
 
-/// Waits for every thread of the cluster, whose new [`MbarrierOp`] barriers can then be used. If it `orders`, it
-/// makes all their earlier writes visible.
+/// Waits for every thread of the cluster, whose new [`MbarrierOp`] barriers can then be used. If it
+/// `orders`, it makes all their earlier writes visible.
 #[pliron_op(
     name = "gpu.cluster_barrier",
     format = "`orders ` attr($gpu_cluster_barrier_orders, $BoolAttr)",
@@ -119,8 +119,8 @@ impl Verify for ClusterBarrierOp {
 effects!(ClusterBarrierOp, side_effects: true, memory: |_, _| vec![MemoryEffect::Order]);
 synchronizes!(ClusterBarrierOp => |_, _| SyncScope::Cluster);
 
-/// A generic pointer to the same place in the shared memory of the cluster's block of some rank. That block
-/// must have started. No block of such a kernel ends before the others.
+/// A generic pointer to the same place in the shared memory of the cluster's block of some rank.
+/// That block must have started. No block of such a kernel ends before the others.
 #[pliron_op(
     name = "gpu.peer",
     format = "$0 `, ` $1 ` : ` type($0)",
@@ -155,8 +155,8 @@ impl Verify for PeerOp {
 effects!(PeerOp, side_effects: false, memory: |_, _| vec![]);
 uniformity!(PeerOp => |_, _, operands| operands[0].min(operands[1]));
 
-/// Gives each thread of the warpgroup so many registers from here on. It waits until others have given up
-/// enough.
+/// Gives each thread of the warpgroup so many registers from here on. It waits until others have
+/// given up enough.
 #[pliron_op(
     name = "gpu.set_registers",
     format = "attr($gpu_set_registers_count, $IndexAttr)",
@@ -201,8 +201,8 @@ pub(in crate::ir) fn verify_warpgroups(ctx: &Context, op: &dyn Op) -> Result<()>
     require(ctx, op, threads.is_multiple_of(WARPGROUP_SIZE), &rule)
 }
 
-/// Lets later bulk copies and warpgroup products see what this thread has written to shared memory. A barrier
-/// for a block or a cluster does that too.
+/// Lets later bulk copies and warpgroup products see what this thread has written to shared memory.
+/// A barrier for a block or a cluster does that too.
 #[pliron_op(
     name = "gpu.fence_proxy",
     format = "",

@@ -310,8 +310,9 @@ impl Verify for StoreOp {
 
 effects!(StoreOp, side_effects: true, memory: |op, ctx| vec![MemoryEffect::Write(op.ptr(ctx))]);
 
-/// Starts to fill 4, 8 or 16 aligned bytes of shared memory: `valid` of them from an aligned place in
-/// global memory, and the rest with zeros. They may be read after a [`WaitCopiesOp`] for their group.
+/// Starts to fill 4, 8 or 16 aligned bytes of shared memory: `valid` of them from an aligned place
+/// in global memory, and the rest with zeros. They may be read after a [`WaitCopiesOp`] for their
+/// group.
 #[pliron_op(
     name = "gpu.copy_async",
     format = "$0 `, ` $1 `, ` $2 `, ` attr($gpu_copy_async_bytes, $IndexAttr)",

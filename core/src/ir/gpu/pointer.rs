@@ -45,7 +45,8 @@ known_bits!(AssumeAlignedOp => |op, ctx, operands| {
     operands[0].map(|mask| mask & Bits::aligned(op.bytes(ctx) as u64).ones)
 });
 
-/// Promises that one `i64` is below another, as an index is below a length. Passes rely on it, and only the simulator checks it.
+/// Promises that one `i64` is below another, as an index is below a length. Passes rely on it, and
+/// only the simulator checks it.
 #[pliron_op(
     name = "gpu.assume_below",
     format = "$0 `, ` $1",

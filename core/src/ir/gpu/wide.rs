@@ -21,7 +21,8 @@ pub enum CacheHint {
     Streaming,
     /// In L1, for as long as they can.
     Keep,
-    /// As they see fit, with the promise that it does not change while the kernel runs. Only for loads.
+    /// As they see fit, with the promise that it does not change while the kernel runs. Only for
+    /// loads.
     ReadOnly,
 }
 

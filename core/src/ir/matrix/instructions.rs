@@ -7,9 +7,9 @@ use crate::ir::{
 
 /// The warp loads `factor` 8×8 matrices of 16-bit elements from shared memory.
 ///
-/// Lane `8 * i + r` gives the address of row `r` of matrix `i`, which is 16 aligned bytes. Each lane
-/// receives one register of each matrix, or of its transpose, with elements `2 * (lane % 4)` and the
-/// next of row `lane / 4`.
+/// Lane `8 * i + r` gives the address of row `r` of matrix `i`, which is 16 aligned bytes. Each
+/// lane receives one register of each matrix, or of its transpose, with elements `2 * (lane % 4)`
+/// and the next of row `lane / 4`.
 #[pliron_op(
     name = "matrix.ldmatrix",
     format = "$0 `, ` $1 `, factor ` attr($matrix_ldmatrix_factor, $IndexAttr) `, transpose ` attr($matrix_ldmatrix_transpose, $BoolAttr)",

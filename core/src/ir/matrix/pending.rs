@@ -1,14 +1,15 @@
 //! A warpgroup's products, which run while its threads go on.
 //!
-//! Their sum is not a value meanwhile. It is in *pinned* registers, which only an `i32` handle stands for.
+//! Their sum is not a value meanwhile. It is in *pinned* registers, which only an `i32` handle
+//! stands for.
 
 use super::{Encoding, Product, ty::verify_product};
 use crate::ir::{
     AddressSpace, BoolAttr, IndexAttr, Scalar, declare::prelude::*, gpu::verify_warpgroups,
 };
 
-/// Sets registers aside for a sum, and gives their handle. The operands are what they start with, as
-/// [`MatrixType`](super::MatrixType) stores it, or there are none.
+/// Sets registers aside for a sum, and gives their handle. The operands are what they start with,
+/// as [`MatrixType`](super::MatrixType) stores it, or there are none.
 ///
 /// Each use of the handle must be of this op's own result: it cannot be chosen at run time.
 #[pliron_op(
@@ -84,9 +85,10 @@ impl ProductShape {
 
 /// Starts to put `a * b` in pinned registers, or to add it to them.
 ///
-/// The operands are the handle, B and A. A factor in shared memory is four: a pointer, and constants for the
-/// bytes from one panel to the next, the 32, 64 or 128 bytes across a panel, and whether the panels' lines run
-/// along the inner dimension. A panel is laid out as a bulk copy's box. A may also be its registers.
+/// The operands are the handle, B and A. A factor in shared memory is four: a pointer, and
+/// constants for the bytes from one panel to the next, the 32, 64 or 128 bytes across a panel, and
+/// whether the panels' lines run along the inner dimension. A panel is laid out as a bulk copy's
+/// box. A may also be its registers.
 #[pliron_op(
     name = "matrix.start_product",
     format = "attr($matrix_start_product_product, $Product) ` [` attr($matrix_start_product_shape, $ProductShape) `] (` operands(CharSpace(`,`)) `), adds ` attr($matrix_start_product_adds, $BoolAttr)",
@@ -194,7 +196,8 @@ impl Verify for WaitProductsOp {
     }
 }
 
-/// Waits for the products that were started on a handle, and for no later one, and gives its registers.
+/// Waits for the products that were started on a handle, and for no later one, and gives its
+/// registers.
 #[pliron_op(
     name = "matrix.finish",
     format = "$0 ` : ` types(CharSpace(`,`))",

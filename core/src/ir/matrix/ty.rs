@@ -31,7 +31,8 @@ pub struct Spread {
     pub lane_step: usize,
     /// The length of a run.
     pub run: usize,
-    /// How many warps take turns along the axis, a [slab](Self::SLAB) each. The rest is of one warp's share.
+    /// How many warps take turns along the axis, a [slab](Self::SLAB) each. The rest is of one
+    /// warp's share.
     pub warps: usize,
 }
 
@@ -66,8 +67,8 @@ impl Spread {
 /// A matrix that a group of threads holds together, as the tensor cores want it.
 ///
 /// Rows are dealt out singly by `lane / 4`, and columns by `lane % 4` in runs. In the role
-/// [`B`](MatrixRole::B) it is the other way round. A run is two elements of an accumulator, and four
-/// bytes or one element of a factor. So each lane holds a small grid of *own elements*.
+/// [`B`](MatrixRole::B) it is the other way round. A run is two elements of an accumulator, and
+/// four bytes or one element of a factor. So each lane holds a small grid of *own elements*.
 ///
 /// The warps of a warpgroup take 16 rows each in turn, and hold their share in that way.
 #[pliron_type(
@@ -170,8 +171,8 @@ impl MatrixType {
         if self.elements_per_register() == 1 { self.element } else { Scalar::I32 }
     }
 
-    /// The place in storage of a run, counted in runs. They go in pairs, one above the other, and the
-    /// pairs go row by row.
+    /// The place in storage of a run, counted in runs. They go in pairs, one above the other, and
+    /// the pairs go row by row.
     pub const fn block_index(&self, down: usize, across: usize) -> usize {
         let stack = 2 - self.spread(0).runs() % 2;
         (down / stack * self.spread(1).runs() + across) * stack + down % stack

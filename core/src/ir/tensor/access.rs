@@ -118,8 +118,8 @@ effects!(StoreElementOp, side_effects: true, memory: |op, ctx| {
     vec![MemoryEffect::Write(op.buffer(ctx))]
 });
 
-/// Gives the coordinates in a layout's window of an element, by its number in the row-major order of
-/// the window or of a view. A number past the last is a fault.
+/// Gives the coordinates in a layout's window of an element, by its number in the row-major order
+/// of the window or of a view. A number past the last is a fault.
 #[pliron_op(
     name = "tensor.locate",
     format = "`(` operands(CharSpace(`,`)) `) : ` types(CharSpace(`,`))",
@@ -166,7 +166,8 @@ fn verify_matrix_access(ctx: &Context, op: &dyn Op, view: Option<Value>) -> Resu
     verify_viewed(ctx, op, op.operand(ctx, 2), view).map(|_| element)
 }
 
-/// Loads a matrix through a layout and an optional view, in the order that [`StoreTensorOp`] stores.
+/// Loads a matrix through a layout and an optional view, in the order that [`StoreTensorOp`]
+/// stores.
 ///
 /// The fourth operand is the value for [`ClampMode::Constant`](super::ClampMode::Constant).
 #[pliron_op(

@@ -1,7 +1,7 @@
 //! Copies of whole boxes between a tensor and shared memory, which the hardware makes by itself.
 //!
-//! In shared memory a box's rows are consecutive. Their 16-byte chunks are swizzled: as many bits of an
-//! address from bit 4 on as number a row's chunks are xored with those from bit 7 on.
+//! In shared memory a box's rows are consecutive. Their 16-byte chunks are swizzled: as many bits
+//! of an address from bit 4 on as number a row's chunks are xored with those from bit 7 on.
 
 use super::MAX_RANK;
 use crate::ir::{AddressSpace, IndexAttr, Scalar, declare::prelude::*};
@@ -9,14 +9,16 @@ use crate::ir::{AddressSpace, IndexAttr, Scalar, declare::prelude::*};
 /// The longest axis that a map can have. An `i32` has room to add any place in a tile to it.
 pub const MAX_MAPPED_SIZE: usize = (1 << 31) - (1 << 18);
 
-/// Describes a tensor and a box to the hardware. It gives the description, as an `i64`, and whether that can
-/// be used.
+/// Describes a tensor and a box to the hardware. It gives the description, as an `i64`, and whether
+/// that can be used.
 ///
-/// The operands are a global pointer, the box's rows and columns, and the tensor's sizes and strides. The box
-/// is in the last two axes. It has up to 256 rows of 16, 32, 64 or 128 bytes, which must be constants.
+/// The operands are a global pointer, the box's rows and columns, and the tensor's sizes and
+/// strides. The box is in the last two axes. It has up to 256 rows of 16, 32, 64 or 128 bytes,
+/// which must be constants.
 ///
-/// The host makes the description, so it is of use only if the operands follow from the kernel's parameters
-/// by integer arithmetic. The last stride must be 1, and the others and the address multiples of 16 bytes.
+/// The host makes the description, so it is of use only if the operands follow from the kernel's
+/// parameters by integer arithmetic. The last stride must be 1, and the others and the address
+/// multiples of 16 bytes.
 #[pliron_op(
     name = "tensor.map",
     format = "`(` operands(CharSpace(`,`)) `), element ` attr($tensor_map_element_bytes, $IndexAttr) ` : ` types(CharSpace(`,`))",
@@ -72,12 +74,12 @@ fn verify_copy(ctx: &Context, op: &dyn Op, coordinates: &[Value]) -> Result<()> 
     require(ctx, op, placed, "needs from 2 to 5 coordinates, each an i32")
 }
 
-/// Starts to load the box at some coordinates, with zeros outside the tensor. Its bytes count towards the
-/// current phase of an [`MbarrierOp`](crate::ir::MbarrierOp).
+/// Starts to load the box at some coordinates, with zeros outside the tensor. Its bytes count
+/// towards the current phase of an [`MbarrierOp`](crate::ir::MbarrierOp).
 ///
-/// The operands are the target, which is aligned to 128 bytes, the map's pointer, the map, the barrier, the
-/// blocks and the coordinates. The blocks are an `i32` with a bit for each of the cluster's that gets the
-/// box, at the same places, or the constant 0 for this one alone.
+/// The operands are the target, which is aligned to 128 bytes, the map's pointer, the map, the
+/// barrier, the blocks and the coordinates. The blocks are an `i32` with a bit for each of the
+/// cluster's that gets the box, at the same places, or the constant 0 for this one alone.
 #[pliron_op(
     name = "tensor.bulk_load",
     format = "`(` operands(CharSpace(`,`)) `)`",
@@ -110,9 +112,11 @@ effects!(BulkLoadOp, side_effects: true, memory: |op, ctx| {
 
 /// Starts to store a box, whose part outside the tensor is dropped. Later launches see it.
 ///
-/// An H100 drops only whole chunks of 16 bytes, so a box must not cross the end of a row within one.
+/// An H100 drops only whole chunks of 16 bytes, so a box must not cross the end of a row within
+/// one.
 ///
-/// The operands are the source, the map's pointer, the map and the coordinates, which are not negative.
+/// The operands are the source, the map's pointer, the map and the coordinates, which are not
+/// negative.
 #[pliron_op(
     name = "tensor.bulk_store",
     format = "`(` operands(CharSpace(`,`)) `)`",
@@ -139,8 +143,8 @@ effects!(BulkStoreOp, side_effects: true, memory: |op, ctx| {
     vec![MemoryEffect::Read(op.tile(ctx)), MemoryEffect::Write(op.ptr(ctx))]
 });
 
-/// Waits until at most the last `pending` of this thread's bulk stores still read shared memory. A thread
-/// waits for all of them when it ends.
+/// Waits until at most the last `pending` of this thread's bulk stores still read shared memory. A
+/// thread waits for all of them when it ends.
 #[pliron_op(
     name = "tensor.wait_stores",
     format = "attr($tensor_wait_stores_pending, $IndexAttr)",

@@ -263,7 +263,8 @@ impl Verify for SliceOp {
 pub struct CreateViewOp;
 
 impl CreateViewOp {
-    /// The view that reshapes a window to `shape`, and then has `permutation[i]` of that as axis `i`.
+    /// The view that reshapes a window to `shape`, and then has `permutation[i]` of that as axis
+    /// `i`.
     pub fn new(ctx: &mut Context, shape: Option<Vec<Value>>, permutation: Vec<Value>) -> Self {
         let ty = ViewType::get(ctx, permutation.len(), shape.is_some()).into();
         create(ctx, vec![ty], [permutation, shape.unwrap_or_default()].concat())

@@ -106,7 +106,8 @@ impl<T: AtomicValue> Atomic<T> {
 
 #[library]
 impl<T: AtomicValue, S: Scope> Atomic<T, S> {
-    /// The same atomic, for another scope. A narrower one is faster, and races with threads outside it.
+    /// The same atomic, for another scope. A narrower one is faster, and races with threads outside
+    /// it.
     pub fn scoped<N: Scope>(&self) -> &Atomic<T, N> {
         raw::retyped(self)
     }
@@ -130,7 +131,8 @@ impl<T: AtomicValue, S: Scope> Atomic<T, S> {
         perform(self, Operation::Swap, [value], order)
     }
 
-    /// Sets the value to `new` if it has the bits of `current`. Gives the old one, as `Ok` if it had.
+    /// Sets the value to `new` if it has the bits of `current`. Gives the old one, as `Ok` if it
+    /// had.
     pub fn compare_exchange(
         &self,
         current: T,
@@ -160,8 +162,8 @@ impl<T: AtomicValue, S: Scope> Atomic<T, S> {
         self.compare_exchange(current, new, success, failure)
     }
 
-    /// Sets the value to what `update` makes of it, and tries again if another thread got there first.
-    /// Gives the old value, as `Err` if `update` gave `None`.
+    /// Sets the value to what `update` makes of it, and tries again if another thread got there
+    /// first. Gives the old value, as `Err` if `update` gave `None`.
     pub fn fetch_update(
         &self,
         set_order: Ordering,
@@ -178,8 +180,8 @@ impl<T: AtomicValue, S: Scope> Atomic<T, S> {
         Err(seen)
     }
 
-    /// Adds `value`, and gives the old value. Integers wrap. In a buffer, a subnormal `f32` counts as
-    /// zero and becomes zero, as the hardware has it.
+    /// Adds `value`, and gives the old value. Integers wrap. In a buffer, a subnormal `f32` counts
+    /// as zero and becomes zero, as the hardware has it.
     pub fn fetch_add(&self, value: T, order: Ordering) -> T {
         perform(self, Operation::Add, [value], order)
     }

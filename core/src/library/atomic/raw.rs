@@ -69,7 +69,8 @@ pub(super) enum Operation {
     Max,
 }
 
-/// Gives the old value, except for a store. `operation` is a constant, and `order` one that it can have.
+/// Gives the old value, except for a store. `operation` is a constant, and `order` one that it can
+/// have.
 #[library]
 pub(super) fn perform<T: AtomicValue, S: Scope, const N: usize>(
     atomic: &Atomic<T, S>,

@@ -1,7 +1,8 @@
 //! The float functions that the hardware lacks.
 //!
-//! They use only operations that round correctly, so every device gives the same bits. `f32` has its
-//! own versions of the most used, and takes the rest from `f64`. `docs/language.md` has their errors.
+//! They use only operations that round correctly, so every device gives the same bits. `f32` has
+//! its own versions of the most used, and takes the rest from `f64`. `docs/language.md` has their
+//! errors.
 
 pub mod approx;
 mod constants;

@@ -1,4 +1,5 @@
-//! Numbers with about 100 bits of precision, in which the `f64` functions keep their last bit right.
+//! Numbers with about 100 bits of precision, in which the `f64` functions keep their last bit
+//! right.
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 

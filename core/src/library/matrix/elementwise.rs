@@ -38,8 +38,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
 {
     /// The matrix whose elements are what `make` gives for their row and column.
     ///
-    /// Each lane calls it for the elements that it holds. With one row or one column, several lanes hold
-    /// each element.
+    /// Each lane calls it for the elements that it holds. With one row or one column, several lanes
+    /// hold each element.
     pub fn from_fn(mut make: impl FnMut(usize, usize) -> T) -> Self {
         Self::from_own(|own| {
             let (row, column) = Self::coordinates(own);
@@ -47,7 +47,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
         })
     }
 
-    /// What `map` makes of each row, column and element. It is called as in [`from_fn`](Self::from_fn).
+    /// What `map` makes of each row, column and element. It is called as in
+    /// [`from_fn`](Self::from_fn).
     pub fn map<U: Element>(
         &self,
         map: impl FnMut(usize, usize, T) -> U,
@@ -151,7 +152,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
 impl<T: Element, const ROWS: usize, const COLUMNS: usize, S: Scope>
     Matrix<T, ROWS, COLUMNS, Accumulator, S>
 {
-    /// Each row's elements, combined in any order. [`broadcast`](Self::broadcast) widens the result again.
+    /// Each row's elements, combined in any order. [`broadcast`](Self::broadcast) widens the result
+    /// again.
     pub fn reduce_rows(&self, combine: impl Fn(T, T) -> T) -> Matrix<T, ROWS, 1, Accumulator, S> {
         let (elements, lanes) = (self.unpacked(), if COLUMNS > 1 { 1..4 } else { 0..0 });
         Matrix::from_own(|row| {
@@ -173,8 +175,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, S: Scope>
     }
 }
 
-/// Combines some of a lane's own `elements`, and then the results of the lanes whose numbers differ in
-/// the bits from `mask` up to `end`.
+/// Combines some of a lane's own `elements`, and then the results of the lanes whose numbers differ
+/// in the bits from `mask` up to `end`.
 #[library]
 fn reduce_line<T: Element>(
     elements: &[T],

@@ -16,8 +16,8 @@ use crate::{
 impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
     Matrix<T, ROWS, COLUMNS, R, S>
 {
-    /// The matrix at the start of `elements`, whose rows start `stride` apart. They may be in a buffer
-    /// or in shared memory, and it is a fault if there are too few.
+    /// The matrix at the start of `elements`, whose rows start `stride` apart. They may be in a
+    /// buffer or in shared memory, and it is a fault if there are too few.
     pub fn load(elements: &[T], stride: usize) -> Self {
         check_fits(elements, [ROWS, COLUMNS], [stride, 1]);
         Self::load_strided(elements, [stride, 1])
@@ -41,8 +41,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
         self.store_strided(elements, [1, stride]);
     }
 
-    /// The elements of `tensor`'s window, in the row-major order of both. It is a fault if the window
-    /// has another number of them.
+    /// The elements of `tensor`'s window, in the row-major order of both. It is a fault if the
+    /// window has another number of them.
     pub fn load_tensor<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
         tensor: TensorOf<'_, A, T, RANK, C, V>,
     ) -> Self {

@@ -34,8 +34,8 @@ use crate::{
 /// All 32 lanes must make each call together, with the same arguments. [`fill`](Self::fill) and the
 /// operators need no other lane.
 ///
-/// In the scope of a [`Warpgroup`], the rows are a multiple of 64, each warp holds at most 8,192 elements, and
-/// products are [`Pending`].
+/// In the scope of a [`Warpgroup`], the rows are a multiple of 64, each warp holds at most 8,192
+/// elements, and products are [`Pending`].
 pub struct Matrix<T, const ROWS: usize, const COLUMNS: usize, R = Accumulator, S = Warp> {
     parameters: PhantomData<(T, R, S)>,
 }

@@ -34,7 +34,8 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>> TensorOf<'a, A, 
         axes
     };
 
-    /// Faults unless the window is `rows` by `columns` in the last two axes, and 1 along the others.
+    /// Faults unless the window is `rows` by `columns` in the last two axes, and 1 along the
+    /// others.
     pub(super) fn expect_plane(self, rows: usize, columns: usize) {
         let (window, mut fits) = (self.window, true);
         #[unroll]
@@ -65,12 +66,14 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>> TensorOf<'a, A, 
         is_inside
     }
 
-    /// The window as boxes of this shape, and whether bulk loads can move those, or bulk stores if `STORES`.
+    /// The window as boxes of this shape, and whether bulk loads can move those, or bulk stores if
+    /// `STORES`.
     pub(super) fn boxes<const STORES: bool>(self, shape: [usize; 2]) -> (Boxes<'a, T, RANK>, bool) {
         let (map, mut is_usable) = map_tensor(self.first, shape, self.bounds, self.strides);
         #[unroll]
         for at in self.offsets {
-            // A load's coordinate may wrap within the window, since it is outside the tensor either way.
+            // A load's coordinate may wrap within the window, since it is outside the tensor either
+            // way.
             is_usable &=
                 if STORES { at as usize <= MAX_MAPPED_SIZE } else { at as i32 as isize == at };
         }

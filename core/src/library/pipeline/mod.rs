@@ -1,4 +1,5 @@
-//! Pipelines on sm_90: one warp loads tiles ahead, while warpgroups multiply those that have arrived.
+//! Pipelines on sm_90: one warp loads tiles ahead, while warpgroups multiply those that have
+//! arrived.
 
 pub(super) mod barriers;
 mod bulk;
@@ -28,7 +29,8 @@ use super::{
     warp,
 };
 
-/// One end's place in a ring of stages. Each has a barrier for being full, and then one for being empty.
+/// One end's place in a ring of stages. Each has a barrier for being full, and then one for being
+/// empty.
 #[library]
 #[derive(Clone, Copy)]
 struct Cursor {
@@ -47,7 +49,8 @@ pub struct Sender<T: Tiles, const STAGES: usize> {
     tiles: PhantomData<T>,
 }
 
-/// The end of a [`pipeline`] that reads stages. Each of the reading warps must receive and release every one.
+/// The end of a [`pipeline`] that reads stages. Each of the reading warps must receive and release
+/// every one.
 #[library]
 pub struct Receiver<T: Tiles, const STAGES: usize> {
     cursor: Cursor,
@@ -65,8 +68,8 @@ pub struct Stage<T: Tiles> {
 
 /// A ring of `STAGES` times the tiles `T`, which so many `readers` warps will read.
 ///
-/// All threads of the block make the call, and wait for each other. Each call in the kernel's code has shared memory of
-/// its own, and should run once.
+/// All threads of the block make the call, and wait for each other. Each call in the kernel's code
+/// has shared memory of its own, and should run once.
 #[library]
 pub fn pipeline<T: Tiles, const STAGES: usize>(
     readers: usize,
@@ -76,8 +79,8 @@ pub fn pipeline<T: Tiles, const STAGES: usize>(
     ends
 }
 
-/// A [`pipeline`] that can take a [`Multicast`]. The cluster's blocks all make the call, and go through their
-/// stages in step.
+/// A [`pipeline`] that can take a [`Multicast`]. The cluster's blocks all make the call, and go
+/// through their stages in step.
 #[library]
 pub fn cluster_pipeline<T: Tiles, const STAGES: usize>(
     readers: usize,
@@ -118,7 +121,8 @@ fn ends<T: Tiles, const STAGES: usize>(
 
 #[library]
 impl Cursor {
-    /// Waits at the next stage's barrier of this `number`, and gives the stage and its first barrier.
+    /// Waits at the next stage's barrier of this `number`, and gives the stage and its first
+    /// barrier.
     fn next<T: Tiles, const STAGES: usize>(&mut self, number: usize) -> (T, Address) {
         let Self { tiles, barriers, stage, lap, .. } = *self;
         let (full, is_last) =
@@ -149,7 +153,8 @@ impl<T: Tiles, const STAGES: usize> Receiver<T, STAGES> {
         Stage { tiles, empty: full.plus(MBARRIER_BYTES), spans_cluster: self.cursor.spans_cluster }
     }
 
-    /// A warpgroup's sum of the products of the `factors` in the next `steps` stages, which it releases.
+    /// A warpgroup's sum of the products of the `factors` in the next `steps` stages, which it
+    /// releases.
     ///
     /// It starts each product before the last one has ended, so the tensor cores never rest.
     pub fn sum_products<

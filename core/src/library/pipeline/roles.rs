@@ -19,10 +19,12 @@ pub struct Consumer {
     rank: usize,
 }
 
-/// Runs `produce` in the block's first warp, and `consume` in each warpgroup but the first. Then the kernel ends.
+/// Runs `produce` in the block's first warp, and `consume` in each warpgroup but the first. Then
+/// the kernel ends.
 ///
-/// Each thread of the first warpgroup keeps `PRODUCER_REGISTERS`, which is a multiple of 8 from 24 on, and the
-/// consumers share the rest. With 40, two consumers have 232 each. With 32, three have 160.
+/// Each thread of the first warpgroup keeps `PRODUCER_REGISTERS`, which is a multiple of 8 from 24
+/// on, and the consumers share the rest. With 40, two consumers have 232 each. With 32, three have
+/// 160.
 #[library]
 pub fn specialize<const PRODUCER_REGISTERS: usize>(
     produce: impl FnOnce(),
@@ -80,8 +82,9 @@ impl Consumer {
         self.rank
     }
 
-    /// A way to store matrices, with 8 KiB of shared memory for each consumer and each of the `PANELS`. A panel holds 128
-    /// bytes of each row, and a store that has room for all of its own does not wait.
+    /// A way to store matrices, with 8 KiB of shared memory for each consumer and each of the
+    /// `PANELS`. A panel holds 128 bytes of each row, and a store that has room for all of its own
+    /// does not wait.
     pub fn writer<const PANELS: usize>(self) -> TileWriter<PANELS> {
         TileWriter::new(
             4 * (warpgroup::count() - 1),
@@ -89,7 +92,8 @@ impl Consumer {
         )
     }
 
-    /// Starts the consumers' turns, in the order of their ranks. Each calls this once, and takes as many turns.
+    /// Starts the consumers' turns, in the order of their ranks. Each calls this once, and takes as
+    /// many turns.
     pub fn take_turns(self) -> Turns {
         let turns = Turns { rank: self.rank, count: warpgroup::count() - 1 };
         if turns.rank == turns.count - 1 {
@@ -99,8 +103,8 @@ impl Consumer {
     }
 }
 
-/// Has consumers start their products one after the other, so that each one's other work overlaps with the next
-/// one's products.
+/// Has consumers start their products one after the other, so that each one's other work overlaps
+/// with the next one's products.
 #[library]
 pub struct Turns {
     rank: usize,

@@ -9,9 +9,9 @@ const BAND: usize = 16;
 
 /// An iterator over this block's share of some planes of tiles, as `[plane, row, column]`.
 ///
-/// A cluster's blocks get neighbouring tiles at each step: down the rows along x, and across the columns along y.
-/// Where a cluster overhangs the last row or column, the tile is past the end. Any number of clusters will do, and
-/// as many as the device runs at once is fastest.
+/// A cluster's blocks get neighbouring tiles at each step: down the rows along x, and across the
+/// columns along y. Where a cluster overhangs the last row or column, the tile is past the end. Any
+/// number of clusters will do, and as many as the device runs at once is fastest.
 #[library]
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
@@ -40,7 +40,8 @@ impl Divisor {
         Self { divisor, reciprocal: u32::MAX / divisor.max(1) }
     }
 
-    /// The quotient and the remainder of a number below 2³¹, for which the estimate is at most one short.
+    /// The quotient and the remainder of a number below 2³¹, for which the estimate is at most one
+    /// short.
     fn divide(self, number: u32) -> (u32, u32) {
         let estimate = ((u64::from(number) * u64::from(self.reciprocal)) >> 32) as u32;
         let rest = number - estimate * self.divisor;

@@ -29,8 +29,8 @@ pub(super) mod sealed {
 
     #[library]
     pub trait Fills<T> {
-        /// Has a warp start to fill `tiles`, and gives the bytes that `barrier` will hear of. Other blocks' may be
-        /// written if `spans_cluster`.
+        /// Has a warp start to fill `tiles`, and gives the bytes that `barrier` will hear of. Other
+        /// blocks' may be written if `spans_cluster`.
         fn fill_tiles(self, tiles: &T, barrier: Address, spans_cluster: bool) -> usize;
     }
 }
@@ -42,10 +42,11 @@ impl<T: Laid> Tiles for T {}
 
 /// What fills a stage: for each tile, a tensor's window or a [`Multicast`] of one.
 ///
-/// A window has the tile's shape in its last two axes, and is 1 along the others. It comes by the hardware's bulk
-/// copies if the tensor is a kernel's parameter or is made from those alone, its lines are contiguous like the
-/// tile's and start on 16-byte boundaries, the window does too, and all that it has outside the tensor is zero.
-/// Otherwise the sender copies single elements, which gives the same result far more slowly.
+/// A window has the tile's shape in its last two axes, and is 1 along the others. It comes by the
+/// hardware's bulk copies if the tensor is a kernel's parameter or is made from those alone, its
+/// lines are contiguous like the tile's and start on 16-byte boundaries, the window does too, and
+/// all that it has outside the tensor is zero. Otherwise the sender copies single elements, which
+/// gives the same result far more slowly.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not fill a stage of `{T}`",
     note = "give one window for each tile"
@@ -54,7 +55,8 @@ pub trait Windows<T>: Fills<T> {}
 
 impl<T, W: Fills<T>> Windows<T> for W {}
 
-/// A window that several blocks of a cluster all send at the same step. Each loads a part of it for all of them.
+/// A window that several blocks of a cluster all send at the same step. Each loads a part of it for
+/// all of them.
 #[library]
 #[derive(Clone, Copy)]
 pub struct Multicast<W> {

@@ -39,8 +39,8 @@ impl<const PANELS: usize> TileWriter<PANELS> {
         }
     }
 
-    /// Starts to store `matrix`, which has a multiple of 16 columns, in a window of its shape. Later launches see
-    /// it, and this one must not touch those elements again.
+    /// Starts to store `matrix`, which has a multiple of 16 columns, in a window of its shape.
+    /// Later launches see it, and this one must not touch those elements again.
     ///
     /// It is fastest for a tensor that a [pipeline](super::Windows) could load in bulk.
     pub fn store<T: Element, const M: usize, const N: usize, const RANK: usize, C: Clamp<T>>(

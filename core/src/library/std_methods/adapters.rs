@@ -1,7 +1,7 @@
 //! The iterator adapters.
 //!
-//! A shadow must see `core`'s own adapter types, whose fields are private. On a device each is a tuple
-//! of fields of our choosing, which [`assemble`] and [`fields`] convert to and from.
+//! A shadow must see `core`'s own adapter types, whose fields are private. On a device each is a
+//! tuple of fields of our choosing, which [`assemble`] and [`fields`] convert to and from.
 
 use std::iter::{
     Chain, Cloned, Copied, Enumerate, Filter, FilterMap, Inspect, Map, MapWhile, Rev, Scan, Skip,

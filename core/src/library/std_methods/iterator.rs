@@ -37,7 +37,8 @@ pub trait DeviceIterator: Iterator<Item: DeviceType> + Sized {
         self.next()
     }
 
-    /// How many items [`next_of_step`](Self::next_of_step_with_device_attribute) passes over before its own.
+    /// How many items [`next_of_step`](Self::next_of_step_with_device_attribute) passes over before
+    /// its own.
     fn lead_of_step(&self, gap: usize, is_first: bool) -> usize {
         if is_first { 0 } else { gap }
     }
@@ -141,8 +142,9 @@ pub trait DeviceIterator: Iterator<Item: DeviceType> + Sized {
     where
         Self::Item: IntoIterator,
     {
-        // Only a call of `next` shows what closures the items have, so there is one that never runs.
-        // Lowering does not look into a mutable variable, and the passes then remove the branch.
+        // Only a call of `next` shows what closures the items have, so there is one that never
+        // runs. Lowering does not look into a mutable variable, and the passes then remove the
+        // branch.
         let mut runs = false;
         let none = if runs { self.next().map(|items| items.into_iter()) } else { None };
         assemble((self, duplicate(&none), none))

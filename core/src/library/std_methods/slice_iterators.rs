@@ -93,8 +93,8 @@ fn chunk<'a, T>(slice: &[T], start: usize, len: usize) -> &'a mut [T] {
     run(slice, start, len.min(slice.len() - start))
 }
 
-/// `array[index]`. A short array is searched, since an address into it would keep the whole iterator
-/// in memory, position and all.
+/// `array[index]`. A short array is searched, since an address into it would keep the whole
+/// iterator in memory, position and all.
 #[library]
 fn pick<T, const N: usize>(array: &[T; N], index: usize) -> T {
     if N <= 32 {

@@ -1,4 +1,5 @@
-//! The iterators that `core::iter`'s functions make, and the adapters that look ahead or start again.
+//! The iterators that `core::iter`'s functions make, and the adapters that look ahead or start
+//! again.
 
 use std::iter::{Cycle, FromFn, Once, Peekable, Repeat, Successors};
 

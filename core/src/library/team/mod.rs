@@ -16,9 +16,9 @@ use super::{
 
 /// Threads that share out the elements of some slices, so that each element is one thread's.
 ///
-/// Each thread takes 16 bytes at a time, and neighbouring threads take neighbouring chunks. Any number
-/// of threads will do, and any length and alignment. No index is left to check. All of the threads must
-/// make each call with the same slices, but none waits for another.
+/// Each thread takes 16 bytes at a time, and neighbouring threads take neighbouring chunks. Any
+/// number of threads will do, and any length and alignment. No index is left to check. All of the
+/// threads must make each call with the same slices, but none waits for another.
 #[library]
 #[derive(Clone, Copy, Debug)]
 pub struct Team {
@@ -47,14 +47,14 @@ impl Team {
 
     /// Calls `visit` with each of this thread's elements, in no particular order.
     ///
-    /// `inputs` is a slice, a range of `usize`s, or a tuple of those. As with `zip`, the shortest decides
-    /// how many elements there are.
+    /// `inputs` is a slice, a range of `usize`s, or a tuple of those. As with `zip`, the shortest
+    /// decides how many elements there are.
     pub fn for_each<I: Inputs>(self, inputs: I, mut visit: impl FnMut(I::Item)) {
         self.update((), inputs, |_, item| visit(item));
     }
 
-    /// The same, with elements to change as well. `outputs` is a mutable slice or a tuple of them, and
-    /// `inputs` may be `()`. An old value that `change` does not use is not loaded.
+    /// The same, with elements to change as well. `outputs` is a mutable slice or a tuple of them,
+    /// and `inputs` may be `()`. An old value that `change` does not use is not loaded.
     pub fn update<O: Outputs, I: Inputs>(
         self,
         outputs: O,
@@ -114,11 +114,11 @@ impl Team {
         }
     }
 
-    /// Copies `source`, which is in a buffer, to `room`, which is in shared memory, and gives the copy.
-    /// It is a fault unless `room` has 16 bytes more than that needs.
+    /// Copies `source`, which is in a buffer, to `room`, which is in shared memory, and gives the
+    /// copy. It is a fault unless `room` has 16 bytes more than that needs.
     ///
-    /// All of the loads are in flight at once. Each thread waits for its own, and for any other copies of
-    /// its own, so the whole can be read after a barrier.
+    /// All of the loads are in flight at once. Each thread waits for its own, and for any other
+    /// copies of its own, so the whole can be read after a barrier.
     pub fn stage<'a, T: Pod>(self, source: &[T], room: &'a mut [T]) -> &'a mut [T] {
         match size_of::<T>() {
             1 => self.stage_chunks::<T, 16>(source, room),

@@ -24,7 +24,8 @@ mod sealed {
     pub trait Zipped {
         /// An element of each.
         type Item: Copy;
-        /// The fewest elements that fill the widest access in every slice, and the size of the largest.
+        /// The fewest elements that fill the widest access in every slice, and the size of the
+        /// largest.
         const FILLING: usize;
         const LARGEST: usize;
         const CHUNK: usize = {

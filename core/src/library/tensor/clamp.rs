@@ -16,7 +16,8 @@ mod sealed {
     }
 }
 
-/// What happens outside a tensor of `T`s. With any mode but [`Unclamped`], a store there is dropped.
+/// What happens outside a tensor of `T`s. With any mode but [`Unclamped`], a store there is
+/// dropped.
 pub trait Clamp<T>: sealed::Mode {}
 
 macro_rules! modes {

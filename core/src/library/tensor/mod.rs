@@ -68,13 +68,13 @@ impl<const RANK: usize> View for Reshaped<RANK> {}
 pub type Tensor<'a, T, const RANK: usize, C = Unclamped, V = Whole> =
     TensorOf<'a, ReadOnly, T, RANK, C, V>;
 
-/// A tensor to read and write. Like a `&[Cell<T>]`, it can be copied. As a kernel's parameter, it takes
-/// a `DeviceTensorMut`.
+/// A tensor to read and write. Like a `&[Cell<T>]`, it can be copied. As a kernel's parameter, it
+/// takes a `DeviceTensorMut`.
 pub type TensorMut<'a, T, const RANK: usize, C = Unclamped, V = Whole> =
     TensorOf<'a, Writable, T, RANK, C, V>;
 
-/// A [`Tensor`] or [`TensorMut`]: elements with 1 to 5 axes, what happens outside them, and a window
-/// onto them that starts as all of them.
+/// A [`Tensor`] or [`TensorMut`]: elements with 1 to 5 axes, what happens outside them, and a
+/// window onto them that starts as all of them.
 ///
 /// Sizes, strides and offsets count elements.
 #[library]

@@ -43,8 +43,8 @@ impl Address {
         })
     }
 
-    /// Where a chunk is in the panel that starts here, whose lines have `width` bytes. Eight lines further on,
-    /// the same chunk is just eight lines' bytes further.
+    /// Where a chunk is in the panel that starts here, whose lines have `width` bytes. Eight lines
+    /// further on, the same chunk is just eight lines' bytes further.
     pub fn swizzled(self, width: usize, line: usize, chunk: usize) -> Self {
         self.plus((chunk ^ (line % 8 / (BANK_BYTES / width))) * CHUNK_BYTES).plus(line * width)
     }

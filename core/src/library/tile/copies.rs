@@ -18,7 +18,8 @@ use crate::{
 /// The loads that a thread has in flight when rows are not aligned, and it copies single elements.
 const BATCH: usize = 16;
 
-/// The last two axes of a tensor, at the window's place along the others. Its rows are the tile's lines.
+/// The last two axes of a tensor, at the window's place along the others. Its rows are the tile's
+/// lines.
 #[library]
 #[derive(Clone, Copy)]
 pub(super) struct Plane<'a, T> {
@@ -67,14 +68,14 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
         Plane { origin, bounds, strides, corner, exists, is_inside, is_aligned }
     }
 
-    /// Starts to fill the tile from `tensor`'s window, in the row-major order of both. The tensor is in
-    /// a buffer, and it is a fault if the window has another number of elements.
+    /// Starts to fill the tile from `tensor`'s window, in the row-major order of both. The tensor
+    /// is in a buffer, and it is a fault if the window has another number of elements.
     ///
-    /// Every thread of the block makes the same call, and copies its share. The tile can be read after
-    /// [`commit_copies`], a [`wait_copies`] that covers that group, and `sync_block`.
+    /// Every thread of the block makes the same call, and copies its share. The tile can be read
+    /// after [`commit_copies`], a [`wait_copies`] that covers that group, and `sync_block`.
     ///
-    /// It is fastest when the tensor's lines are contiguous like the tile's and start on 16-byte boundaries, and when whatever is
-    /// outside the tensor is zero.
+    /// It is fastest when the tensor's lines are contiguous like the tile's and start on 16-byte
+    /// boundaries, and when whatever is outside the tensor is zero.
     pub fn copy_async<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
         &self,
         tensor: TensorOf<'_, A, T, RANK, C, V>,
@@ -139,8 +140,9 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
         }
     }
 
-    /// A [`copy_async`](Self::copy_async) that waits for all of the block's copies, so that any thread
-    /// can then read the tile. Whoever was still reading it must have passed a barrier before.
+    /// A [`copy_async`](Self::copy_async) that waits for all of the block's copies, so that any
+    /// thread can then read the tile. Whoever was still reading it must have passed a barrier
+    /// before.
     pub fn load_tensor<A: Access, const RANK: usize, C: Clamp<T>, V: View>(
         &self,
         tensor: TensorOf<'_, A, T, RANK, C, V>,
@@ -153,8 +155,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
 
     /// Stores the tile in `tensor`'s window, in the row-major order of both.
     ///
-    /// Every thread of the block makes the same call, and stores its share. It starts and ends with a
-    /// barrier, so it sees what was written before, and the tile can be written again after it.
+    /// Every thread of the block makes the same call, and stores its share. It starts and ends with
+    /// a barrier, so it sees what was written before, and the tile can be written again after it.
     pub fn store_tensor<const RANK: usize, C: Clamp<T>, V: View>(
         &self,
         tensor: TensorMut<'_, T, RANK, C, V>,

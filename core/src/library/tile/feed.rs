@@ -10,7 +10,8 @@ use crate::library::{
     unchecked::{advance, start_copy},
 };
 
-/// Fills a [`TileRing`] from a row or a column of windows. It works out beforehand what each copy would.
+/// Fills a [`TileRing`] from a row or a column of windows. It works out beforehand what each copy
+/// would.
 #[library]
 #[derive(Clone, Copy)]
 pub struct TileFeed<
@@ -22,7 +23,8 @@ pub struct TileFeed<
     L: Arrangement,
 > {
     ring: TileRing<T, ROWS, COLUMNS, STAGES, L>,
-    /// This thread's first chunk, and the lines and the elements of each that the tensor has from there on.
+    /// This thread's first chunk, and the lines and the elements of each that the tensor has from
+    /// there on.
     first: &'a T,
     room: [usize; 2],
     pitch: usize,
@@ -38,9 +40,9 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, const STAGES: usize, L
 {
     /// A feed from `window`, which has the tiles' shape, and from those to the right of it.
     ///
-    /// It is a fault unless the tensor is padded with zeros, its lines are contiguous like the tiles' and start on 16-byte
-    /// boundaries, and the window does too and has no negative offset. The block's threads must be a multiple of the 16-byte
-    /// chunks in a line.
+    /// It is a fault unless the tensor is padded with zeros, its lines are contiguous like the
+    /// tiles' and start on 16-byte boundaries, and the window does too and has no negative offset.
+    /// The block's threads must be a multiple of the 16-byte chunks in a line.
     pub fn feed_across<'a, A: Access, const RANK: usize>(
         self,
         window: TensorOf<'a, A, T, RANK, Constant<T>>,
@@ -116,7 +118,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, const STAGES: usize, L
 impl<T: Element, const ROWS: usize, const COLUMNS: usize, const STAGES: usize, L: Arrangement>
     TileFeed<'_, T, ROWS, COLUMNS, STAGES, L>
 {
-    /// Starts to fill the ring's tile for `step` from the window of that number, as [`SharedTile::copy_async`] does.
+    /// Starts to fill the ring's tile for `step` from the window of that number, as
+    /// [`SharedTile::copy_async`] does.
     pub fn copy_async(self, step: u32) {
         let (tile, [down, along]) =
             (self.ring.stage(step as usize), self.stride.map(|stride| stride * step as usize));

@@ -16,8 +16,8 @@ use crate::{
     },
 };
 
-/// Whether `ldmatrix` and `stmatrix` can move such a matrix. They know blocks of 8 rows by a chunk, and
-/// transpose only 16-bit elements.
+/// Whether `ldmatrix` and `stmatrix` can move such a matrix. They know blocks of 8 rows by a chunk,
+/// and transpose only 16-bit elements.
 const fn moves_in_blocks(ty: MatrixType, transposed: bool) -> bool {
     let (bytes, flips) = (ty.element.bytes() as usize, transposed != (ty.run_axis() == 0));
     ty.spread(ty.run_axis()).run * bytes == 4
@@ -32,7 +32,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
 {
     /// The `M` by `N` elements from `row` and `column`.
     ///
-    /// For a factor or for 16-bit elements, it must start a multiple of 16 bytes into a contiguous line.
+    /// For a factor or for 16-bit elements, it must start a multiple of 16 bytes into a contiguous
+    /// line.
     pub fn load<R: Role, const M: usize, const N: usize>(
         &self,
         row: usize,
@@ -148,8 +149,9 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
         }
     }
 
-    /// Calls `visit` for each two blocks down and two across, or one across if that is the last. It gets
-    /// this lane's row, the first register, whether it is that last pair, and whether to transpose.
+    /// Calls `visit` for each two blocks down and two across, or one across if that is the last. It
+    /// gets this lane's row, the first register, whether it is that last pair, and whether to
+    /// transpose.
     fn blocks<R: Role, const M: usize, const N: usize, const TRANSPOSED: bool>(
         &self,
         row: usize,

@@ -1,5 +1,5 @@
-//! Tiles in shared memory: a block copies them from and to tensors, and its warps move matrices in and
-//! out of them.
+//! Tiles in shared memory: a block copies them from and to tensors, and its warps move matrices in
+//! and out of them.
 
 pub(super) mod address;
 mod copies;
@@ -23,8 +23,8 @@ pub(super) const CHUNK_BYTES: usize = WIDEST_ACCESS as usize;
 /// The bytes across all banks of shared memory.
 pub(super) const BANK_BYTES: usize = 128;
 
-/// A swizzled tile is cut across its lines into *panels*, as bulk copies and warpgroups need. This is how wide
-/// they are, for lines of so many bytes.
+/// A swizzled tile is cut across its lines into *panels*, as bulk copies and warpgroups need. This
+/// is how wide they are, for lines of so many bytes.
 pub(super) const fn panel_width(line_bytes: usize) -> usize {
     1 << (line_bytes | BANK_BYTES).trailing_zeros()
 }
@@ -41,8 +41,8 @@ mod sealed {
 /// How a tile is laid out: [`Swizzled`], [`SwizzledColumns`] or [`Padded`].
 pub trait Arrangement: sealed::Sealed + Copy + DeviceClone + DeviceType {}
 
-/// Each row's 16-byte chunks are in an order of its own, so that neither copies nor matrices meet a bank
-/// conflict. A row is a multiple of 16 bytes.
+/// Each row's 16-byte chunks are in an order of its own, so that neither copies nor matrices meet a
+/// bank conflict. A row is a multiple of 16 bytes.
 #[library]
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]

@@ -42,8 +42,8 @@ impl<'a, T: Element, const ROWS: usize, const COLUMNS: usize> TileView<'a, T, RO
         Self { lines_are_rows: !self.lines_are_rows, ..self }.moved(0)
     }
 
-    /// The `M` rows from `first` on. That must be a multiple of 8, or if the tile's contiguous lines run down
-    /// the rows, of 128 bytes or of the greatest power of two that divides a line.
+    /// The `M` rows from `first` on. That must be a multiple of 8, or if the tile's contiguous
+    /// lines run down the rows, of 128 bytes or of the greatest power of two that divides a line.
     pub fn rows<const M: usize>(self, first: usize) -> TileView<'a, T, M, COLUMNS> {
         const { assert!(M <= ROWS, "a part of a tile cannot be larger than the tile") };
         let (step, bytes) = if self.lines_are_rows {

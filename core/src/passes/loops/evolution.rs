@@ -1,6 +1,7 @@
 //! How a loop's values change from round to round, and how many rounds there are.
 //!
-//! Most answers are *guarded*: they come with an `i1`, computed before the loop, and hold if it does.
+//! Most answers are *guarded*: they come with an `i1`, computed before the loop, and hold if it
+//! does.
 
 use super::{Innermost, copy_op, is_free};
 use crate::ir::{Binary::*, Comparison::*, base::*, declare::OpExt, *};
@@ -8,7 +9,8 @@ use crate::ir::{Binary::*, Comparison::*, base::*, declare::OpExt, *};
 /// Rounds and steps are guarded to be below this, so that their product is far from overflowing.
 const MODEST: u64 = 1 << 31;
 
-/// A value that is `start + round * step`, wrapping, if `guard` holds. With no step, it stays the same.
+/// A value that is `start + round * step`, wrapping, if `guard` holds. With no step, it stays the
+/// same.
 #[derive(Clone, Copy)]
 pub(super) struct Linear {
     pub start: Value,
@@ -289,8 +291,8 @@ impl<'l> Evolution<'l> {
         })
     }
 
-    /// The first value and the step of a rising counter that is not quite linear. A `step_by` saturates,
-    /// and comes with the test that it need not. An inclusive range adds 1 or nothing.
+    /// The first value and the step of a rising counter that is not quite linear. A `step_by`
+    /// saturates, and comes with the test that it need not. An inclusive range adds 1 or nothing.
     fn irregular(
         &mut self,
         emit: &mut Emitter,

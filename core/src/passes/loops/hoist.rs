@@ -1,6 +1,7 @@
 //! Moves what is the same in every round out of its loop.
 //!
-//! It leaves outer loops and conditional code alone. There a move gains little, and holds a register.
+//! It leaves outer loops and conditional code alone. There a move gains little, and holds a
+//! register.
 
 use super::{Innermost, is_free};
 use crate::{
@@ -8,7 +9,8 @@ use crate::{
     passes::aliases::{Aliases, effects},
 };
 
-/// Hoists pure ops, loads of what the loop does not change, and the checks that come before any effect.
+/// Hoists pure ops, loads of what the loop does not change, and the checks that come before any
+/// effect.
 pub fn hoist_invariants(ctx: &mut Context, kernel: KernelOp) -> bool {
     let (loops, mut changed) = (Innermost::all(ctx, kernel), false);
     if loops.is_empty() {
@@ -70,7 +72,8 @@ impl Innermost {
             }
             _ => false,
         };
-        // Code before the test also runs when the loop has no round, so it can use nothing conditional.
+        // Code before the test also runs when the loop has no round, so it can use nothing
+        // conditional.
         let is_plain = self.header().iter(ctx).rev().skip(1).all(|op| is_free(ctx, op));
         let body = self.test(ctx).filter(|_| is_plain).map(|(test, on)| test.target(ctx, on));
         let mut chosen = ISet::default();

@@ -26,7 +26,8 @@ struct Innermost {
 }
 
 impl Innermost {
-    /// All of them, the last first: what is added before one may use the results of those before it.
+    /// All of them, the last first: what is added before one may use the results of those before
+    /// it.
     fn all(ctx: &Context, kernel: KernelOp) -> Vec<Self> {
         let order = Order::new(ctx, kernel);
         if !order.blocks.iter().any(|&block| order.is_header(ctx, block)) {
@@ -76,7 +77,8 @@ impl Innermost {
         (if_true != if_false).then_some(if_true)
     }
 
-    /// What `value` is in the first round, if that can be computed where `emit` is, before the loop.
+    /// What `value` is in the first round, if that can be computed where `emit` is, before the
+    /// loop.
     fn at_first(
         &self,
         emit: &mut Emitter,
@@ -114,8 +116,8 @@ impl Innermost {
     }
 }
 
-/// Has each value of `blocks` that is used outside them go through a local variable, so that they can be
-/// copied.
+/// Has each value of `blocks` that is used outside them go through a local variable, so that they
+/// can be copied.
 fn demote_escaping_values(emit: &mut Emitter, blocks: &ISet<Block>) {
     for &block in blocks {
         let results = ops_of(emit.ctx, block).into_iter().flat_map(|op| results(emit.ctx, op));

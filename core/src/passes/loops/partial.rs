@@ -1,4 +1,5 @@
-//! Partial unrolling, so that several rounds' loads are in flight at once. `ptxas` leaves our loops rolled.
+//! Partial unrolling, so that several rounds' loads are in flight at once. `ptxas` leaves our loops
+//! rolled.
 
 use super::{Innermost, block_like, copy_op, evolution::Evolution};
 use crate::{
@@ -11,8 +12,8 @@ const BUDGET: usize = 192;
 const MAX_ROUNDS: usize = 8;
 const SPECULATIVE_ROUNDS: usize = 4;
 
-/// Puts a loop that does several rounds at a time before each short, straight and counted one, which is
-/// left with the rest.
+/// Puts a loop that does several rounds at a time before each short, straight and counted one,
+/// which is left with the rest.
 pub fn unroll_partly(ctx: &mut Context, kernel: KernelOp) -> bool {
     let (loops, mut changed) = (Innermost::all(ctx, kernel), false);
     let mut room = MAX_OPS.saturating_sub(kernel.ops(ctx).len());
@@ -32,7 +33,8 @@ pub fn unroll_partly(ctx: &mut Context, kernel: KernelOp) -> bool {
 }
 
 impl Innermost {
-    /// Whether each round takes one way with no check on it, and can be started again wherever it can end.
+    /// Whether each round takes one way with no check on it, and can be started again wherever it
+    /// can end.
     fn is_straight(&self, ctx: &Context) -> bool {
         let mut has_acted = false;
         self.spine.len() == self.blocks.len()
@@ -53,7 +55,8 @@ impl Innermost {
         self.spine[1..].iter().any(tests) && bodies.into_iter().all(|op| graph::is_free(ctx, op))
     }
 
-    /// Adds the loop that does `1 << shift` rounds at a time. It leaves any round that ends early to this.
+    /// Adds the loop that does `1 << shift` rounds at a time. It leaves any round that ends early
+    /// to this.
     fn precede(&self, emit: &mut Emitter, shift: u32) -> Option<()> {
         let is_speculative = self.only_computes_until_it_stops(emit.ctx);
         let shift = if is_speculative { shift.min(SPECULATIVE_ROUNDS.ilog2()) } else { shift };

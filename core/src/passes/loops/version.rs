@@ -1,7 +1,8 @@
 //! Takes the checks out of counted loops.
 //!
 //! A test before the loop finds whether they will all pass, and then runs a version without them.
-//! Otherwise the loop runs as it was written, so it faults in the same round and with the same message.
+//! Otherwise the loop runs as it was written, so it faults in the same round and with the same
+//! message.
 
 use super::{Innermost, block_like, copy_blocks, demote_escaping_values, evolution::Evolution};
 use crate::{
@@ -12,7 +13,8 @@ use crate::{
 /// In a longer loop, checks cost too little to be worth a second copy.
 const BUDGET: usize = 1024;
 
-/// Gives each innermost loop with checks on its counters a version with none. It leaves local variables.
+/// Gives each innermost loop with checks on its counters a version with none. It leaves local
+/// variables.
 pub fn hoist_checks(ctx: &mut Context, kernel: KernelOp) -> bool {
     let (loops, mut changed) = (Innermost::all(ctx, kernel), false);
     let mut room = MAX_OPS.saturating_sub(kernel.ops(ctx).len());

@@ -1,0 +1,153 @@
+//! The instances of the kernels that each type of factor has, and how a plan picks one.
+
+use std::marker::PhantomData;
+
+use warpweft::{
+    DeviceSlice, Element, Error, F8E4M3, F8E5M2, bf16, f16,
+    matrix::{Accumulates, Factor},
+    prelude::*,
+    tensor::{Arrangement, DeviceTensor, DeviceTensorMut, Swizzled, SwizzledColumns},
+};
+
+use super::{
+    Epilogue, Unchanged,
+    hopper::gemm_hopper,
+    mma::{self, gemm_mma},
+    plan::{Plan, Problem},
+    split::add_up,
+};
+
+mod sealed {
+    use super::*;
+
+    pub trait Sealed: Factor {
+        /// Multiplies factors with aligned lines, which are their columns if it `flips` them.
+        fn multiply<U: Float, D: Element, const IS_NARROW: bool>(
+            gpu: &Device,
+            factors: [DeviceTensor<Self, 3>; 2],
+            flips: [bool; 2],
+            c: DeviceTensorMut<U, 3>,
+            epilogue: impl Epilogue<D>,
+            data: &DeviceSlice<D>,
+        ) -> Result<(), Error>;
+    }
+}
+
+/// What [`gemm`](super::gemm) multiplies: `f16`, `bf16`, `F8E4M3` or `F8E5M2`.
+pub trait GemmFactor: sealed::Sealed {}
+
+/// Each type has kernels for the arrangements that are listed with it.
+macro_rules! factors {
+    ($($ty:ty),* => $products:tt) => { $(factors!(@one $ty, $products);)* };
+    (@one $ty:ty, { $($flips:pat => $product:ty,)* }) => {
+        impl GemmFactor for $ty {}
+
+        impl sealed::Sealed for $ty {
+            fn multiply<U: Float, D: Element, const IS_NARROW: bool>(
+                gpu: &Device,
+                factors: [DeviceTensor<Self, 3>; 2],
+                flips: [bool; 2],
+                c: DeviceTensorMut<U, 3>,
+                epilogue: impl Epilogue<D>,
+                data: &DeviceSlice<D>,
+            ) -> Result<(), Error> {
+                match flips {
+                    $($flips => <$product>::run::<U, D, IS_NARROW>(gpu, factors, c, epilogue, data),)*
+                }
+            }
+        }
+    };
+}
+
+factors!(f16, bf16 => {
+    [false, false] => Kernels<Self, Swizzled, Swizzled, 64, 128, 16>,
+    [false, true] => Kernels<Self, Swizzled, SwizzledColumns, 64, 128, 16>,
+    [true, false] => Kernels<Self, SwizzledColumns, Swizzled, 64, 128, 16>,
+    [true, true] => Kernels<Self, SwizzledColumns, SwizzledColumns, 64, 128, 16>,
+});
+factors!(F8E4M3, F8E5M2 => {
+    _ => Kernels<Self, Swizzled, SwizzledColumns, 128, 256, 32>,
+});
+
+/// The kernels for tiles with these arrangements. `K` elements are 128 bytes, and `DEEP_K` and
+/// `DEPTH` are 256 and 32.
+struct Kernels<T, LA, LB, const K: usize, const DEEP_K: usize, const DEPTH: usize>(
+    PhantomData<(T, LA, LB)>,
+);
+
+/// Defines each list of tiles, and a function that launches the kernel for a plan with one of them.
+macro_rules! menus {
+    ($($menu:ident, $launch:ident: $([$m:literal, $n:literal, $k:ident] in $stages:literal + $panels:literal),*;)*) => {$(
+        const $menu: &[[usize; 3]] = &[$([$m, $n, $k]),*];
+
+        fn $launch<U: Float, D: Element>(
+            (gpu, [a, b]): (&Device, [DeviceTensor<T, 3>; 2]),
+            plan: Plan,
+            c: DeviceTensorMut<U, 3>,
+            epilogue: impl Epilogue<D>,
+            data: &DeviceSlice<D>,
+        ) -> Result<(), Error> {
+            let shares = [plan.splits, plan.steps].map(|count| count as u32);
+            let grid = Grid::new([plan.resident * plan.cluster[0], plan.cluster[1]], 128 + 2 * plan.tile[0]).in_clusters(plan.cluster);
+            match plan.tile {
+                $([$m, $n, _] => gpu.launch(grid, gemm_hopper::<T, U, D, LA, LB, $m, $n, $k, $stages, $panels>(a, b, c, shares, epilogue, data)),)*
+                tile => unreachable!("a plan takes its tile from the menu, and that has no {tile:?}"),
+            }
+        }
+    )*};
+}
+
+impl<
+    T: Factor,
+    LA: Arrangement,
+    LB: Arrangement,
+    const K: usize,
+    const DEEP_K: usize,
+    const DEPTH: usize,
+> Kernels<T, LA, LB, K, DEEP_K, DEPTH>
+where
+    f32: Accumulates<T, T>,
+{
+    // Each tile has as many stages, and then panels for its writer, as shared memory holds.
+    menus! {
+        WIDE, launch_wide:
+            [128, 256, K] in 4 + 2, [128, 192, K] in 4 + 3, [128, 128, K] in 6 + 2,
+            [64, 128, K] in 8 + 2, [64, 64, DEEP_K] in 6 + 2, [64, 32, DEEP_K] in 8 + 1;
+        NARROW, launch_narrow: [64, 32, DEEP_K] in 8 + 1, [64, 16, DEEP_K] in 10 + 1;
+        SPLIT, launch_split: [128, 192, K] in 4 + 3, [128, 128, K] in 6 + 2, [64, 32, DEEP_K] in 8 + 1;
+    }
+
+    fn run<U: Float, D: Element, const IS_NARROW: bool>(
+        gpu: &Device,
+        factors @ [a, b]: [DeviceTensor<T, 3>; 2],
+        c: DeviceTensorMut<U, 3>,
+        epilogue: impl Epilogue<D>,
+        data: &DeviceSlice<D>,
+    ) -> Result<(), Error> {
+        let [planes, m, n] = c.shape();
+        if const { !IS_NARROW } && gpu.capability() != 90 {
+            let tiles =
+                planes.saturating_mul(m.div_ceil(mma::TILE)).saturating_mul(n.div_ceil(mma::TILE));
+            return gpu.launch(
+                Grid::new(tiles, mma::THREADS),
+                gemm_mma::<T, U, D, LA, LB, K, DEPTH>(a, b, c, epilogue, data),
+            );
+        }
+        let plan = Problem::new(gpu, factors)
+            .best_plan(if IS_NARROW { Self::NARROW } else { Self::WIDE }, Self::SPLIT);
+        if plan.splits > 1 {
+            let (shape, pitch) = ([plan.splits * planes, m, n], n.next_multiple_of(4));
+            let mut room = gpu.scratch::<f32>(shape[0] * m * pitch)?;
+            let parts = room.strided_tensor_mut(shape, [m * pitch, pitch, 1])?;
+            Self::launch_split((gpu, factors), plan, parts, Unchanged, &*gpu.scratch(0)?)?;
+            gpu.launch(
+                Grid::cover(planes * m * pitch / 4),
+                add_up(&room, plan.splits, c, epilogue, data),
+            )
+        } else if const { IS_NARROW } {
+            Self::launch_narrow((gpu, factors), plan, c, epilogue, data)
+        } else {
+            Self::launch_wide((gpu, factors), plan, c, epilogue, data)
+        }
+    }
+}
