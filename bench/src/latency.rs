@@ -94,7 +94,8 @@ fn microseconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
 pub fn launch(gpu: &Device) -> Result<Vec<Measurement>> {
     let mut saxpy = Saxpy::new(gpu, 128)?;
     let raw = Function::load(gpu, Saxpy::ptx(gpu)?.as_bytes(), "saxpy_kernel")?;
-    saxpy.launch()?;
+    // The first call of each looks up the driver's function.
+    saxpy.launch().and_then(|()| saxpy.launch_raw(&raw))?;
     let round = |launch: &mut dyn FnMut() -> Result<()>| {
         gpu.sync()?;
         let before = ALLOCATIONS.get();

@@ -113,7 +113,7 @@ fn work_that_cannot_be_judged_on_copies_is_refused() -> Result<(), Error> {
     };
     let moving = gpu.tune(&[], &["moving"], |gpu, _| {
         start += 128;
-        step(gpu, &mut *y.view_mut(start..start + 64)?)
+        step(gpu, &mut y.view_mut(start..start + 64)?)
     });
     let escaping = gpu.tune(&[], &["escaping"], |gpu, _| step(gpu, kept.insert(gpu.zeros(64)?)));
     for error in [moving, escaping] {

@@ -114,7 +114,7 @@ where
             [128, 256, K] in 4 + 2, [128, 192, K] in 4 + 3, [128, 128, K] in 6 + 2,
             [64, 128, K] in 8 + 2, [64, 64, DEEP_K] in 6 + 2, [64, 32, DEEP_K] in 8 + 1;
         NARROW, launch_narrow: [64, 32, DEEP_K] in 8 + 1, [64, 16, DEEP_K] in 10 + 1;
-        SPLIT, launch_split: [128, 192, K] in 4 + 3, [128, 128, K] in 6 + 2, [64, 32, DEEP_K] in 8 + 1;
+        SPLIT, launch_split: [128, 128, K] in 6 + 2, [64, 32, DEEP_K] in 8 + 1;
     }
 
     fn run<U: Float, D: Element, const IS_NARROW: bool>(
