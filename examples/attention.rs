@@ -17,7 +17,7 @@ fn main() -> Result<(), Error> {
     };
     let (q, k, v) = (draw(HEADS), draw(KEY_HEADS), draw(KEY_HEADS));
     let (on_q, on_k, on_v, mut out) =
-        (gpu.upload(&q)?, gpu.upload(&k)?, gpu.upload(&v)?, gpu.scratch(q.len())?);
+        (gpu.upload(&q)?, gpu.upload(&k)?, gpu.upload(&v)?, gpu.zeros(q.len())?);
     let (of_queries, of_keys) = ([1, HEADS, LEN, SIZE], [1, KEY_HEADS, LEN, SIZE]);
     let settings = Attention::default().causal(true);
     attention(

@@ -1,7 +1,7 @@
 //! Tuned GPU kernels, written in safe Rust with warpweft's public API alone.
 //!
 //! Each function enqueues its work and returns. It takes any sizes and alignments, and gives
-//! [`Error::BadInput`](warpweft::Error::BadInput) if its buffers' lengths do not agree.
+//! [`Error::BadInput`] if its buffers' lengths do not agree.
 
 mod attention;
 mod elementwise;

@@ -98,7 +98,7 @@ impl<T> DeviceSlice<T> {
     /// Waits for the stream that wrote last, and copies the elements to the host.
     ///
     /// # Errors
-    /// Those of [`Device::sync`], which include the fault of a kernel that was launched before.
+    /// Those of [`Device::sync`](super::Device::sync), which include an earlier kernel's fault.
     /// Another thread's fault counts only if this thread has used a buffer that another's kernel
     /// wrote.
     pub fn to_vec(&self) -> Result<Vec<T>, Error>
