@@ -44,7 +44,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         unsafe { blas.gemm(config, &x, &x, &mut gpu.lend_mut(&mut square)?) }?;
         gpu.launch(
             Grid::cover_chunks::<f32>(N * N),
-            wrap_all(&square, &mut *gpu.borrow_cudarc_mut(&mut x)?),
+            wrap_all(&square, &mut gpu.borrow_cudarc_mut(&mut x)?),
         )?;
         let dot =
             |i: usize| (0..N).map(|k| expected[i / N * N + k] * expected[k * N + i % N]).sum();
