@@ -1,7 +1,5 @@
 //! The second kernel of a product that is split along its inner dimension.
 
-use std::array::from_fn;
-
 use warpweft::{Element, prelude::*, tensor::TensorMut};
 
 use super::Epilogue;
@@ -25,16 +23,9 @@ pub fn add_up<U: Float, D: Element>(
         return;
     };
     let mut sums = [0.0; 4];
-    let load =
-        |split: usize| parts[((plane * splits + split) * m + row) * runs as usize + left / 4];
-    for first in (0..splits).step_by(4) {
-        // Four loads are under way at once, since the wait for them is most of this kernel's time.
-        let loaded: [[f32; 4]; 4] = from_fn(|i| load((first + i).min(splits - 1)));
-        #[unroll]
-        for (i, part) in loaded.into_iter().enumerate() {
-            let part = if first + i < splits { part } else { [0.0; 4] };
-            sums = from_fn(|column| sums[column] + part[column]);
-        }
+    for split in 0..splits {
+        let part = parts[((plane * splits + split) * m + row) * runs as usize + left / 4];
+        sums = std::array::from_fn(|i| sums[i] + part[i]);
     }
     #[unroll]
     for (i, sum) in sums.into_iter().enumerate() {
