@@ -31,6 +31,14 @@ const MAX_LOCAL_BYTES: u64 = 512 << 10;
 /// Beyond any use, and well below what `ptxas` refuses.
 const MAX_ALIGNMENT: u64 = 64 << 10;
 
+/// Who made a kernel's ops. The macro's are well-formed and only their limits can be wrong, so they
+/// are verified in SSA form, where a quarter of them are left.
+#[derive(PartialEq)]
+enum Origin {
+    Macro,
+    User,
+}
+
 /// A kernel that is ready for either device.
 pub struct Compiled {
     pub listing: Listing,
@@ -48,9 +56,10 @@ impl Compiled {
         own: &UserPasses,
     ) -> Result<Self, Error> {
         on_large_stack(move || {
-            let ctx = &mut Context::new();
-            let BuiltKernel { kernel, messages } = build_kernel(ctx, function(), shape)?;
-            Ok(Self { messages, ..Self::from_ir(ctx, kernel, target, own)? })
+            let mut ctx = Context::new();
+            let BuiltKernel { kernel, messages } = build_kernel(&mut ctx, function(), shape)?;
+            let compiled = Self::compile(&mut ctx, kernel, Origin::Macro, target, own)?;
+            Ok(Self { messages, ..compiled })
         })
     }
 
@@ -61,22 +70,28 @@ impl Compiled {
         target: Target,
         own: &UserPasses,
     ) -> Result<Self, Error> {
-        on_large_stack(move || Self::compile(ctx, kernel, target, own))
+        on_large_stack(move || Self::compile(ctx, kernel, Origin::User, target, own))
     }
 
     fn compile(
         ctx: &mut Context,
         kernel: KernelOp,
+        origin: Origin,
         target: Target,
         own: &UserPasses,
     ) -> Result<Self, Error> {
-        verify_kernel(ctx, kernel)?;
+        if origin == Origin::User {
+            verify_kernel(ctx, kernel)?;
+        }
         Grid::check_block(kernel.block_shape(ctx))?;
         let mut dump =
             Dump::new(ctx, kernel, (target.capability, own.names(), own.skips_optimization));
         dump.stage(ctx, kernel, "built")?;
         passes::mark_collectives(ctx, kernel);
         passes::build_ssa(ctx, kernel);
+        if origin == Origin::Macro {
+            verify_kernel(ctx, kernel)?;
+        }
         dump.stage(ctx, kernel, "ssa")?;
         own.run(ctx, kernel, &mut dump)?;
         lower::expand(ctx, kernel, target);

@@ -76,14 +76,16 @@ pub fn select(
     for &block in &order.blocks {
         selector.emit.at_end(selector.blocks[&block]);
         for op in ops_of(selector.emit.ctx, block) {
-            selector.emit.location = op.deref(selector.emit.ctx).loc().clone();
+            let here = selector.emit.block();
+            selector.emit.before(op);
+            selector.emit.at_end(here);
             if selector.late_waits.as_ref().is_some_and(|waits| waits.contains(&op)) {
                 selector.await_earlier_launch();
             }
             selector.poll(op);
             let object = Operation::get_op_dyn(op, selector.emit.ctx);
             let chosen = selector.select(&*object).map_err(|why| located(&selector, why))?;
-            (selector.check_target(format_args!("`{}`", object.get_opid())))
+            (selector.check_target(std::fmt::from_fn(|f| write!(f, "`{}`", object.get_opid()))))
                 .map_err(|why| located(&selector, why))?;
             selector.registers.extend(results(selector.emit.ctx, op).into_iter().zip(chosen));
         }

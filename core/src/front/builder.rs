@@ -80,6 +80,16 @@ impl<'a, 'c> Builder<'a, 'c> {
         }
     }
 
+    fn is_at(&self, location: &Location, site: Site) -> bool {
+        match (self.source, location) {
+            (None, _) => *location == self.caller,
+            (Some(source), Location::CallSite { callee, caller }) => {
+                **callee == position(source, site) && **caller == self.caller
+            }
+            (Some(_), _) => false,
+        }
+    }
+
     /// Runs `step` if the code at `site` can be reached, and records its error.
     pub(super) fn attempt<T>(
         &self,
@@ -90,7 +100,10 @@ impl<'a, 'c> Builder<'a, 'c> {
         if !lowering.live {
             return None;
         }
-        lowering.emit.location = self.location(site);
+        // A location takes allocations, and most steps are where the last one was.
+        if !self.is_at(&lowering.emit.location, site) {
+            lowering.emit.location = self.location(site);
+        }
         let outcome = match lowering.emit.emitted() {
             0..=MAX_OPS => step(lowering),
             _ => Err(format!("with its calls inlined, this kernel has over {MAX_OPS} operations")),

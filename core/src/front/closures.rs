@@ -147,7 +147,10 @@ impl Lowering<'_> {
     /// What a closure without `move` keeps of `variable`.
     fn hold(&mut self, variable: &Term) -> Outcome<(Hold, Operand)> {
         let within = match variable {
-            Term::Value(value) if !value.ty.contains(&stays_in_place) => {
+            Term::Value(value)
+                if !value.ty.needs_address()
+                    && !value.ty.contains(&|kind| matches!(kind, Kind::Closure(_))) =>
+            {
                 return Ok((Hold::Value, value.clone()));
             }
             Term::Place(place) => place.view,

@@ -60,6 +60,27 @@ impl Operand {
         Self::tuple(Vec::new())
     }
 
+    /// The array that stays as it is at `ptr`, or a struct that only wraps it, such as a matrix.
+    pub fn in_memory(ty: &Ty, ptr: Value) -> Option<Self> {
+        let data = match (ty.kind(), ty.fields()) {
+            (Kind::Array(..), _) => Data::Memory(ptr),
+            (Kind::Struct, [only]) => Data::Parts([Self::in_memory(&only.ty, ptr)?.data].into()),
+            _ => return None,
+        };
+        Some(Self { ty: ty.clone(), data })
+    }
+
+    /// The inverse of [`in_memory`](Self::in_memory).
+    pub(super) fn address(&self) -> Option<Value> {
+        match (&self.data, self.ty.kind(), self.ty.fields()) {
+            (Data::Memory(ptr), ..) => Some(*ptr),
+            (Data::Parts(parts), Kind::Struct, [only]) => {
+                Self { ty: only.ty.clone(), data: parts[0].clone() }.address()
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn bool(value: Value) -> Self {
         Self::leaf(&Ty::primitive(Scalar::I1, false), value)
     }
@@ -103,6 +124,16 @@ impl Term {
             Self::Value(Operand { ty, .. })
             | Self::Place(Place { ty, .. })
             | Self::Declared(ty) => ty,
+        }
+    }
+
+    /// The type of the elements and their values, if this is a short array that is not in memory.
+    pub(super) fn short_array(&self) -> Option<(&Ty, &[Data])> {
+        match self {
+            Self::Value(Operand { ty, data: Data::Parts(parts) }) if ty.is_short_array() => {
+                Some((ty.element()?, parts))
+            }
+            _ => None,
         }
     }
 }
@@ -220,8 +251,10 @@ impl Lowering<'_> {
     pub fn load(&mut self, place: &Place) -> Outcome<Operand> {
         match place.ty.kind() {
             Kind::Slice(_) => Err("a slice can only be used through a reference".into()),
-            Kind::Array(..) if place.frozen => {
-                Ok(Operand { ty: place.ty.clone(), data: Data::Memory(place.ptr) })
+            _ if place.frozen
+                && let Some(value) = Operand::in_memory(&place.ty, place.ptr) =>
+            {
+                Ok(value)
             }
             _ => Ok(super::memory::load(&mut self.emit, place.ptr, &place.ty)),
         }
@@ -253,8 +286,8 @@ impl Lowering<'_> {
         }
         Ok(match term {
             Term::Place(place) if !(mutable && place.frozen) => place.clone(),
-            Term::Value(Operand { ty, data: Data::Memory(ptr) }) if !mutable => {
-                Place { ty: ty.clone(), ptr: *ptr, len: None, frozen: true, view: None }
+            Term::Value(value) if !mutable && let Some(ptr) = value.address() => {
+                Place { ty: value.ty.clone(), ptr, len: None, frozen: true, view: None }
             }
             _ => {
                 let value = self.read(term)?;

@@ -4,7 +4,7 @@
 //! follows its references, and notes that bindings are then references by default.
 
 use super::{
-    Builder, Handle, Kind, Label, Lowering, Operator, Outcome, Site, Ty,
+    Builder, Handle, Kind, Label, Lowering, Operand, Operator, Outcome, Site, Ty,
     lowering::{Entry, Place, Term},
     memory,
 };
@@ -20,14 +20,13 @@ impl Builder<'_, '_> {
                 Some(mutable) => l.borrow(&term, mutable)?,
                 None => l.read(&term)?,
             };
+            if !mutable && (!value.ty.needs_address() || value.address().is_some()) {
+                return Ok(Term::Value(value));
+            }
             // An array needs an address to be indexed, and gets it once, here.
-            let needs_address = value.ty.contains(&|kind| matches!(kind, Kind::Array(..)))
-                && !matches!(value.data, super::Data::Memory(_));
-            Ok(if mutable || needs_address {
-                Term::Place(l.spill(&value))
-            } else {
-                Term::Value(value)
-            })
+            let place = l.spill(&value);
+            let fixed = Operand::in_memory(&place.ty, place.ptr).filter(|_| !mutable);
+            Ok(fixed.map_or(Term::Place(place), Term::Value))
         })
     }
 
@@ -57,6 +56,10 @@ impl Builder<'_, '_> {
     ) -> Handle {
         self.step(site, |l| {
             let entry = l.open(subject)?;
+            // rustc has checked an array's length.
+            if entry.term.short_array().is_some() {
+                return Ok(entry);
+            }
             let place = l.locate(&entry.term, false)?;
             let (wanted, actual) = (l.emit.index(len), l.length(&place)?);
             let kind = if exact { Comparison::Eq } else { Comparison::ULe };
@@ -79,7 +82,10 @@ impl Builder<'_, '_> {
     pub fn nth(&self, site: Site, subject: Handle, position: i64) -> Handle {
         self.step(site, |l| {
             let entry = l.open(subject)?;
-            let term = if entry.term.ty().element().is_some() {
+            let term = if let Some((ty, elements)) = entry.term.short_array() {
+                let at = position.rem_euclid(elements.len() as i64) as usize;
+                Term::Value(Operand { ty: ty.clone(), data: elements[at].clone() })
+            } else if entry.term.ty().element().is_some() {
                 let place = l.locate(&entry.term, false)?;
                 let origin = if position < 0 { l.length(&place)? } else { l.emit.index(0) };
                 let index = l.emit.binary_with(Binary::Add, origin, position as u64);

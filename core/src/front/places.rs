@@ -24,17 +24,20 @@ impl Builder<'_, '_> {
     /// `base[index]`, for a number or a range.
     pub fn index(&self, site: Site, base: Handle, index: Handle) -> Handle {
         self.step(site, |l| {
-            let (base, index) = (l.locate(&l.term(base), false)?, l.value(index)?);
+            let (base, index) = (l.term(base), l.value(index)?);
+            if let (Some((ty, elements)), Some(_)) = (base.short_array(), index.ty.as_primitive()) {
+                let len = l.emit.index(elements.len() as u64);
+                let index = l.checked_index(&index, len)?;
+                return l.choose(ty, elements, index).map(Term::Value);
+            }
+            let base = l.locate(&base, false)?;
             let len = l.length(&base)?;
             if index.ty.as_primitive().is_none() {
                 let (start, end) = l.checked_range(&index, len)?;
-                return l.subslice(&base, start, end);
+                return l.subslice(&base, start, end).map(Term::Place);
             }
-            let index = l.scalar(&index)?;
-            let inside = l.emit.compare(Comparison::ULt, index, len);
-            let message = "index out of bounds: the len is {} but the index is {}";
-            l.emit.check(inside, message, &[len, index]);
-            l.element(&base, index)
+            let index = l.checked_index(&index, len)?;
+            l.element(&base, index).map(Term::Place)
         })
     }
 
@@ -130,6 +133,27 @@ impl Lowering<'_> {
         let first = self.element(base, start)?;
         let len = Some(self.emit.binary(Binary::Sub, end, start));
         Ok(Place { ty: Ty::slice(first.ty), len, ..first })
+    }
+
+    /// The one of `elements` at `index`, which is in bounds.
+    fn choose(&mut self, ty: &Ty, elements: &[Data], index: Value) -> Outcome<Operand> {
+        let mut chosen = None;
+        for (position, data) in (0..).zip(elements) {
+            let element = self.scalar(&Operand { ty: ty.clone(), data: data.clone() })?;
+            chosen = Some(chosen.map_or(element, |earlier| {
+                let is_it = self.emit.compare_with(Comparison::Eq, index, position);
+                self.emit.select(is_it, element, earlier)
+            }));
+        }
+        Ok(Operand::leaf(ty, chosen.expect("a short array has an element")))
+    }
+
+    fn checked_index(&mut self, index: &Operand, len: Value) -> Outcome<Value> {
+        let index = self.scalar(index)?;
+        let inside = self.emit.compare(Comparison::ULt, index, len);
+        let message = "index out of bounds: the len is {} but the index is {}";
+        self.emit.check(inside, message, &[len, index]);
+        Ok(index)
     }
 
     /// The start and end of `range` in a slice of `len` elements, checked as Rust checks them.

@@ -203,6 +203,19 @@ impl Ty {
         Self::record(self.kind().clone(), self.fields().iter().map(|field| field.name).zip(types))
     }
 
+    /// Whether this is an array of so few numbers that choosing among them beats going to memory.
+    pub(super) fn is_short_array(&self) -> bool {
+        matches!(self.kind(), Kind::Array(element, 1..=5) if element.as_primitive().is_some())
+    }
+
+    /// Whether this has an array in it that must be in memory to be indexed.
+    pub(super) fn needs_address(&self) -> bool {
+        match self.kind() {
+            Kind::Array(..) => !self.is_short_array(),
+            _ => self.fields().iter().any(|field| field.ty.needs_address()),
+        }
+    }
+
     /// What sort of type this is.
     pub fn kind(&self) -> &Kind {
         &self.0.kind

@@ -26,15 +26,19 @@ impl<'c> Emitter<'c> {
     /// An emitter at the end of `kernel`'s entry block.
     pub fn new(ctx: &'c mut Context, kernel: KernelOp) -> Self {
         let entry = kernel.entry(ctx);
-        let mut constants = HMap::new();
-        for op in ops_of(ctx, entry).into_iter().rev() {
-            if let Some(constant) = Operation::get_op::<ConstantOp>(op, ctx) {
-                // At the very start, it dominates wherever this emitter may use it.
+        let (mut constants, mut is_leading) = (HMap::new(), true);
+        for op in ops_of(ctx, entry) {
+            let Some(constant) = Operation::get_op::<ConstantOp>(op, ctx) else {
+                is_leading = false;
+                continue;
+            };
+            // At the very start, it dominates wherever this emitter may use it.
+            if !is_leading {
                 op.unlink(ctx);
                 op.insert_at_front(entry, ctx);
-                let value = constant.result(ctx);
-                constants.insert((Scalar::expect(ctx, value), constant.bits(ctx)), value);
             }
+            let value = constant.result(ctx);
+            constants.entry((Scalar::expect(ctx, value), constant.bits(ctx))).or_insert(value);
         }
         let location = kernel.loc(ctx);
         Self {
@@ -66,7 +70,11 @@ impl<'c> Emitter<'c> {
     /// Inserts before `op`, with its location, from now on.
     pub fn before(&mut self, op: Ptr<Operation>) {
         self.point = Point::Before(op);
-        self.location = op.deref(self.ctx).loc().clone();
+        let op = op.deref(self.ctx);
+        // Comparing is cheaper than cloning, which allocates.
+        if self.location != *op.loc() {
+            self.location = op.loc().clone();
+        }
     }
 
     /// The block that ops go to.
@@ -133,12 +141,8 @@ impl<'c> Emitter<'c> {
 
     /// A simpler value to use instead of the one result of `op`, which is in the kernel.
     pub fn fold(&mut self, op: &dyn Op) -> Option<Value> {
-        if let Some(evaluate) = op_cast::<dyn Evaluate>(op) {
-            let operands = op.operands(self.ctx).into_iter();
-            let known: Option<Vec<_>> = operands.map(|v| constant_bits(self.ctx, v)).collect();
-            if let Some(bits) = known.and_then(|known| evaluate.evaluate(self.ctx, &known)) {
-                return Some(self.constant(Scalar::expect(self.ctx, op.result(self.ctx)), bits));
-            }
+        if let Some(bits) = evaluate(self.ctx, op.get_operation(), |v| constant_bits(self.ctx, v)) {
+            return Some(self.constant(Scalar::expect(self.ctx, op.result(self.ctx)), bits));
         }
         let simplify = op_cast::<dyn Simplify>(op)?;
         let point = std::mem::replace(&mut self.point, Point::Before(op.get_operation()));
@@ -183,6 +187,13 @@ impl<'c> Emitter<'c> {
 
     /// See [`BinaryOp`].
     pub fn binary(&mut self, kind: Binary, lhs: Value, rhs: Value) -> Value {
+        // This is so common that it pays not to make an op only to fold it.
+        if let Some(b) = constant_bits(self.ctx, rhs)
+            && let (Some(a), Some(ty)) = (constant_bits(self.ctx, lhs), Scalar::of(self.ctx, lhs))
+            && let Some(bits) = kind.evaluate(ty, a, b)
+        {
+            return self.constant(ty, bits);
+        }
         self.value(|ctx| BinaryOp::new(ctx, kind, lhs, rhs))
     }
 
@@ -221,6 +232,9 @@ impl<'c> Emitter<'c> {
 
     /// See [`SelectOp`].
     pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
+        if let Some(outcome) = constant_bits(self.ctx, condition) {
+            return if outcome == 1 { if_true } else { if_false };
+        }
         self.value(|ctx| SelectOp::new(ctx, condition, if_true, if_false))
     }
 

@@ -212,6 +212,16 @@ pub trait InferBits {
     }
 }
 
+/// The result of `op`, if it can be evaluated and each operand is `known`.
+pub(crate) fn evaluate(
+    ctx: &Context,
+    op: Ptr<Operation>,
+    known: impl FnMut(Value) -> Option<u64>,
+) -> Option<u64> {
+    let operands: Vec<_> = op.deref(ctx).operands().map(known).collect::<Option<_>>()?;
+    op_cast::<dyn Evaluate>(&*Operation::get_op_dyn(op, ctx))?.evaluate(ctx, &operands)
+}
+
 /// Whether `op` must stay even if nothing uses its results.
 pub fn has_side_effects(ctx: &Context, op: &dyn Op) -> bool {
     op_cast::<dyn SideEffects>(op).is_none_or(|op| op.has_side_effects(ctx))

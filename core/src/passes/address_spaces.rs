@@ -10,12 +10,13 @@ use crate::ir::{base::*, declare::OpExt, *};
 pub fn infer_address_spaces(ctx: &mut Context, kernel: KernelOp) -> bool {
     let mut pointers = Vec::new();
     for block in Order::new(ctx, kernel).blocks {
-        let results = ops_of(ctx, block).into_iter().flat_map(|op| results(ctx, op));
-        for value in arguments(ctx, block).into_iter().chain(results) {
+        let mut note = |value: Value| {
             if AddressSpace::of(ctx, value) == Some(AddressSpace::Generic) {
                 pointers.push((value, sources(ctx, value)));
             }
-        }
+        };
+        block.deref(ctx).arguments().for_each(&mut note);
+        block.iter(ctx).for_each(|op| op.deref(ctx).results().for_each(&mut note));
     }
     let spaces = propagate(ctx, &pointers);
     let specific = |pointer: &Value| spaces.get(pointer).filter(|&&s| s != AddressSpace::Generic);

@@ -109,6 +109,8 @@ pub struct Agreement {
     pub origins: HMap<Value, Ptr<Operation>>,
     /// For each split block, the branch that splits it.
     pub splits: HMap<Block, BranchOp>,
+    /// The ops whose operands or block have changed since they were visited.
+    outdated: HSet<Ptr<Operation>>,
     is_settled: bool,
 }
 
@@ -120,8 +122,9 @@ impl Agreement {
         controllers: &HMap<Block, ISet<Block>>,
         scope: SyncScope,
     ) -> Self {
-        let (bits, origins, splits) = Default::default();
-        let mut this = Self { scope, bits, origins, splits, is_settled: false };
+        let (bits, origins, splits, outdated) = Default::default();
+        let mut this = Self { scope, bits, origins, splits, outdated, is_settled: false };
+        let mut is_first_sweep = true;
         while !std::mem::replace(&mut this.is_settled, true) {
             for block in survivors.blocks() {
                 controllers
@@ -132,8 +135,13 @@ impl Agreement {
                 for (position, argument) in arguments(ctx, block).into_iter().enumerate() {
                     this.merge(ctx, (block, &survivors.predecessors[&block]), position, argument);
                 }
-                block.iter(ctx).for_each(|op| this.visit(ctx, block, op));
+                for op in block.iter(ctx) {
+                    if this.outdated.remove(&op) | is_first_sweep {
+                        this.visit(ctx, block, op);
+                    }
+                }
             }
+            is_first_sweep = false;
         }
         this
     }
@@ -145,6 +153,7 @@ impl Agreement {
             && !self.splits.contains_key(&block)
         {
             self.splits.insert(block, branch);
+            self.outdated.extend(block.iter(ctx));
             self.is_settled = false;
         }
     }
@@ -176,7 +185,7 @@ impl Agreement {
         // Going straight to all the higher bits settles a loop in a few sweeps.
         let old = self.bits.get(&argument).copied().unwrap_or(bits);
         let grown = Bits { ones: bits.ones & !old.ones, varying: bits.varying & !old.varying };
-        self.record(argument, old.union(grown.map(upwards)), origin);
+        self.record(ctx, argument, old.union(grown.map(upwards)), origin);
     }
 
     fn visit(&mut self, ctx: &Context, block: Block, op: Ptr<Operation>) {
@@ -208,15 +217,18 @@ impl Agreement {
             };
             let width = Scalar::of(ctx, result).map_or(u64::MAX, Scalar::mask);
             let bits = Bits { varying: if varies { bits.varying } else { 0 }, ..bits };
-            self.record(result, bits.map(|mask| mask & width), Some(origin));
+            self.record(ctx, result, bits.map(|mask| mask & width), Some(origin));
         }
     }
 
-    fn record(&mut self, value: Value, bits: Bits, origin: Option<Ptr<Operation>>) {
+    fn record(&mut self, ctx: &Context, value: Value, bits: Bits, origin: Option<Ptr<Operation>>) {
         let old = self.bits.get(&value).copied();
         let new = bits.union(old.unwrap_or(bits));
         self.is_settled &= old == Some(new);
         self.bits.insert(value, new);
+        if old.is_some_and(|old| old != new) {
+            self.outdated.extend(value.uses(ctx).iter().map(|used| used.user_op()));
+        }
         if let Some(origin) = origin.filter(|_| new.varies()) {
             self.origins.entry(value).or_insert(origin);
         }

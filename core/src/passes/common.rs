@@ -13,7 +13,8 @@ const CANDIDATES: usize = 64;
 /// Replaces each pure op or read-only load with an equal one that dominates it.
 pub fn share_common_values(ctx: &mut Context, kernel: KernelOp) {
     let dominators = Dominators::new(ctx, kernel);
-    let mut seen: HMap<(TypeId, Vec<Value>), Vec<Ptr<Operation>>> = HMap::new();
+    let mut seen: HMap<(TypeId, Vec<Value>), Vec<Ptr<Operation>>> =
+        HMap::with_capacity(kernel.ops(ctx).len());
     for block in Order::new(ctx, kernel).blocks {
         for op in ops_of(ctx, block) {
             let object = Operation::get_op_dyn(op, ctx);

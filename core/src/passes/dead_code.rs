@@ -7,7 +7,8 @@ use crate::ir::{base::*, *};
 /// Removes the ops and block arguments that no side effect depends on.
 pub fn remove_dead_code(ctx: &mut Context, kernel: KernelOp) {
     let ops = kernel.ops(ctx);
-    let (mut live_ops, mut live_arguments, mut needed) = (HSet::new(), HSet::new(), Vec::new());
+    let mut live_ops = HSet::with_capacity(ops.len());
+    let (mut live_arguments, mut needed) = (HSet::new(), Vec::new());
     for &op in &ops {
         if has_side_effects(ctx, &*Operation::get_op_dyn(op, ctx)) {
             live_ops.insert(op);

@@ -52,7 +52,9 @@ fn fold_op(emit: &mut Emitter, op: Ptr<Operation>) {
         }
     } else if let Some(constant) = object.downcast_ref::<ConstantOp>() {
         let own = constant.result(emit.ctx);
-        emit.before(op);
+        if block_of(emit.ctx, op) != emit.kernel().entry(emit.ctx) {
+            emit.before(op);
+        }
         let shared = emit.constant(Scalar::expect(emit.ctx, own), constant.bits(emit.ctx));
         if shared != own {
             emit.replace(op, &[shared]);

@@ -120,9 +120,14 @@ impl Dominators {
 
 /// Erases the blocks that no path from the entry reaches.
 pub fn remove_unreachable(ctx: &mut Context, kernel: KernelOp) {
-    let order = Order::new(ctx, kernel);
-    let mut dead = kernel.blocks(ctx);
-    dead.retain(|&block| order.position(block).is_none());
+    let (mut dead, mut pending) = (kernel.blocks(ctx), vec![kernel.entry(ctx)]);
+    let mut reached = HSet::with_capacity(dead.len());
+    while let Some(block) = pending.pop() {
+        if reached.insert(block) {
+            pending.extend(terminator(ctx, block).deref(ctx).successors());
+        }
+    }
+    dead.retain(|block| !reached.contains(block));
     dead.iter().for_each(|&block| BasicBlock::drop_all_uses(block, ctx));
     dead.into_iter().for_each(|block| BasicBlock::erase(block, ctx));
 }

@@ -66,7 +66,7 @@ impl Analysis {
         let mut analysis = Self {
             dominators: Dominators::new(ctx, kernel),
             order: Order::new(ctx, kernel),
-            intervals: HMap::new(),
+            intervals: HMap::with_capacity(kernel.ops(ctx).len()),
             bounds: HMap::new(),
             relations: HMap::new(),
             here: kernel.entry(ctx),
@@ -107,6 +107,9 @@ impl Analysis {
 
     fn visit(&mut self, ctx: &Context, op: Ptr<Operation>) -> Option<Rewrite> {
         let object = Operation::get_op_dyn(op, ctx);
+        if object.is::<ConstantOp>() && self.intervals.contains_key(&object.result(ctx)) {
+            return None;
+        }
         if object.is::<CheckOp>() || object.is::<BranchOp>() || object.is::<SelectOp>() {
             let condition = object.operand(ctx, 0);
             let is_open = constant_bits(ctx, condition).is_none();
@@ -132,8 +135,7 @@ impl Analysis {
             self.relations.entry(result).or_default().extend(sides);
         }
         let ty = integer_type(ctx, result)?;
-        let operands: Vec<_> =
-            object.operands(ctx).iter().map(|&v| self.interval(ctx, v)).collect();
+        let operands = Vec::from_iter(op.deref(ctx).operands().map(|v| self.interval(ctx, v)));
         let interval = inference.interval(ctx, &operands).unwrap_or(Interval::up_to(ty.mask()));
         self.intervals.insert(result, interval);
         if let Some(bits) = interval.single() {

@@ -40,6 +40,7 @@ pub use promote::promote_locals;
 pub use selects::select_branches;
 pub use thread_jumps::thread_jumps;
 
+use self::loops::unroll::unroll_marked_loops;
 use crate::{
     error::CompileError,
     ir::{KernelOp, base::Context},
@@ -51,17 +52,19 @@ pub const MAX_OPS: usize = 500_000;
 
 /// Turns local variables into SSA values, and tidies up what that uncovers.
 pub fn build_ssa(ctx: &mut Context, kernel: KernelOp) {
+    let mut is_folded = false;
     loop {
-        fold(ctx, kernel);
         simplify_branches(ctx, kernel);
         // A variable that held a reference hides its target until it has been promoted itself.
         let threaded = thread_jumps(ctx, kernel);
-        if !(promote_locals(ctx, kernel) | threaded) {
+        if !(promote_locals(ctx, kernel) | threaded) && is_folded {
             remove_dead_code(ctx, kernel);
             if !infer_address_spaces(ctx, kernel) {
                 return;
             }
         }
+        fold(ctx, kernel);
+        is_folded = true;
     }
 }
 
@@ -80,6 +83,8 @@ pub fn optimize(ctx: &mut Context, kernel: KernelOp) -> Result<(), CompileError>
     loop {
         build_ssa(ctx, kernel);
         if unroll_loops(ctx, kernel) {
+            // The copies are folded, so the loops in them already show their counts.
+            while unroll_marked_loops(ctx, kernel) {}
             continue;
         }
         share_common_values(ctx, kernel);

@@ -107,21 +107,36 @@ impl Variables {
         kernel: KernelOp,
         dominators: &Dominators,
     ) -> IMap<Block, Vec<usize>> {
-        let mut stored: Vec<ISet<Block>> = vec![ISet::default(); self.types.len()];
-        let mut live = stored.clone();
+        // Most variables live and die in one block. Only the others get sets of blocks.
+        let (mut last_stores, mut stores) = (vec![None; self.types.len()], Vec::new());
+        let mut spanning: BTreeMap<usize, [ISet<Block>; 2]> = BTreeMap::new();
         for block in kernel.blocks(ctx) {
             for op in block.iter(ctx) {
                 let Some(&variable) = self.accesses.get(&op) else { continue };
-                if Operation::is_op::<StoreOp>(op, ctx) {
-                    stored[variable].insert(block);
-                } else if !stored[variable].contains(&block) {
-                    live[variable].insert(block);
+                if last_stores[variable] == Some(block) {
+                    continue;
+                } else if Operation::is_op::<StoreOp>(op, ctx) {
+                    last_stores[variable] = Some(block);
+                    stores.push((variable, block));
+                } else {
+                    spanning.entry(variable).or_default()[1].insert(block);
                 }
             }
         }
-        let frontiers = DomFrontierMap::new(ctx, &kernel.body(ctx), &dominators.tree);
+        for (variable, block) in stores {
+            spanning.entry(variable).and_modify(|[stored, _]| _ = stored.insert(block));
+        }
+        // Nor is there anything to merge where one store comes before every load.
+        spanning.retain(|_, [stored, live]| {
+            let follows = |&block| block != stored[0] && dominators.dominates(stored[0], block);
+            stored.len() != 1 || !live.iter().all(follows)
+        });
         let mut merges: IMap<Block, Vec<usize>> = IMap::default();
-        for (variable, (stored, mut live)) in stored.into_iter().zip(live).enumerate() {
+        if spanning.is_empty() {
+            return merges;
+        }
+        let frontiers = DomFrontierMap::new(ctx, &kernel.body(ctx), &dominators.tree);
+        for (variable, [stored, mut live]) in spanning {
             let mut next = 0;
             while let Some(&block) = live.get_index(next) {
                 live.extend(block.preds(ctx).into_iter().filter(|source| !stored.contains(source)));

@@ -2,7 +2,10 @@
 //!
 //! This is what turns `while let Some(i) = range.next()` into a plain counted loop.
 
-use super::graph::{self, Order};
+use super::{
+    graph::{self, Order},
+    loops::unroll::lookup,
+};
 use crate::ir::{base::*, declare::OpExt, *};
 
 /// Threads jumps through blocks that only branch on one of their arguments.
@@ -54,7 +57,7 @@ fn shortcuts(ctx: &Context, block: Block) -> Option<Vec<(Block, Block)>> {
             .filter_map(|(&argument, value)| Some((argument, constant_bits(ctx, value)?)))
             .collect();
         for &step in steps.iter().rev() {
-            let bits = super::loops::unroll::evaluate(ctx, step, &known)?;
+            let bits = evaluate(ctx, step, |value| lookup(ctx, value, &known))?;
             known.insert(step.deref(ctx).get_result(0), bits);
         }
         let outcome = *known.get(&branch.operand(ctx, 0))?;

@@ -71,7 +71,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role, S: Scope>
         let place = l.variable(&Self::device_type());
         let ptr = Self::typed(&mut l.emit, place.ptr);
         l.emit.insert(|ctx| build(ctx, ptr));
-        l.load(&place)
+        Ok(Operand::in_memory(&place.ty, place.ptr).expect("a matrix wraps its registers"))
     }
 }
 

@@ -15,12 +15,12 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, R: Role>
     /// The matrix whose 16 rows from `top` on are `make(top)`. Each warp calls it for its own, so
     /// `|top| tile.load(top, 0)` loads a tile.
     pub fn from_slabs(mut make: impl FnMut(usize) -> Matrix<T, 16, COLUMNS, R>) -> Self {
-        let matrix: Self = uninitialized();
+        let matrix: &mut Self = &mut uninitialized();
         #[unroll]
         for slab in 0..ROWS / 64 {
             *matrix.piece(slab, 0) = make(Self::top(slab));
         }
-        matrix
+        *matrix
     }
 
     /// The inverse of [`from_slabs`](Self::from_slabs).

@@ -58,33 +58,45 @@ impl<const PANELS: usize> TileWriter<PANELS> {
             "{M}×{N} elements at {offsets:?} are outside a tensor of {bounds:?}"
         );
         let (boxes, in_bulk) = window.boxes::<true>([16, across]);
-        #[unroll]
-        for slab in 0..M / 64 {
-            let top = 64 * slab + 16 * self.warp;
+        let (per_slab, panels) = (N / across, self.panels);
+        let corner =
+            |part: usize| (64 * (part / per_slab) + 16 * self.warp, part % per_slab * across);
+        let fill = |panel, part: usize| {
             #[unroll]
-            for left in (0..N).step_by(across) {
-                let panel = self.panels.plus(self.turn * PANEL_BYTES);
+            for column in (0..across).step_by(16) {
+                let piece = matrix.piece(part / per_slab, part % per_slab * across + column);
+                put(piece, panel, width, column);
+            }
+        };
+        if in_bulk {
+            #[unroll]
+            for part in 0..M / 64 * per_slab {
+                let (panel, (top, left)) = (panels.plus(self.turn * PANEL_BYTES), corner(part));
                 self.turn = (self.turn + 1) % PANELS;
                 wait_stores(PANELS - 1);
                 warp::sync();
-                #[unroll]
-                for column in (0..across).step_by(16) {
-                    put(matrix.piece(slab, left + column), panel, width, column);
-                }
+                fill(panel, part);
                 fence_proxy();
                 warp::sync();
-                if !in_bulk {
-                    // The next wait would take an earlier store for this one.
-                    wait_stores(0);
-                    store_singly(
-                        panel,
-                        width,
-                        window.slice(window.in_plane(top, left), window.shape()),
-                    );
-                } else if warp::elect() {
+                if warp::elect() {
                     boxes.at(top, left).store(panel);
                 }
             }
+            return;
+        }
+        wait_stores(0);
+        // This loop stays rolled, as its stores would otherwise be most of a GEMM's code.
+        for part in 0..M / 64 * per_slab {
+            warp::sync();
+            #[unroll]
+            for known in 0..M / 64 * per_slab {
+                if part == known {
+                    fill(panels, known);
+                }
+            }
+            warp::sync();
+            let (top, left) = corner(part);
+            store_singly(panels, width, window.slice(window.in_plane(top, left), window.shape()));
         }
     }
 }

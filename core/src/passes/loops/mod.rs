@@ -3,6 +3,7 @@
 mod evolution;
 mod hoist;
 mod partial;
+mod replicate;
 mod strength;
 pub(super) mod unroll;
 mod version;

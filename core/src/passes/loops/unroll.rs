@@ -3,7 +3,9 @@
 //! The count comes from running the loop on constants alone, so its shape does not matter: any
 //! step, any iterator, and any number of exits that depend on run-time values.
 
-use super::{block_like, copy_blocks, demote_escaping_values};
+use pliron::op::op_impls;
+
+use super::{demote_escaping_values, replicate::replicate};
 use crate::{
     error::CompileError,
     ir::{base::*, declare::OpExt, *},
@@ -21,26 +23,40 @@ const ARRAY_BUDGET: usize = 2048;
 /// The same if it has loops inside, which may each grow in turn.
 const NEST_BUDGET: usize = 384;
 
-struct Loop {
+pub(super) struct Loop {
     /// The header first, and the rest in reverse post-order.
-    blocks: ISet<Block>,
+    pub blocks: ISet<Block>,
     /// The headers of the loops inside.
-    inner_headers: HSet<Block>,
+    pub inner_headers: HSet<Block>,
 }
 
 /// Unrolls one level of the loops that are marked for it or small enough.
 pub fn unroll_loops(ctx: &mut Context, kernel: KernelOp) -> bool {
+    unroll(ctx, kernel, true)
+}
+
+/// The same for the marked ones alone, whose sizes do not matter.
+pub fn unroll_marked_loops(ctx: &mut Context, kernel: KernelOp) -> bool {
+    kernel.blocks(ctx).into_iter().any(|block| demanding_jump(ctx, block).is_some())
+        && unroll(ctx, kernel, false)
+}
+
+fn unroll(ctx: &mut Context, kernel: KernelOp, takes_small_loops: bool) -> bool {
     let order = Order::new(ctx, kernel);
     let tree = Dominators::new(ctx, kernel).loops(ctx, kernel);
     let mut room = MAX_OPS.saturating_sub(kernel.ops(ctx).len());
     let (mut pending, mut chosen) = (Vec::from_iter(tree.top_level_loops()), Vec::new());
     while let Some(id) = pending.pop() {
+        let is_demanded = tree.latches(id).any(|latch| demanding_jump(ctx, latch).is_some());
+        if !(is_demanded || takes_small_loops) {
+            pending.extend(tree.subloops(id));
+            continue;
+        }
         let mut blocks: ISet<Block> = tree.blocks(id).collect();
         blocks.sort_by_key(|&block| order.position(block));
         let inner_headers = blocks.iter().copied().skip(1).filter(|&b| order.is_header(ctx, b));
         let candidate = Loop { inner_headers: inner_headers.collect(), blocks };
         let size = candidate.ops(ctx).count();
-        let is_demanded = tree.latches(id).any(|latch| demanding_jump(ctx, latch).is_some());
         let budget = match (candidate.inner_headers.is_empty(), candidate.indexes_local_array(ctx))
         {
             _ if is_demanded => MAX_OPS,
@@ -66,7 +82,10 @@ pub fn unroll_loops(ctx: &mut Context, kernel: KernelOp) -> bool {
     let emit = &mut Emitter::new(ctx, kernel);
     // All values escape through memory before any loop that uses one is copied.
     chosen.iter().for_each(|(chosen, _)| demote_escaping_values(emit, &chosen.blocks));
-    chosen.iter().for_each(|(chosen, trips)| chosen.replicate(emit, *trips));
+    chosen.iter().for_each(|(chosen, trips)| replicate(emit, chosen, *trips));
+    if !chosen.is_empty() {
+        graph::remove_unreachable(ctx, kernel);
+    }
     !chosen.is_empty()
 }
 
@@ -87,15 +106,8 @@ fn demanding_jump(ctx: &Context, block: Block) -> Option<JumpOp> {
     graph::ends_with::<JumpOp>(ctx, block).filter(|jump| jump.demands_unrolling(ctx))
 }
 
-fn lookup(ctx: &Context, value: Value, known: &HMap<Value, u64>) -> Option<u64> {
+pub fn lookup(ctx: &Context, value: Value, known: &HMap<Value, u64>) -> Option<u64> {
     known.get(&value).copied().or_else(|| constant_bits(ctx, value))
-}
-
-/// The result of `op`, if its operands are constants or in `known`.
-pub fn evaluate(ctx: &Context, op: Ptr<Operation>, known: &HMap<Value, u64>) -> Option<u64> {
-    let operands: Option<Vec<_>> =
-        op.deref(ctx).operands().map(|v| lookup(ctx, v, known)).collect();
-    op_cast::<dyn Evaluate>(&*Operation::get_op_dyn(op, ctx))?.evaluate(ctx, &operands?)
 }
 
 /// What is known of a block's arguments, over the edges taken to it so far.
@@ -113,12 +125,21 @@ impl Loop {
         self.blocks.iter().flat_map(|block| block.iter(ctx))
     }
 
+    /// Whether it picks a place in local memory, or one of a short array's values.
     fn indexes_local_array(&self, ctx: &Context) -> bool {
-        self.ops(ctx).filter_map(|op| Operation::get_op::<OffsetOp>(op, ctx)).any(|offset| {
-            AddressSpace::of(ctx, offset.ptr(ctx)) == Some(AddressSpace::Local)
-                && (offset.bytes(ctx).get_parent_block(ctx))
-                    .is_some_and(|b| self.blocks.contains(&b))
-        })
+        let index = |op| match Operation::get_op::<OffsetOp>(op, ctx) {
+            Some(offset) => (AddressSpace::of(ctx, offset.ptr(ctx)) == Some(AddressSpace::Local))
+                .then(|| offset.bytes(ctx)),
+            None => {
+                let condition = Operation::get_op::<SelectOp>(op, ctx)?.condition(ctx);
+                let test = defined_by::<CompareOp>(ctx, condition)?;
+                constant_bits(ctx, test.rhs(ctx))?;
+                let is_counter = test.lhs(ctx).defining_block() == Some(self.blocks[0]);
+                (test.kind(ctx) == Comparison::Eq && is_counter).then_some(condition)
+            }
+        };
+        let mut homes = self.ops(ctx).filter_map(|op| index(op)?.get_parent_block(ctx));
+        homes.any(|block| self.blocks.contains(&block))
     }
 
     /// The most times that the header can run, if that is known and at most `limit`.
@@ -128,16 +149,31 @@ impl Loop {
         for source in header.preds(ctx).into_iter().filter(|source| !self.blocks.contains(source)) {
             Self::follow(ctx, source, &HMap::new(), &mut arrivals);
         }
+        // An op with an operand that is never a constant cannot be evaluated in any round.
+        let mut hopeful = HSet::from_iter(self.blocks.iter().flat_map(|&b| arguments(ctx, b)));
+        let mut may_be_known = |op: &Ptr<Operation>| {
+            let may = |value| hopeful.contains(&value) || constant_bits(ctx, value).is_some();
+            let is_hopeful = op.deref(ctx).operands().all(may)
+                && op_impls::<dyn Evaluate>(&*Operation::get_op_dyn(*op, ctx));
+            is_hopeful && hopeful.insert(op.deref(ctx).get_result(0))
+        };
+        let steps = self
+            .blocks
+            .iter()
+            .take_while(|_| limit > 0)
+            .map(|&block| (block, Vec::from_iter(block.iter(ctx).filter(&mut may_be_known))));
+        let (steps, mut known) = (Vec::from_iter(steps), HMap::new());
         for trips in 1..=limit {
-            let (start, mut known) = (arrivals.get(&header).cloned(), HMap::new());
-            for &block in &self.blocks {
+            let start = arrivals.get(&header).cloned();
+            known.clear();
+            for &(block, ref ops) in &steps {
                 let Some(values) = arrivals.remove(&block) else { continue };
                 if !self.inner_headers.contains(&block) {
                     let passed = arguments(ctx, block).into_iter().zip(values);
                     known.extend(passed.filter_map(|(argument, bits)| Some((argument, bits?))));
                 }
-                for op in block.iter(ctx) {
-                    if let Some(bits) = evaluate(ctx, op, &known) {
+                for &op in ops {
+                    if let Some(bits) = evaluate(ctx, op, |value| lookup(ctx, value, &known)) {
                         known.insert(op.deref(ctx).get_result(0), bits);
                     }
                 }
@@ -165,25 +201,5 @@ impl Loop {
                 }
             }
         }
-    }
-
-    /// Replaces the loop with `trips` copies of it in a row. Folding then prunes each copy.
-    fn replicate(&self, emit: &mut Emitter, trips: usize) {
-        let header = self.blocks[0];
-        let mut start = block_like(emit, header);
-        header.retarget_some_preds_to(emit.ctx, |_, source| !self.blocks.contains(&source), start);
-        for _ in 0..trips {
-            let next = block_like(emit, header);
-            copy_blocks(emit, &self.blocks, start, next);
-            for latch in next.preds(emit.ctx) {
-                if let Some(jump) = demanding_jump(emit.ctx, latch) {
-                    graph::redirect(emit, latch, next, jump.operands(emit.ctx));
-                }
-            }
-            start = next;
-        }
-        emit.before(terminator(emit.ctx, header));
-        emit.at_end(start);
-        emit.insert(UnreachableOp::new);
     }
 }
