@@ -74,7 +74,7 @@ fn main() -> Result<(), warpweft::Error> {
     let loaded = gpu.load_ir(ctx, kernel)?;
     // SAFETY: `tensor.store` checks the buffer's length. The other accesses are to the kernel's own
     // allocations, at places that the number of lanes keeps inside them.
-    unsafe { loaded.launch(BLOCKS, |arguments| arguments.slice(&tensor)) }?;
+    unsafe { loaded.launch(&gpu, BLOCKS, |arguments| arguments.slice(&tensor)) }?;
 
     for (position, element) in tensor.to_vec()?.into_iter().enumerate() {
         let (row, column) = (position / COLUMNS, position % COLUMNS);

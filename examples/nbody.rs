@@ -64,7 +64,7 @@ fn main() -> Result<(), Error> {
     );
     let (mut bodies, mut velocities) = (gpu.upload(&start)?, gpu.zeros(count)?);
     let graph = gpu.capture(|gpu| step(gpu, &mut bodies, &mut velocities))?;
-    let time = gpu.time(|| {
+    let time = gpu.time(|gpu| {
         (1..=STEPS).try_for_each(|done| {
             if std::io::stderr().is_terminal() {
                 eprint!("step {done} of {STEPS}\r");

@@ -168,6 +168,7 @@ pub struct Assembled {
     pub registers: usize,
     pub local_bytes: usize,
     pub blocks_per_multiprocessor: usize,
+    pub resident_clusters: Option<usize>,
 }
 
 /// A kernel that is loaded on a device.

@@ -42,6 +42,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", metavar="case-prefix", help="default: every case")
     parser.add_argument("--json", type=Path, help="write the results here, as they come")
+    parser.add_argument("--only", default="", help="skip the peers without this in their name")
     parser.add_argument("--check-only", action="store_true", help="compile and check; no timing")
     parser.add_argument("--sustain", type=float, default=1.0, help="seconds of unbroken load")
     args = parser.parse_args()
@@ -49,7 +50,8 @@ def main() -> int:
     cases = streaming.CASES + matrix.CASES
     cases += [case for p in args.prefixes if (case := matrix.named(p) or streaming.named(p))]
     jobs: dict[str, Callable[[], Iterator[Result]]] = {
-        case.name: partial(run_case, case, args.check_only, args.sustain) for case in cases
+        case.name: partial(run_case, case, args.only, args.check_only, args.sustain)
+        for case in cases
     }
     if not args.check_only:
         jobs |= {"launch": latency.launch_times, "compile": latency.compile_times}

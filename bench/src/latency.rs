@@ -38,6 +38,12 @@ unsafe impl GlobalAlloc for Counting {
         unsafe { System.alloc_zeroed(layout) }
     }
 
+    unsafe fn realloc(&self, ptr: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: as above.
+        unsafe { System.realloc(ptr, layout, size) }
+    }
+
     unsafe fn dealloc(&self, ptr: *mut u8, layout: Layout) {
         // SAFETY: as above.
         unsafe { System.dealloc(ptr, layout) }
@@ -182,15 +188,11 @@ pub fn compiler(case: &str, what: &str) -> Result<Measurement> {
     let once = |_| match what {
         "saxpy" => microseconds(|| Ok(build::check("sm_90", Grid::cover(1), saxpy)?)),
         "gemm" => {
-            // The first launch compiles, and the second takes as long to simulate.
-            let (gpu, sizes) = (
-                Device::simulator_with(warpweft::Simulation::default().check_memory(false)),
-                [1024, 1024, 0],
-            );
-            let (a, mut c) = (gpu.zeros::<bf16>(0)?, gpu.zeros::<bf16>(1 << 20)?);
-            let mut launch =
-                || microseconds(|| Ok(crate::gemm::multiply(&gpu, sizes, &a, &a, &mut c)?));
-            Ok(launch()? - launch()?)
+            let gpu = Device::simulator();
+            let (a, mut c) = (gpu.zeros::<bf16>(1 << 24)?, gpu.zeros::<bf16>(1 << 24)?);
+            // A capture compiles its kernels, and runs none.
+            let launch = |gpu: &Device| crate::gemm::multiply(gpu, [4096; 3], &a, &a, &mut c);
+            microseconds(|| Ok(gpu.capture(launch).map(drop)?))
         }
         _ => {
             let Some(Ok(ops)) = what.strip_prefix("ops_").map(str::parse) else {
@@ -201,5 +203,6 @@ pub fn compiler(case: &str, what: &str) -> Result<Measurement> {
             microseconds(|| Ok(ir::compile_kernel(ctx, kernel, ir::Card::default()).map(drop)?))
         }
     };
-    Ok(Measurement::timed(case, Timing::of((0..3).map(once).collect::<Result<_>>()?)))
+    let samples = if what.starts_with("ops") { 3 } else { ROUNDS };
+    Ok(Measurement::timed(case, Timing::of((0..samples).map(once).collect::<Result<_>>()?)))
 }

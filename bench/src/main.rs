@@ -99,6 +99,9 @@ struct Arguments {
     /// Runs the peer scripts in this folder on the same cases, and prints the ratios
     #[arg(long, value_name = "FOLDER")]
     peers: Option<PathBuf>,
+    /// Runs only the peers with this in their name
+    #[arg(long, value_name = "PEER", requires = "peers")]
+    only: Option<String>,
     /// The seconds of unbroken load for the sustained rate
     #[arg(long, default_value_t = 1.0)]
     sustain: f64,
@@ -175,7 +178,7 @@ fn needs_gpu(case: &str) -> bool {
     !case.starts_with("simulator") && !case.starts_with("passes")
 }
 
-fn run_peers(folder: &Path, cases: &[&str], sustain: f64) -> Result<Report> {
+fn run_peers(folder: &Path, cases: &[&str], arguments: &Arguments) -> Result<Report> {
     let (script, json) = (folder.join("run.py"), tempfile::NamedTempFile::new()?);
     ensure!(script.is_file(), "there is no {}", script.display());
     // The peers measure all their compile times in one job.
@@ -186,7 +189,8 @@ fn run_peers(folder: &Path, cases: &[&str], sustain: f64) -> Result<Report> {
         .args(jobs)
         .arg("--json")
         .arg(json.path())
-        .arg(format!("--sustain={sustain}"));
+        .arg(format!("--sustain={}", arguments.sustain))
+        .args(arguments.only.iter().map(|peer| format!("--only={peer}")));
     // A peer that fails is listed as such, and the others still count.
     let status = command.status().context("cannot run python3")?;
     serde_json::from_slice(&fs::read(json.path())?)
@@ -230,7 +234,7 @@ fn main() -> Result<()> {
     let contested = Vec::from_iter(on_gpu.into_iter().filter(|case| !case.starts_with("plain")));
     if let Some(folder) = &arguments.peers {
         if !contested.is_empty() {
-            report.results.extend(run_peers(folder, &contested, arguments.sustain)?.results);
+            report.results.extend(run_peers(folder, &contested, &arguments)?.results);
         }
         print!("\n{}", report.comparison());
         save(&report)?;

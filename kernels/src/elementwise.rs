@@ -19,7 +19,7 @@ pub trait Zip<A, B, U>: Argument {
     fn apply(&self, x: A, y: B) -> U;
 }
 
-/// Enqueues `out[i] = value`.
+/// [`Device::fill`] as a kernel, which the next launch can start beside.
 pub fn fill<T: Pod + Argument>(
     gpu: &Device,
     value: T,

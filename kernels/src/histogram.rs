@@ -6,7 +6,7 @@ use warpweft::{
     prelude::*,
 };
 
-use crate::fill;
+use crate::elementwise::fill;
 
 const THREADS: usize = 1024;
 /// The counters that a block has in shared memory.

@@ -15,7 +15,7 @@ mod scan;
 mod transpose;
 
 pub use attention::{Attention, attention};
-pub use elementwise::{Map, Zip, fill, map, zip};
+pub use elementwise::{Map, Zip, map, zip};
 pub use gemm::{Epilogue, GemmFactor, gemm, gemm_with};
 pub use histogram::histogram;
 pub use operator::{Max, Min, Operator, Product, Sum};

@@ -1,4 +1,5 @@
-//! The attributes of warpweft. They know Rust's syntax, and nothing of the IR.
+//! The attributes of warpweft. They know Rust's syntax, and nothing of the IR. Use them through
+//! the `warpweft` crate.
 //!
 //! Each keeps the user's item, and adds the *twins* that `warpweft_core::front` describes.
 

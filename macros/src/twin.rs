@@ -185,6 +185,7 @@ impl Source<'_> {
         let name = if is_free { quote!(::core::any::type_name::<Self>()) } else { quote!("") };
         let tokens = BuildHasherDefault::<DefaultHasher>::new()
             .hash_one(quote!(#signature #body).to_string());
+        let advice = translator.advice();
         let (slots, rows) = translator.table();
         // rustc reports an unmet bound once for each span, so a slot is declared with that of its
         // use.
@@ -195,6 +196,7 @@ impl Source<'_> {
         let items = checker.map(|checker| checker.items);
         Ok(quote!({ #items {
             use #runtime::methods::*;
+            #advice
             let #call = #runtime::Call::pending();
             #tie_output
             #(#outer_slots)*

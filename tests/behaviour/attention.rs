@@ -8,7 +8,7 @@ use crate::gpu;
 /// Each case has the batch size, the heads of queries and of keys, the queries, the keys and the
 /// head size. The tensors have their heads inside their places, and start `skew` elements into
 /// their buffers.
-fn check<T: Half>(is_causal: bool, skew: usize, cases: &[[usize; 6]]) {
+fn check<T: Half>(is_causal: bool, scale: Option<f32>, skew: usize, cases: &[[usize; 6]]) {
     let (gpu, mut random) = (gpu(), fastrand::Rng::with_seed(3));
     for &case @ [batch, heads, key_heads, queries, keys, size] in cases {
         let shapes = [[batch, queries, heads, size], [batch, keys, key_heads, size]];
@@ -24,8 +24,11 @@ fn check<T: Half>(is_causal: bool, skew: usize, cases: &[[usize; 6]]) {
             .map(|i| views[i].tensor(shapes[i.min(1)]).unwrap().permute([0, 2, 1, 3]).unwrap());
         let mut out = gpu.scratch::<T>(q.len() - skew).unwrap();
         let on_out = out.tensor_mut(shapes[0]).unwrap().permute([0, 2, 1, 3]).unwrap();
-        attention(&gpu, Attention::default().causal(is_causal), on_q, on_k, on_v, on_out).unwrap();
+        let settings = Attention::default().causal(is_causal);
+        let settings = scale.map_or(settings, |scale| settings.scale(scale));
+        attention(&gpu, settings, on_q, on_k, on_v, on_out).unwrap();
 
+        let scale = scale.map_or((size as f64).sqrt().recip(), f64::from);
         let [q, k, v] = [q, k, v]
             .map(|values| Vec::from_iter(values[skew..].iter().map(|value| value.to_f64())));
         for (row, actual) in out.to_vec().unwrap().chunks(size).enumerate() {
@@ -41,7 +44,7 @@ fn check<T: Half>(is_causal: bool, skew: usize, cases: &[[usize; 6]]) {
                 while i < size {
                     (score, i) = (score + q[i] * k[i], i + 1);
                 }
-                let (weight, sums) = ((score / (size as f64).sqrt()).exp(), &mut sums[..]);
+                let (weight, sums) = ((score * scale).exp(), &mut sums[..]);
                 while i > 0 {
                     i -= 1;
                     sums[i] += weight * v[i];
@@ -63,6 +66,7 @@ fn check<T: Half>(is_causal: bool, skew: usize, cases: &[[usize; 6]]) {
 fn full_attention_is_right_for_any_lengths_and_grouped_heads() {
     check::<bf16>(
         false,
+        None,
         0,
         &[
             [1, 2, 1, 256, 400, 128],
@@ -78,6 +82,7 @@ fn full_attention_is_right_for_any_lengths_and_grouped_heads() {
 fn causal_attention_ends_at_the_last_key() {
     check::<bf16>(
         true,
+        None,
         0,
         &[[1, 2, 1, 384, 384, 128], [1, 1, 1, 130, 333, 128], [1, 3, 1, 400, 250, 64]],
     );
@@ -85,7 +90,12 @@ fn causal_attention_ends_at_the_last_key() {
 
 #[test]
 fn unaligned_f16_is_copied_first() {
-    check::<f16>(true, 3, &[[1, 2, 2, 150, 150, 64]]);
+    check::<f16>(true, None, 3, &[[1, 2, 2, 150, 150, 64]]);
+}
+
+#[test]
+fn a_scale_replaces_the_usual_one() {
+    check::<bf16>(false, Some(0.03), 0, &[[1, 1, 1, 40, 150, 64]]);
 }
 
 #[test]

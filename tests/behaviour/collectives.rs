@@ -80,8 +80,9 @@ fn clusters_and_ranks_follow_from_the_grid() {
 
 #[test]
 fn the_oldest_card_votes_but_has_no_clusters() {
-    assert!(crate::on_sm_80("collectives::warps_vote_and_elect").status.success());
-    let refused = crate::on_sm_80("collectives::clusters_and_ranks_follow_from_the_grid").stderr;
+    assert!(crate::on_older("sm_80", "collectives::warps_vote_and_elect").status.success());
+    let refused =
+        crate::on_older("sm_80", "collectives::clusters_and_ranks_follow_from_the_grid").stderr;
     let refused = String::from_utf8(refused).unwrap();
     assert!(
         refused.contains("a cluster of blocks needs sm_90 here, but the device is sm_80"),

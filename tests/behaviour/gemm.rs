@@ -1,13 +1,13 @@
 //! The GEMM, against f64.
 
 use warpweft::{
-    Element, Error, F8E4M3, bf16, f16,
+    Element, Error, F8E4M3, F8E5M2, bf16, f16,
     prelude::*,
     tensor::{DeviceTensor, DeviceTensorMut},
 };
 use warpweft_kernels::{Epilogue, GemmFactor, gemm, gemm_with};
 
-use crate::{gpu, on_sm_80};
+use crate::{gpu, on_older};
 
 /// Where a batch of matrices is in its buffer.
 #[derive(Clone, Copy, Debug)]
@@ -147,6 +147,12 @@ fn large_products_and_shared_factors_are_right_in_every_arrangement() -> Result<
         [16, 8000, 1024],
         [264, 520, 16384],
         [8072, 392, 2048],
+        [1536, 1000, 1024],
+        [1280, 1152, 512],
+        [190, 4000, 1024],
+        [256, 2040, 1024],
+        [192, 1536, 7168],
+        [288, 1600, 6400],
     ];
     let shapes = if gpu.is_simulator() { &[[72, 40, 64]][..] } else { &large };
     for &[m, n, k] in shapes {
@@ -200,6 +206,7 @@ fn fp8_is_right_with_either_arrangement() {
         F8E4M3::from_f32,
         &[([1, 140, 192, 272], USUAL), ([2, 70, 65, 33], [COLUMNS, ROWS, ROWS])],
     );
+    check::<_, f32>(F8E5M2::from_f32, &[([1, 70, 72, 48], USUAL)]);
 }
 
 #[device]
@@ -240,9 +247,11 @@ fn cards_without_warpgroups_give_the_same() {
         "unaligned_and_strided_matrices_give_the_same_and_nothing_else_is_written",
         "an_epilogue_sees_each_place_and_none_outside",
     ] {
-        let output = on_sm_80(&format!("gemm::{test}"));
+        let output = on_older("sm_80", &format!("gemm::{test}"));
         assert!(output.status.success(), "{output:?}");
     }
+    let output = on_older("sm_89", "gemm::fp8_is_right_with_either_arrangement");
+    assert!(output.status.success(), "{output:?}");
 }
 
 #[test]

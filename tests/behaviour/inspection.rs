@@ -61,6 +61,12 @@ fn a_kernel_tells_its_resources_and_its_lines() -> Result<(), Error> {
     );
     gpu.launch(Grid::new(1, 256), reverse(0, &mut gpu.zeros(256)?))?;
     assert_eq!(gpu.compilations(), 1);
+
+    let fours = Grid::new(4, 256).in_clusters(4).with_shared::<u8>(200_000);
+    let (clusters, most) =
+        (gpu.inspect(fours, reverse)?.resident_clusters, gpu.properties().multiprocessors / 4);
+    let is_likely = clusters.map(|count| (most / 2..=most).contains(&count));
+    assert_eq!((info.resident_clusters, is_likely), (None, (!gpu.is_simulator()).then_some(true)));
     Ok(())
 }
 

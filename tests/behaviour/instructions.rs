@@ -100,11 +100,18 @@ fn a_lane_that_faults_keeps_its_warp_from_storing_rows() {
 #[test]
 fn the_oldest_card_imitates_stmatrix() {
     assert!(
-        crate::on_sm_80("instructions::a_lane_that_faults_keeps_its_warp_from_storing_rows")
+        crate::on_older(
+            "sm_80",
+            "instructions::a_lane_that_faults_keeps_its_warp_from_storing_rows"
+        )
+        .status
+        .success()
+    );
+    assert!(
+        crate::on_older("sm_80", "instructions::every_form_of_ldmatrix_and_stmatrix")
             .status
             .success()
     );
-    assert!(crate::on_sm_80("instructions::every_form_of_ldmatrix_and_stmatrix").status.success());
 }
 
 fn check_mma<X, T>()

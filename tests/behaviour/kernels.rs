@@ -201,7 +201,7 @@ fn a_histogram_counts_the_values_that_it_has_bins_for() {
             (0..bins as i16).map(move |bin| values.iter().filter(|&&v| v == bin).count())
         };
         let counts = output::<u32>(&gpu, bins, 1, |counts| {
-            kernels::fill(&gpu, 9, counts)?;
+            gpu.fill(9, counts)?;
             kernels::histogram(&gpu, &shifted(&gpu, &bytes, 3).view(3..)?, counts)
         });
         assert!(

@@ -74,10 +74,10 @@ fn in_new_process(test: &str, variables: &[(&str, &str)]) -> std::process::Outpu
     command.args([test, "--exact", "--nocapture"]).envs(variables.iter().copied()).output().unwrap()
 }
 
-/// Runs one test of this program on the same kind of device, compiled for the oldest card.
-fn on_sm_80(test: &str) -> std::process::Output {
-    let device = if gpu().is_simulator() { "sim:sm_80" } else { "cuda:0:sm_80" };
-    let output = in_new_process(test, &[("WARPWEFT_DEVICE", device)]);
+/// Runs one test of this program on the same kind of device, compiled for an older card.
+fn on_older(card: &str, test: &str) -> std::process::Output {
+    let device = if gpu().is_simulator() { "sim" } else { "cuda:0" };
+    let output = in_new_process(test, &[("WARPWEFT_DEVICE", &format!("{device}:{card}"))]);
     assert!(
         String::from_utf8_lossy(&output.stdout).contains("running 1 test"),
         "no test is called {test}"

@@ -80,8 +80,8 @@ fn products_of_8_bit_floats_are_exact() {
 
 #[test]
 fn the_oldest_card_multiplies_all_but_8_bit_floats() {
-    assert!(crate::on_sm_80("matrices::products_are_exact").status.success());
-    let refused = crate::on_sm_80("matrices::products_of_8_bit_floats_are_exact").stderr;
+    assert!(crate::on_older("sm_80", "matrices::products_are_exact").status.success());
+    let refused = crate::on_older("sm_80", "matrices::products_of_8_bit_floats_are_exact").stderr;
     let refused = String::from_utf8(refused).unwrap();
     assert!(
         refused.contains("`matrix.mma` needs sm_89 here, but the device is sm_80"),

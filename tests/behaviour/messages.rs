@@ -177,7 +177,7 @@ fn the_simulators_findings_in_ir() {
         let (kernel, data) = (parse_kernel(ctx, "plant.ir", &text)?, simulator.zeros::<u64>(2)?);
         // SAFETY: not so on purpose, but the simulator checks every access.
         unsafe {
-            simulator.load_ir(ctx, kernel)?.launch(1, |arguments| {
+            simulator.load_ir(ctx, kernel)?.launch(&simulator, 1, |arguments| {
                 arguments.pointer(&data);
                 arguments.value(&number);
             })?;

@@ -34,9 +34,9 @@ gpu.kernel "scale" [4, 1, 1] {
 fn scale(gpu: &Device, text: &str) -> impl Fn(&dyn Fn(&mut Arguments)) -> Option<Error> + use<> {
     let ctx = &mut Context::new();
     let kernel = parse_kernel(ctx, "scale.ir", text).unwrap();
-    let loaded = gpu.load_ir(ctx, kernel).unwrap();
+    let (loaded, gpu) = (gpu.load_ir(ctx, kernel).unwrap(), gpu.clone());
     // SAFETY: the kernel checks its index, and every test gives it `f32`s with their true number.
-    move |arguments| unsafe { loaded.launch(1, arguments) }.err()
+    move |arguments| unsafe { loaded.launch(&gpu, 1, arguments) }.err()
 }
 
 fn with(data: &Buffer<f32>, numbers: [f32; 2]) -> impl Fn(&mut Arguments) {
@@ -44,6 +44,22 @@ fn with(data: &Buffer<f32>, numbers: [f32; 2]) -> impl Fn(&mut Arguments) {
         arguments.slice(data);
         arguments.value(&numbers);
     }
+}
+
+#[test]
+fn a_loaded_kernel_goes_to_the_handle_that_it_is_given() -> std::result::Result<(), Error> {
+    let (gpu, ctx) = (gpu(), &mut Context::new());
+    let kernel = parse_kernel(ctx, "scale.ir", SCALE)?;
+    let (loaded, data) = (gpu.load_ir(ctx, kernel)?, gpu.upload(&[1.0f32; 4])?);
+    // SAFETY: as in `scale`.
+    let launch = |gpu: &Device| unsafe { loaded.launch(gpu, 1, with(&data, [2.0, 2.0])) };
+    let graph = gpu.capture(launch)?;
+    assert_eq!(data.to_vec()?, [1.0; 4]);
+    gpu.replay(&graph)?;
+    assert_eq!(data.to_vec()?, [4.0; 4]);
+    let error = launch(&Device::simulator()).unwrap_err();
+    assert!(error.to_string().ends_with("was loaded on another `Device`"), "{error}");
+    Ok(())
 }
 
 #[test]

@@ -234,7 +234,7 @@ gpu.kernel "round_trip" [1, 1, 1] {
         let (kernel, data) =
             (parse_kernel(ctx, "k.ir", text.replace(right, wrong))?, gpu.upload(&[7; 16])?);
         // SAFETY: the kernel touches only those 16 elements.
-        unsafe { gpu.load_ir(ctx, kernel)?.launch(1, |arguments| arguments.pointer(&data)) }?;
+        unsafe { gpu.load_ir(ctx, kernel)?.launch(&gpu, 1, |arguments| arguments.pointer(&data)) }?;
         data.to_vec()
     };
     assert_eq!(run("", "").unwrap(), [&[64][..], &[7; 15]].concat());
@@ -308,4 +308,41 @@ fn a_new_writer_waits_for_the_last_ones_stores() {
         c.to_vec().unwrap(),
         Vec::from_iter((0..len).map(|at| f16::from_f32((at / 4096) as f32)))
     );
+}
+
+#[kernel]
+fn store_ones_after(c: TensorMut<f16, 2>, left_out: [usize; 2]) {
+    specialize::<40>(
+        || {},
+        |consumer| {
+            let ones = Matrix::<f16, 64, 192, _, _>::fill(f16::ONE);
+            consumer.writer::<2>().store_after(&ones, c.slice([0, 0], [64, 192]), left_out);
+        },
+    )
+}
+
+#[test]
+fn a_writer_leaves_out_whole_panels() {
+    let gpu = gpu();
+    // The second pitch is not one for bulk stores.
+    for pitch in [192, 193] {
+        for [rows, columns] in [[0, 0], [48, 0], [16, 128], [0, 192], [256, 0]] {
+            let mut c = gpu.zeros(64 * pitch).unwrap();
+            let kernel = store_ones_after(c.tensor_mut([64, pitch]).unwrap(), [rows, columns]);
+            gpu.launch(Grid::new(1, 256), kernel).unwrap();
+            let is_stored = |at| at / pitch >= rows && (columns..192).contains(&(at % pitch));
+            let expected = (0..64 * pitch).map(|at| f16::from(u8::from(is_stored(at))));
+            assert_eq!(c.to_vec().unwrap(), Vec::from_iter(expected));
+        }
+    }
+}
+
+#[test]
+fn a_writer_refuses_to_leave_out_part_of_a_panel() {
+    // On a GPU this fault would end CUDA for the other tests.
+    let gpu = Device::simulator();
+    let mut c = gpu.zeros(64 * 192).unwrap();
+    let kernel = store_ones_after(c.tensor_mut([64, 192]).unwrap(), [16, 32]);
+    let text = fault_of(&gpu, Grid::new(1, 256), kernel).to_string();
+    assert!(text.contains("16×32 elements are not whole panels of 16×64"), "{text}");
 }

@@ -89,7 +89,9 @@ fn events_order_streams_and_time_work() -> Result<(), Error> {
     other.event()?.wait()?;
     assert!(middle.is_reached()?);
     assert!(middle.since(&start)? > Duration::ZERO && start.since(&middle)? == Duration::ZERO);
-    assert!(gpu.time(|| gpu.launch(GRID(), late_increment(9, &input, &mut out)))? > Duration::ZERO);
+    assert!(
+        gpu.time(|gpu| gpu.launch(GRID(), late_increment(9, &input, &mut out)))? > Duration::ZERO
+    );
     assert!(middle.since(&Device::simulator().event()?).is_err());
     Ok(())
 }

@@ -313,6 +313,10 @@ fn the_host_checks_tensors() {
         buffer.tensor([usize::MAX, 0, 9]).unwrap().slice([5, 0, 9], [1, 0, 0]).unwrap().shape(),
         [1, 0, 0]
     );
+    assert_eq!(
+        foreign.strided_tensor_mut([2, 4], [0, 1]).unwrap_err().to_string(),
+        "a tensor of shape [2, 4] and strides [0, 1] would write elements twice"
+    );
     let call = double(buffer.tensor([1, 3, 4]).unwrap(), foreign.tensor_mut([1, 3, 4]).unwrap());
     assert!(matches!(gpu.launch(Grid::new(1, 32), call), Err(Error::ForeignBuffer { .. })));
 }

@@ -108,7 +108,7 @@ fn has_run_apart(test: &str) -> bool {
 
 #[test]
 fn a_text_cut_at_any_byte_is_refused() {
-    for text in [include_str!("version-1.txt"), &real_kernels()[2]] {
+    for text in [include_str!("version-1/printed.txt"), &real_kernels()[2]] {
         let text = text.trim_end().as_bytes();
         (0..text.len()).for_each(|len| assert!(!try_out(&text[..len], &[])));
     }

@@ -5,10 +5,10 @@ use warpweft::{
     ir::{base::*, *},
 };
 
-use crate::cases::path;
+use crate::cases::{Case, card, path};
 
 /// Version 1, as it was printed when it was released. Every release must read it, so never edit it.
-const VERSION_1: &str = include_str!("version-1.txt");
+const VERSION_1: &str = include_str!("version-1/printed.txt");
 
 fn reprint(text: impl AsRef<[u8]>) -> Result<String, CompileError> {
     let ctx = &mut Context::new();
@@ -31,6 +31,18 @@ pub fn kernel_with(body: &str) -> String {
 #[test]
 fn version_1_is_kept() {
     assert!(reprint(VERSION_1).unwrap().lines().eq(VERSION_1.lines()));
+}
+
+/// These hold every op of that version. Never edit them either.
+#[test]
+fn every_op_of_version_1_compiles() {
+    for dialect in ["gpu", "hopper", "matrix", "tensor"] {
+        for case in Case::read(&path(&format!("tests/ir/version-1/{dialect}.txt"))) {
+            let ctx = &mut Context::new();
+            let kernel = case.parse(ctx);
+            assert!(compile_kernel(ctx, kernel, card()).unwrap().contains(".entry"));
+        }
+    }
 }
 
 #[test]

@@ -20,6 +20,7 @@ pub struct Function {
     module: Module,
     function: sys::CUfunction,
     block_shape: [u32; 3],
+    cluster_shape: [u32; 3],
     starts_early: bool,
     /// Only a kernel with tensor maps has one.
     list: Option<Mutex<ParameterList>>,
@@ -41,6 +42,7 @@ impl Function {
             module,
             function,
             block_shape: listing.block_shape,
+            cluster_shape: listing.cluster_shape,
             starts_early: listing.awaits_earlier_launch(),
             list: (!listing.resources.maps.is_empty())
                 .then(|| Mutex::new(ParameterList::new(kernel))),
@@ -64,6 +66,34 @@ impl Function {
             *reserved = shared_bytes;
         }
         Ok(())
+    }
+
+    /// A launch of `blocks` on the default stream, with no attributes.
+    fn config(&self, [x, y, z]: [u32; 3], shared_bytes: u32) -> sys::CUlaunchConfig {
+        let [width, height, depth] = self.block_shape;
+        sys::CUlaunchConfig {
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: width,
+            blockDimY: height,
+            blockDimZ: depth,
+            sharedMemBytes: shared_bytes,
+            hStream: ptr::null_mut(),
+            attrs: ptr::null_mut(),
+            numAttrs: 0,
+        }
+    }
+
+    fn resident_clusters(&self, shared_bytes: u32) -> Result<usize, Error> {
+        let (mut count, config) = (0, self.config(self.cluster_shape, shared_bytes));
+        // SAFETY: the function's module is loaded, and its PTX gives the cluster's shape.
+        unsafe {
+            sys::cuOccupancyMaxActiveClusters(&raw mut count, self.function, &raw const config)
+        }
+        .result()
+        .map_err(failed("describe the kernel"))?;
+        Ok(count as usize)
     }
 }
 
@@ -98,17 +128,20 @@ impl Launcher for Function {
             registers: registers?,
             local_bytes: local_bytes?,
             blocks_per_multiprocessor: blocks?,
+            resident_clusters: (self.cluster_shape != [1; 3])
+                .then(|| self.resident_clusters(shared_bytes))
+                .transpose()?,
         }))
     }
 
     fn launch(
         &self,
         queue: &Queue,
-        [x, y, z]: [u32; 3],
+        blocks: [u32; 3],
         shared_bytes: u32,
         parameters: &[u8],
     ) -> Result<(), Error> {
-        let (stream, [width, height, depth]) = (queue.enter()?, self.block_shape);
+        let stream = queue.enter()?;
         self.reserve(shared_bytes)?;
         let (mut size, key) =
             (parameters.len(), |key: u32| ptr::without_provenance_mut::<c_void>(key as usize));
@@ -131,16 +164,10 @@ impl Launcher for Function {
             value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
         };
         let config = sys::CUlaunchConfig {
-            gridDimX: x,
-            gridDimY: y,
-            gridDimZ: z,
-            blockDimX: width,
-            blockDimY: height,
-            blockDimZ: depth,
-            sharedMemBytes: shared_bytes,
             hStream: stream,
             attrs: &raw mut early,
             numAttrs: self.starts_early.into(),
+            ..self.config(blocks, shared_bytes)
         };
         // SAFETY: the parameters have the kernel's layout, and the driver copies them before it
         // returns. The kernel checks its accesses against the lengths among them.

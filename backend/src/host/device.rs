@@ -212,16 +212,28 @@ impl Device {
     /// If the kernel cannot be compiled, or needs more than the device has. What goes wrong while
     /// it runs comes from the next [`sync`](Self::sync) or `to_vec`.
     pub fn launch<Call: KernelCall>(&self, grid: Grid, call: Call) -> Result<(), Error> {
+        let mut call = Some(call);
+        self.launch_function(grid, Call::FUNCTION, &mut |parameters| {
+            call.take().expect("a launch asks for its arguments once").pass(parameters);
+        })
+    }
+
+    /// This is not generic, so that users' builds have one copy of it.
+    fn launch_function(
+        &self,
+        grid: Grid,
+        function: fn() -> Function,
+        arguments: &mut dyn FnMut(&mut Parameters),
+    ) -> Result<(), Error> {
         let Some(grid) = grid.checked()? else { return Ok(()) };
         if self
             .recording()
-            .is_some_and(|recording| lock(recording).names_only(Call::FUNCTION, grid.shape))
+            .is_some_and(|recording| lock(recording).names_only(function, grid.shape))
         {
-            return Parameters::touch_only(self, |parameters| call.pass(parameters));
+            return Parameters::touch_only(self, arguments);
         }
-        let (kernels, position) = self.instance(Call::FUNCTION, grid.shape)?;
-        let launched =
-            self.enqueue_among(&kernels, position, grid, |parameters| call.pass(parameters));
+        let (kernels, position) = self.instance(function, grid.shape)?;
+        let launched = self.enqueue_among(&kernels, position, grid, arguments);
         drop(kernels);
         launched.map_err(|error| self.explained(error))
     }

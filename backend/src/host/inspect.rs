@@ -19,6 +19,9 @@ pub struct KernelInfo {
     pub spilled_bytes: Option<usize>,
     /// The occupancy: how many blocks one multiprocessor can run at once.
     pub blocks_per_multiprocessor: Option<usize>,
+    /// How many clusters the device can run at once, if the grid has them. A cluster's blocks must
+    /// be near each other, so this differs between cards of one model.
+    pub resident_clusters: Option<usize>,
 }
 
 impl Device {
@@ -43,6 +46,7 @@ impl Device {
             spilled_bytes: assembled
                 .as_ref()
                 .map(|figures| figures.local_bytes.saturating_sub(local_bytes)),
+            resident_clusters: assembled.as_ref().and_then(|figures| figures.resident_clusters),
             blocks_per_multiprocessor: assembled.map(|figures| figures.blocks_per_multiprocessor),
         })
     }

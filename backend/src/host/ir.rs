@@ -47,7 +47,7 @@ impl Device {
     ) -> Result<(), Error> {
         let loaded = self.load_ir(ctx, kernel)?;
         // SAFETY: the caller makes the same promise.
-        unsafe { loaded.launch(blocks, arguments) }
+        unsafe { loaded.launch(self, blocks, arguments) }
     }
 }
 
@@ -63,8 +63,8 @@ pub struct LoadedKernel {
 }
 
 impl LoadedKernel {
-    /// Enqueues `blocks` blocks of the kernel's own shape. `arguments` passes what its entry block
-    /// takes, in order.
+    /// Enqueues `blocks` blocks of the kernel's own shape on `gpu`, which is the device that loaded
+    /// it, or a stream or capture of that. `arguments` passes what its entry block takes, in order.
     ///
     /// # Safety
     /// With these arguments, the kernel must keep every access aligned and inside the buffer or
@@ -77,9 +77,14 @@ impl LoadedKernel {
     /// What goes wrong while it runs comes from the next [`Device::sync`] or `to_vec`.
     pub unsafe fn launch(
         &self,
+        gpu: &Device,
         blocks: impl Shape,
         arguments: impl FnOnce(&mut Arguments),
     ) -> Result<(), Error> {
+        if !gpu.is(&self.device) {
+            let problem = format!("kernel `{}` was loaded on another `Device`", self.name);
+            return Err(Error::bad_input(problem));
+        }
         let mut given = Arguments {
             types: Vec::new(),
             words: Words(Vec::new()),
@@ -96,7 +101,7 @@ impl LoadedKernel {
         let Some(grid) = grid.with_shared::<u8>(given.shared_bytes).checked()? else {
             return Ok(());
         };
-        self.device.enqueue(self.position, grid, |parameters| {
+        gpu.enqueue(self.position, grid, |parameters| {
             let mut pointers = given.pointers.iter();
             for (ty, &bits) in given.types.iter().zip(&given.words.0) {
                 match ty.map_or_else(|| pointers.next(), |_| None) {
@@ -125,6 +130,12 @@ pub struct Arguments {
     words: Words,
     shared_bytes: usize,
     pointers: Vec<(Home, Range<u64>)>,
+}
+
+impl fmt::Debug for Arguments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Arguments({})", spell(&self.types))
+    }
 }
 
 impl Arguments {

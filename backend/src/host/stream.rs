@@ -62,9 +62,9 @@ impl Device {
 
     /// How long the device takes for what `work` enqueues on this handle, by its own clock. It
     /// waits for that.
-    pub fn time(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<Duration, Error> {
+    pub fn time(&self, work: impl FnOnce(&Self) -> Result<(), Error>) -> Result<Duration, Error> {
         let start = self.event()?;
-        work()?;
+        work(self)?;
         self.event()?.since(&start)
     }
 }

@@ -66,13 +66,18 @@ impl<T: Element> DeviceSlice<T> {
         DeviceTensor::new(self, shape, strides)
     }
 
-    /// The same, to write.
+    /// The same, to write. An axis of several elements cannot have a stride of 0.
     pub fn strided_tensor_mut<const RANK: usize>(
         &mut self,
         shape: [usize; RANK],
         strides: [usize; RANK],
     ) -> Result<DeviceTensorMut<'_, T, RANK>, Error> {
-        DeviceTensor::new(self, shape, strides)
+        let tensor = DeviceTensor::new(self, shape, strides)?;
+        let repeats = (0..RANK).any(|axis| strides[axis] == 0 && shape[axis] > 1);
+        if repeats && !shape.contains(&0) {
+            return Err(tensor.error(format!("and strides {strides:?} would write elements twice")));
+        }
+        Ok(tensor)
     }
 }
 

@@ -96,8 +96,7 @@ impl Device {
                     count: bytes / unit,
                 });
             }
-            // The driver has no longer pattern, so the first element is set by parts and then
-            // doubled.
+            // The driver repeats four bytes at most, so this sets one element and doubles it.
             for (address, bits) in (address..).step_by(unit).zip(units) {
                 submission.run(Command::Set { address, bits, unit, count: 1 })?;
             }

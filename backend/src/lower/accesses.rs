@@ -109,6 +109,7 @@ impl Selector<'_> {
                 self.check(is_allowed, LOCAL_ATOMIC.into(), &[]);
             }
             AddressSpace::Global | AddressSpace::Shared => {}
+            other => crate::no_case_for(other),
         }
         if order == MemoryOrder::SeqCst {
             self.run(Instruction::Fence(order, scope), &[]);

@@ -144,6 +144,7 @@ impl Layout {
                 ClampMode::Edge | ClampMode::None | ClampMode::Constant => {
                     emit.binary_with(SMax, at, 0)
                 }
+                other => crate::no_case_for(other),
             };
             emit.binary(UMin, folded, last)
         };

@@ -5,21 +5,37 @@
 
 use warpweft_core::{
     ir::{base::*, *},
-    passes::graph::Order,
+    passes::graph::{self, Dominators, Order},
 };
 
 use super::selection::Selector;
 use crate::ptx::{Hopper, Instruction};
 
-/// On each way through the kernel, the first op that needs the wait.
-pub(super) fn first_accesses(ctx: &Context, order: &Order) -> HSet<Ptr<Operation>> {
+/// On each way through the kernel, the first op that needs the wait, or that enters a loop which
+/// would otherwise repeat it.
+pub(super) fn first_accesses(
+    ctx: &Context,
+    kernel: KernelOp,
+    order: &Order,
+) -> HSet<Ptr<Operation>> {
+    let tree = Dominators::new(ctx, kernel).loops(ctx, kernel);
+    let access = |&block: &Block| {
+        Some((
+            block,
+            block.iter(ctx).find(|&op| needs_wait(ctx, &*Operation::get_op_dyn(op, ctx)))?,
+        ))
+    };
+    let accesses = IMap::from_iter(order.blocks.iter().filter_map(access));
+    let loops = accesses.keys().filter_map(|block| tree.block_loop_parent(block));
+    let headers = HSet::from_iter(loops.map(|id| tree.loop_header(id)));
     let (mut firsts, mut unwaited) = (HSet::new(), HSet::new());
     for &block in &order.blocks {
         // A back edge has waited if the loop's entry has.
         if block == order.blocks[0]
             || block.preds(ctx).iter().any(|source| unwaited.contains(source))
         {
-            match block.iter(ctx).find(|&op| needs_wait(ctx, &*Operation::get_op_dyn(op, ctx))) {
+            let enters = graph::successors(ctx, block).iter().any(|next| headers.contains(next));
+            match accesses.get(&block).copied().or(enters.then(|| terminator(ctx, block))) {
                 Some(op) => firsts.insert(op),
                 None => unwaited.insert(block),
             };

@@ -112,6 +112,7 @@ impl Selector<'_> {
             Xor => (Arithmetic::Xor, untyped),
             Shl => (Arithmetic::Shl, untyped),
             UShr | SShr => (Arithmetic::Shr, ty),
+            other => crate::no_case_for(other),
         };
         let b = match kind {
             Shl | UShr | SShr => self.shift_amount(b, scalar),
@@ -174,6 +175,7 @@ impl Selector<'_> {
                 let reversed = self.compute(Arithmetic::Brev, untyped, &[value]);
                 self.with_constant(Arithmetic::Shr, ty, reversed, spare_bits)
             }
+            other => crate::no_case_for(other),
         }
     }
 
@@ -185,6 +187,7 @@ impl Selector<'_> {
             FNe => Test::Neu,
             ULt | SLt | FLt => Test::Lt,
             ULe | SLe | FLe => Test::Le,
+            other => crate::no_case_for(other),
         };
         let signed = matches!(kind, SLt | SLe);
         let operands = [a, b].map(|value| self.extend(value, scalar, signed));
@@ -231,6 +234,7 @@ impl Selector<'_> {
             Cast::FloatToUnsigned | Cast::FloatToSigned => {
                 self.float_to_integer(value, from, to, signed)
             }
+            other => crate::no_case_for(other),
         }
     }
 

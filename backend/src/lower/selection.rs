@@ -58,7 +58,7 @@ pub fn select(
     let mut selector = Selector {
         reports: Reports::new(ctx, source, &order, features.needs_every_thread()),
         late_waits: (features.has_mbarriers && target.covers(Target::HOPPER))
-            .then(|| overlap::first_accesses(ctx, &order)),
+            .then(|| overlap::first_accesses(ctx, source, &order)),
         features,
         has_extras: false,
         emit: Emitter::new(ctx, kernel),
@@ -428,6 +428,7 @@ impl Selector<'_> {
                 let shift = self.immediate(32, WARP_SIZE.ilog2().into());
                 return self.compute(Arithmetic::Shr, Type::U32, &[rank, shift]);
             }
+            other => crate::no_case_for(other),
         };
         self.one(Instruction::Read(special), &[])
     }

@@ -145,6 +145,7 @@ impl Expander<'_, '_> {
                 LayoutPart::Stride => layout.strides,
                 LayoutPart::Offset => layout.offsets,
                 LayoutPart::Window => layout.window,
+                other => crate::no_case_for(other),
             });
         } else if op.is::<LocateOp>() {
             let view = self.view(operands.get(2));
@@ -204,6 +205,7 @@ fn load_element(
             coordinates = layout.clamped(emit, &coordinates);
             emit.bool(true)
         }
+        other => crate::no_case_for(other),
     };
     let ty = buffer.element.get(emit.ctx);
     let arm = |emit: &mut Emitter, inside: bool| {

@@ -213,6 +213,7 @@ impl Printer<'_> {
                      @!%done bra {label}"
                 )
             }
+            other => crate::no_case_for(other),
         }
     }
 }

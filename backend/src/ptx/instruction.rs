@@ -87,6 +87,7 @@ impl Type {
             (Scalar::BF16, _) => Self::Bf16,
             (Scalar::F32, _) => Self::F32,
             (Scalar::F64, _) => Self::F64,
+            other => crate::no_case_for(other),
         }
     }
 }

@@ -10,6 +10,7 @@ pub fn space_suffix(space: AddressSpace) -> &'static str {
         AddressSpace::Global => ".global",
         AddressSpace::Shared => ".shared",
         AddressSpace::Local => ".local",
+        other => crate::no_case_for(other),
     }
 }
 
@@ -27,6 +28,7 @@ pub fn special_name(special: Special) -> String {
         Special::Base(AddressSpace::Shared) => "shared_memory".into(),
         Special::Base(AddressSpace::Local) => "local_memory".into(),
         Special::Base(AddressSpace::Global | AddressSpace::Generic) => "tables".into(),
+        other => crate::no_case_for(other),
     }
 }
 
@@ -60,6 +62,7 @@ pub fn access_suffix(access: Access) -> String {
             };
             format!(".{order}.{scope}{space}")
         }
+        other => crate::no_case_for(other),
     };
     if access.count > 1 { format!("{strength}.v{}", access.count) } else { strength }
 }
@@ -75,6 +78,7 @@ pub fn atomic_name(kind: Atomic) -> &'static str {
         Atomic::Xor => "xor",
         Atomic::UMin | Atomic::SMin => "min",
         Atomic::UMax | Atomic::SMax => "max",
+        other => crate::no_case_for(other),
     }
 }
 

@@ -246,6 +246,7 @@ impl Printer<'_> {
                     Packed::Min => (format!("min.{ty}x2"), inputs),
                     Packed::Max => (format!("max.{ty}x2"), inputs),
                     Packed::Round => (format!("cvt.rn.{ty}x2.f32"), &[inputs[1], inputs[0]][..]),
+                    other => crate::no_case_for(other),
                 };
                 format!("{name} {out}, {}", self.list(inputs))
             }

@@ -103,6 +103,7 @@ impl Memory<'_> {
                 flush(a + b).to_bits().into()
             }
             Atomic::FAdd => (f64::from_bits(old) + f64::from_bits(operand)).to_bits(),
+            other => crate::no_case_for(other),
         };
         let changed = write(bytes, new);
         self.changes += u64::from(changed);

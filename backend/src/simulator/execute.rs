@@ -326,6 +326,7 @@ fn read_special(launch: &Launch, special: Special, thread: usize) -> u64 {
         Special::Laneid => (thread % LANES) as u64,
         Special::Base(AddressSpace::Shared | AddressSpace::Local) => 0,
         Special::Base(AddressSpace::Global | AddressSpace::Generic) => memory::TABLES,
+        other => crate::no_case_for(other),
     }
 }
 

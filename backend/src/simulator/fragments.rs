@@ -90,6 +90,7 @@ fn decode<'a>(
             Encoding::E5M2 => {
                 with::<4>(register, at, lines, |x| F8E5M2::from_bits(x as u8).to_f32().into())
             }
+            other => crate::no_case_for(other),
         }
     }
 }

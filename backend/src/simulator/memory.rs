@@ -37,6 +37,7 @@ pub fn to_generic(space: AddressSpace, address: u64) -> u64 {
         AddressSpace::Shared => u64::from(address as u32) + (SHARED_REGION << OFFSET_BITS),
         AddressSpace::Local => address.wrapping_add(LOCAL_REGION << OFFSET_BITS),
         AddressSpace::Global | AddressSpace::Generic => address,
+        other => crate::no_case_for(other),
     }
 }
 
@@ -199,6 +200,7 @@ impl<'a> Memory<'a> {
             }
             (AddressSpace::Global | AddressSpace::Generic, _) => self.global.bytes(generic, len),
             (AddressSpace::Shared | AddressSpace::Local, _) => None,
+            other => crate::no_case_for(other),
         };
         let bytes = bytes.ok_or_else(|| {
             actor.misstep(format!(

@@ -154,7 +154,7 @@ impl Lowering<'_> {
                 return Ok((Hold::Value, value.clone()));
             }
             Term::Place(place) => place.view,
-            Term::Value(_) | Term::Declared(_) => None,
+            Term::Value(_) | Term::Element(..) | Term::Declared(_) => None,
         };
         let (address, ty) = (self.borrow(variable, false)?, variable.ty());
         if ty.as_primitive().is_some()

@@ -114,6 +114,8 @@ impl Place {
 pub(super) enum Term {
     Value(Operand),
     Place(Place),
+    /// An element of a short array that is not in memory, at an index that is in bounds.
+    Element(Operand, Value),
     /// A variable that has not been assigned yet, with its type if that was written.
     Declared(Ty),
 }
@@ -124,6 +126,7 @@ impl Term {
             Self::Value(Operand { ty, .. })
             | Self::Place(Place { ty, .. })
             | Self::Declared(ty) => ty,
+            Self::Element(array, _) => array.ty.element().expect("an array has elements"),
         }
     }
 
@@ -274,6 +277,7 @@ impl Lowering<'_> {
         match term {
             Term::Value(value) => Ok(value.clone()),
             Term::Place(place) => self.load(place),
+            Term::Element(array, index) => self.choose(array, *index),
             // Only a closure that mentions the variable without using it gets here.
             Term::Declared(_) => Ok(Operand::unit()),
         }
@@ -288,6 +292,11 @@ impl Lowering<'_> {
             Term::Place(place) if !(mutable && place.frozen) => place.clone(),
             Term::Value(value) if !mutable && let Some(ptr) = value.address() => {
                 Place { ty: value.ty.clone(), ptr, len: None, frozen: true, view: None }
+            }
+            // A reference may outlive the loop's turn that took it, so each element needs its own.
+            Term::Element(array, index) => {
+                let array = self.spill(array);
+                self.element(&array, *index)?
             }
             _ => {
                 let value = self.read(term)?;

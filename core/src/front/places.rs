@@ -25,10 +25,9 @@ impl Builder<'_, '_> {
     pub fn index(&self, site: Site, base: Handle, index: Handle) -> Handle {
         self.step(site, |l| {
             let (base, index) = (l.term(base), l.value(index)?);
-            if let (Some((ty, elements)), Some(_)) = (base.short_array(), index.ty.as_primitive()) {
+            if let (Some((_, elements)), Some(_)) = (base.short_array(), index.ty.as_primitive()) {
                 let len = l.emit.index(elements.len() as u64);
-                let index = l.checked_index(&index, len)?;
-                return l.choose(ty, elements, index).map(Term::Value);
+                return Ok(Term::Element(l.read(&base)?, l.checked_index(&index, len)?));
             }
             let base = l.locate(&base, false)?;
             let len = l.length(&base)?;
@@ -107,7 +106,7 @@ impl Lowering<'_> {
             Term::Value(Operand { data: Data::Parts(parts), .. }) => {
                 Term::Value(Operand { ty, data: parts[position].clone() })
             }
-            Term::Value(_) | Term::Declared(_) => {
+            Term::Value(_) | Term::Element(..) | Term::Declared(_) => {
                 Term::Value(Operand { ty, data: Data::Undefined })
             }
         }
@@ -135,17 +134,17 @@ impl Lowering<'_> {
         Ok(Place { ty: Ty::slice(first.ty), len, ..first })
     }
 
-    /// The one of `elements` at `index`, which is in bounds.
-    fn choose(&mut self, ty: &Ty, elements: &[Data], index: Value) -> Outcome<Operand> {
+    /// The element of a short `array` at `index`, which is in bounds.
+    pub(super) fn choose(&mut self, array: &Operand, index: Value) -> Outcome<Operand> {
         let mut chosen = None;
-        for (position, data) in (0..).zip(elements) {
-            let element = self.scalar(&Operand { ty: ty.clone(), data: data.clone() })?;
+        for (position, element) in (0..).zip(self.scalars(array)?) {
             chosen = Some(chosen.map_or(element, |earlier| {
                 let is_it = self.emit.compare_with(Comparison::Eq, index, position);
                 self.emit.select(is_it, element, earlier)
             }));
         }
-        Ok(Operand::leaf(ty, chosen.expect("a short array has an element")))
+        let (ty, chosen) = array.ty.element().zip(chosen).expect("a short array has an element");
+        Ok(Operand::leaf(ty, chosen))
     }
 
     fn checked_index(&mut self, index: &Operand, len: Value) -> Outcome<Value> {

@@ -45,12 +45,17 @@ impl<T> Slot<T> {
     }
 }
 
-/// Makes a closure that captures nothing but slots, from its type alone.
-fn conjure<F: Copy>() -> F {
-    const { assert!(size_of::<F>() == 0) };
-    // SAFETY: `F` has no bytes. The macro only passes closures, whose captures are slots, and a
-    // slot has no invariant.
-    unsafe { std::mem::zeroed() }
+/// Makes a closure that captures nothing but slots, from its type alone. A function would be one
+/// more for rustc to compile for each closure.
+struct Conjured<F>(PhantomData<F>);
+
+impl<F: Copy> Conjured<F> {
+    const CLOSURE: F = {
+        assert!(size_of::<F>() == 0);
+        // SAFETY: `F` has no bytes. The macro only passes closures, whose captures are slots, and a
+        // slot has no invariant.
+        unsafe { std::mem::zeroed() }
+    };
 }
 
 /// The type of the closure inside a twin.
@@ -67,9 +72,17 @@ pub trait DeviceFn {
 #[diagnostic::do_not_recommend]
 impl<F: Fn() -> Function + Copy> DeviceFn for F {
     fn function() -> Function {
-        conjure::<F>()()
+        Conjured::<F>::CLOSURE()
     }
 }
+
+/// Nothing implements this. It words the error for a method that has no twin.
+#[diagnostic::on_unimplemented(
+    message = "this method of `{Self}` cannot be called from device code",
+    label = "it has no device version",
+    note = "put `#[device]` on its `impl`, or write it out in a `#[device]` function"
+)]
+pub trait HasDeviceMethod {}
 
 /// What a twin returns: its function returns `R`, and `F` describes it.
 pub struct Call<R, F, Link = Same>(PhantomData<(Slot<R>, F, Link)>);
@@ -357,7 +370,8 @@ pub fn function<F: DeviceFn>(_: Slot<F>) -> fn() -> Function {
 /// Turns slots into the rows of a table.
 pub mod row {
     pub use super::values::{capitalized, value};
-    use super::{DeviceFn, DeviceType, Row, Slot, Ty, Words, conjure};
+    use super::{Conjured, DeviceFn, DeviceType, Row, Slot, Ty, Words};
+    use crate::front::Sink;
 
     /// A type.
     pub fn ty<T: DeviceType>(_: Slot<T>) -> Row {
@@ -369,7 +383,10 @@ pub mod row {
 
     /// A constant.
     pub fn constant<T: DeviceType, F: Fn() -> T + Copy>(_: Slot<F>) -> Row {
-        Row::Constant(T::device_type, |sink| conjure::<F>()().to_words(sink))
+        fn words<T: DeviceType, F: Fn() -> T + Copy>(sink: &mut dyn Sink) {
+            Conjured::<F>::CLOSURE().to_words(sink);
+        }
+        Row::Constant(T::device_type, words::<T, F>)
     }
 
     /// A method or associated function.
@@ -384,7 +401,7 @@ pub mod row {
 
     /// The host's part of a `panic!` or `println!`.
     pub fn formatter<F: Fn(&mut Words) -> String + Copy>(_: Slot<F>) -> Row {
-        Row::Formatter(|words| conjure::<F>()(words))
+        Row::Formatter(|words| Conjured::<F>::CLOSURE(words))
     }
 }
 

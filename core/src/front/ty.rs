@@ -168,6 +168,14 @@ impl Ty {
     ///
     /// It keeps the host's layout if its fields all do, so that it can be a buffer's element.
     pub fn structure<T>(fields: Vec<(&'static str, Self, usize)>) -> Self {
+        Self::like_host(
+            fields,
+            Extent { size: size_of::<T>() as u64, align: align_of::<T>() as u64 },
+        )
+    }
+
+    /// This is not generic, so that users' builds have one copy of it.
+    fn like_host(fields: Vec<(&'static str, Self, usize)>, extent: Extent) -> Self {
         if !fields.iter().all(|(_, ty, _)| ty.0.has_host_layout) {
             return Self::record(Kind::Struct, fields.into_iter().map(|(name, ty, _)| (name, ty)));
         }
@@ -175,7 +183,7 @@ impl Ty {
         let fields: Vec<_> = fields.collect();
         Self(Rc::new(Layout {
             kind: Kind::Struct,
-            extent: Extent { size: size_of::<T>() as u64, align: align_of::<T>() as u64 },
+            extent,
             leaves: fields.iter().map(|field| field.ty.0.leaves).fold(0, u64::saturating_add),
             fields,
             has_host_layout: true,

@@ -58,6 +58,7 @@ impl<'c> Emitter<'c> {
     }
 
     /// The number of ops inserted so far.
+    #[doc(hidden)]
     pub fn emitted(&self) -> usize {
         self.emitted
     }
@@ -111,6 +112,7 @@ impl<'c> Emitter<'c> {
     }
 
     /// Inserts an op with no operands at the start of the kernel, and gives its result.
+    #[doc(hidden)]
     pub fn insert_at_entry<T: Op>(&mut self, build: impl FnOnce(&mut Context) -> T) -> Value {
         let op = self.located(build);
         op.get_operation().insert_at_front(self.kernel.entry(self.ctx), self.ctx);

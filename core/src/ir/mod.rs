@@ -25,6 +25,7 @@ pub use interfaces::*;
 pub use interval::Interval;
 pub use matrix::*;
 /// The release of pliron that the dialects are built on.
+#[doc(no_inline)]
 pub use pliron;
 pub use tensor::*;
 pub use text::{parse_kernel, print_kernel};
@@ -33,6 +34,7 @@ pub use verify::verify_kernel;
 
 /// What nearly every file that handles IR needs from pliron.
 pub mod base {
+    #[doc(no_inline)]
     pub use pliron::{
         basic_block::BasicBlock,
         context::{Context, Ptr},

@@ -13,6 +13,7 @@ use super::base::*;
 #[format]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Scalar {
     I1,
     I8,
@@ -106,6 +107,7 @@ impl Scalar {
 /// Where a pointer points.
 #[format]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum AddressSpace {
     /// Any of the others, decided at run time.
     Generic,

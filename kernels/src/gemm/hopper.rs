@@ -41,7 +41,13 @@ pub fn gemm_hopper<
     let tiles = Schedule::new([planes, m.div_ceil(M), n.div_ceil(N)]);
     let (splits, steps) = (splits.max(1), steps.max(1));
 
-    // Zeros beyond the edges add nothing, so ragged sizes need no code of their own.
+    // Lines beyond an edge load slowly, so a last tile moves back as far as its writer allows.
+    let corner = move |row: usize, column: usize| {
+        let panel = const { 1 << (N | 64).trailing_zeros() };
+        let last = [m.next_multiple_of(16).max(M) - M, n.next_multiple_of(panel).max(N) - N];
+        [last[0].min(row * M), last[1].min(column * N)]
+    };
+    // What still overhangs is zero, and adds nothing.
     let (a, b) = (a.clamp(Constant(T::default())), b.clamp(Constant(T::default())));
     let c = c.clamp(Constant(U::ZERO));
     let (mut sender, mut receiver) =
@@ -52,7 +58,7 @@ pub fn gemm_hopper<
             for (number, [plane, row, column]) in tiles.enumerate() {
                 // As `i32`s, the coordinates are known to suit the hardware.
                 let (batch, split) = ((plane as u32 / splits) as i32, plane as u32 % splits);
-                let (top, left) = ((row * M) as i32, (column * N) as i32);
+                let [top, left] = corner(row, column).map(|at| at as i32);
                 for step in 0..steps {
                     // Every other tile goes backwards, to start with what the last one left in L2.
                     let step = if number % 2 == 0 { step } else { steps - 1 - step };
@@ -69,9 +75,11 @@ pub fn gemm_hopper<
             for [plane, row, column] in tiles {
                 let sum: Matrix<f32, 64, N, _, _> = receiver
                     .sum_products(steps as usize, |(a, b)| (a.view().rows::<64>(own), b.view()));
-                let corner = [plane, row * M + own, column * N];
-                let result = finished(&sum, corner, shape, epilogue, data);
-                writer.store(&result, c.slice(corner, [1, 64, N]));
+                let [top, left] = corner(row, column);
+                let start = [plane, top + own, left];
+                let overlap = [(row * M).saturating_sub(top + own), column * N - left];
+                let result = finished(&sum, start, shape, epilogue, data);
+                writer.store_after(&result, c.slice(start, [1, 64, N]), overlap);
             }
         },
     )

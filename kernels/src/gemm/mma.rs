@@ -65,7 +65,7 @@ pub fn gemm_mma<
     };
 
     let mut sum = Matrix::<f32, WARP_TILE, WARP_TILE>::fill(0.0);
-    for step in 0..STAGES as u32 - 1 {
+    for step in 0..STAGES - 1 {
         a_feed.copy_async(step);
         b_feed.copy_async(step);
         commit_copies();
@@ -77,10 +77,11 @@ pub fn gemm_mma<
         for depth in (DEPTH..K + 1).step_by(DEPTH) {
             let (a, b) = std::mem::replace(&mut next, load(step + (depth / K) as u32, depth % K));
             sum.mma(&a, &b);
+            let ahead = (step + STAGES as u32 - 1) as usize;
             if depth == DEPTH {
-                a_feed.copy_async(step + STAGES as u32 - 1);
+                a_feed.copy_async(ahead);
             } else if depth == 2 * DEPTH {
-                b_feed.copy_async(step + STAGES as u32 - 1);
+                b_feed.copy_async(ahead);
                 commit_copies();
             }
         }

@@ -60,6 +60,10 @@ impl Translator {
         let arguments = quote_spanned!(call.paren_token.span=> (#(#shadows),*));
         let (shadow, row) = if let Some(twin) = associated_twin(named) {
             let mut callee = quote!(#twin #arguments);
+            // For `<_>::name`, rustc could not rule the advice out.
+            if !named.qself.as_ref().is_some_and(|qself| matches!(*qself.ty, Type::Infer(_))) {
+                self.siblings.push(sibling(name));
+            }
             if named.qself.is_none() && self.refuse_heap(&named.path) {
                 let stand_in = heap_twin(name, call.args.len());
                 callee = quote!({ #stand_in #callee });
@@ -104,6 +108,20 @@ impl Translator {
         Ok((shadow, quote!(#b.call(#site, #row, &[#(#calls),*]))))
     }
 
+    /// A trait with every twin that the body calls, which no type can have. If a twin is missing,
+    /// rustc then shows the message of that trait's bound, which says what to do.
+    pub fn advice(&mut self) -> Option<TokenStream> {
+        let (runtime, names) = (runtime(Span::call_site()), &mut self.siblings);
+        names.sort();
+        names.dedup();
+        (self.mode == Mode::User && !names.is_empty()).then(|| {
+            quote! {
+                trait WarpweftMethods { #(fn #names(&self) {})* }
+                impl<T: #runtime::HasDeviceMethod + ?::core::marker::Sized> WarpweftMethods for T {}
+            }
+        })
+    }
+
     /// The result of `call`, a call of a twin, which goes in `slot`.
     fn probe_call(&self, slot: &syn::Ident, call: TokenStream) -> TokenStream {
         // With these parentheses the whole expression has the user's span, and so have its errors.
@@ -122,6 +140,7 @@ impl Translator {
         let (slot, site) = (self.slot(span), self.site(span));
         let row = self.row(span, "callee", &[&slot]);
         let (twin, generics) = (sibling(&call.method), &call.turbofish);
+        self.siblings.push(twin.clone());
         Ok((
             self.probe_call(
                 &slot,

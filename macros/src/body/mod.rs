@@ -68,6 +68,8 @@ pub struct Translator {
     /// Whether a glob import of the body's own may bring functions into scope here.
     has_glob: bool,
     has_named_heap: bool,
+    /// The twins of the methods and associated functions that the body calls.
+    siblings: Vec<Ident>,
 }
 
 /// The error for a construct that device code does not have.
@@ -133,6 +135,7 @@ impl Translator {
             patterns: Vec::new(),
             has_glob: false,
             has_named_heap: false,
+            siblings: Vec::new(),
         }
     }
 

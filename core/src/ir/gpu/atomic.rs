@@ -49,6 +49,7 @@ fn verify_cell(ctx: &Context, op: &dyn Op, value: Value) -> Result<()> {
 #[pliron_attr(name = "gpu.atomic_kind", format, verifier = "succ")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the rest are those of `Binary`")]
+#[non_exhaustive]
 pub enum Atomic {
     /// Leaves it, and takes no operand.
     Load,

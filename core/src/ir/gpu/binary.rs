@@ -16,6 +16,7 @@ use crate::ir::{
 #[pliron_attr(name = "gpu.binary_kind", format, verifier = "succ")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Binary {
     Add,
     Sub,

@@ -8,6 +8,7 @@ use crate::ir::{Emitter, Interval, Scalar, declare::prelude::*};
 /// What a [`CastOp`] does. Each has the meaning of Rust's `as`.
 #[pliron_attr(name = "gpu.cast_kind", format, verifier = "succ")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Cast {
     /// Integer to integer, dropping high bits or adding zeros.
     Unsigned,

@@ -8,6 +8,7 @@ use crate::ir::{Emitter, Interval, Scalar, bits::upwards, declare::prelude::*, s
 #[pliron_attr(name = "gpu.comparison", format, verifier = "succ")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Comparison {
     Eq,
     Ne,

@@ -10,6 +10,7 @@ pub const WARPGROUP_SIZE: u32 = 128;
 /// What an [`MbarrierOp`] does with its `i32`.
 #[pliron_attr(name = "gpu.mbarrier_step", format, verifier = "succ")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum MbarrierStep {
     /// Starts the first phase. Each takes so many arrivals.
     Init,

@@ -6,6 +6,7 @@ use crate::ir::{AddressSpace, Scalar, declare::prelude::*};
 
 /// A part of an [`InlineOp`]'s text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum InlinePiece<'a> {
     /// Text, as it is.
     Text(&'a str),

@@ -30,6 +30,7 @@ impl Axis {
 /// A position or size that the hardware provides.
 #[format]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Builtin {
     /// The thread's position in its block.
     ThreadIdx(Axis),

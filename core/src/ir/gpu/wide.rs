@@ -11,6 +11,7 @@ pub const WIDEST_ACCESS: u64 = 16;
 /// How long the caches should hold what an access to global memory touches. It changes no result.
 #[pliron_attr(name = "gpu.cache_hint", format, verifier = "succ")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum CacheHint {
     /// As they see fit.
     #[default]
@@ -124,6 +125,7 @@ effects!(PrefetchOp, side_effects: true, memory: |_, _| vec![]);
 /// What a [`PackedOp`] computes.
 #[pliron_attr(name = "gpu.packed_kind", format, verifier = "succ")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Packed {
     /// `a * b + c`, rounded once.
     Fma,

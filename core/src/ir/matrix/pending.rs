@@ -61,6 +61,7 @@ pub struct ProductShape {
 
 impl ProductShape {
     /// The rule that a warpgroup's product of this shape breaks, if any.
+    #[doc(hidden)]
     pub const fn flaw(self, factor: Encoding) -> Option<&'static str> {
         let Self { rows, columns, depth } = self;
         if matches!(factor, Encoding::F64) {

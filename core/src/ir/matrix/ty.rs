@@ -22,6 +22,7 @@ pub enum MatrixRole {
 /// How one axis of a matrix is dealt out: to each of some lanes in turn, a run of elements each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Spread {
     /// The length of the axis. If it is 1, all those lanes hold the same element.
     pub size: usize,
@@ -92,6 +93,7 @@ pub struct MatrixType {
 
 impl MatrixType {
     /// The rule that this type breaks, if any.
+    #[doc(hidden)]
     pub const fn flaw(&self) -> Option<&'static str> {
         const fn fits(size: usize, step: usize) -> bool {
             size > 0 && size.is_multiple_of(step)
@@ -136,6 +138,7 @@ impl MatrixType {
     }
 
     /// How the rows are dealt out, or the columns if `axis` is 1.
+    #[doc(hidden)]
     pub const fn spread(&self, axis: usize) -> Spread {
         let (size, warps) =
             if axis == 0 { (self.rows / self.warps(), self.warps()) } else { (self.columns, 1) };
@@ -211,6 +214,7 @@ pub(in crate::ir) fn verify_matrix(ctx: &Context, op: &dyn Op, ptr: Value) -> Re
 }
 
 /// The type of the matrix at `ptr`, an operand of a verified op.
+#[doc(hidden)]
 pub fn matrix_at(ctx: &Context, ptr: Value) -> MatrixType {
     pointee(ctx, ptr).expect("a verified op's operand points to a matrix")
 }
@@ -219,6 +223,7 @@ pub fn matrix_at(ctx: &Context, ptr: Value) -> MatrixType {
 #[format]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Encoding {
     F16,
     BF16,

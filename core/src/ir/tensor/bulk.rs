@@ -7,6 +7,7 @@ use super::MAX_RANK;
 use crate::ir::{AddressSpace, IndexAttr, Scalar, declare::prelude::*};
 
 /// The longest axis that a map can have. An `i32` has room to add any place in a tile to it.
+#[doc(hidden)]
 pub const MAX_MAPPED_SIZE: usize = (1 << 31) - (1 << 18);
 
 /// Describes a tensor and a box to the hardware. It gives the description, as an `i64`, and whether

@@ -10,6 +10,7 @@ pub const MAX_RANK: usize = 5;
 /// What a load from outside a tensor gives. With any mode but `None`, such a store is dropped.
 #[format]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ClampMode {
     /// A fault, for a store as well.
     None,
@@ -90,6 +91,7 @@ pub struct BufferType {
 }
 
 /// The number of 8-byte values that make up a layout, view or buffer. `None` for other types.
+#[doc(hidden)]
 pub fn component_count(ctx: &Context, ty: TypeHandle) -> Option<usize> {
     (type_as::<LayoutType>(ctx, ty).map(|layout| layout.components()))
         .or_else(|| type_as::<ViewType>(ctx, ty).map(|view| view.components()))
@@ -108,6 +110,7 @@ pub(super) fn verify_is<T: pliron::r#type::Type + Clone>(
 }
 
 /// The type of `layout`, an operand of a verified op.
+#[doc(hidden)]
 pub fn layout_of(ctx: &Context, layout: Value) -> LayoutType {
     type_as(ctx, layout).expect("a verified op's operand is a layout")
 }
@@ -283,6 +286,7 @@ impl Verify for CreateViewOp {
 /// One of the numbers that a layout has for each axis.
 #[pliron_attr(name = "tensor.layout_part", format, verifier = "succ")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum LayoutPart {
     /// The tensor's size.
     Shape,

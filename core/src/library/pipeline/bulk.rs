@@ -102,6 +102,13 @@ impl<T: Element, const RANK: usize> Boxes<'_, T, RANK> {
         Self { corner: moved(self.corner, row, column), ..self }
     }
 
+    /// These boxes, or else ones beyond the end of any tensor.
+    pub fn outside_unless(mut self, is_wanted: bool) -> Self {
+        let row = if is_wanted { self.corner[RANK - 2] } else { MAX_MAPPED_SIZE as isize };
+        self.corner[RANK - 2] = row;
+        self
+    }
+
     /// See [`BulkLoadOp`].
     pub fn load(self, tile: Address, barrier: Address, blocks: u32) {
         intrinsic!(|l, arguments, _| {

@@ -138,9 +138,10 @@ impl<T: Tiles, const STAGES: usize> Sender<T, STAGES> {
     /// Waits until the next stage is free, and starts to fill it.
     pub fn send(&mut self, windows: impl Windows<T>) {
         let (tiles, full) = self.cursor.next::<T, STAGES>(1);
-        let bytes = windows.fill_tiles(&tiles, full, self.cursor.spans_cluster);
+        let start_loads = windows.fill_tiles(tiles, self.cursor.spans_cluster);
+        // One branch for all of it, since small stages come no faster than this loop goes round.
         if warp::elect() {
-            arrive(full, bytes);
+            arrive(full, start_loads(full));
         }
     }
 }

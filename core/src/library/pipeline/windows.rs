@@ -29,9 +29,10 @@ pub(super) mod sealed {
 
     #[library]
     pub trait Fills<T> {
-        /// Has a warp start to fill `tiles`, and gives the bytes that `barrier` will hear of. Other
-        /// blocks' may be written if `spans_cluster`.
-        fn fill_tiles(self, tiles: &T, barrier: Address, spans_cluster: bool) -> usize;
+        /// Has a warp copy what cannot come in bulk. It gives what one lane calls to start the
+        /// rest, which tells how many bytes its barrier will hear of. Other blocks' `tiles` may be
+        /// written if `spans_cluster`.
+        fn fill_tiles(self, tiles: T, spans_cluster: bool) -> impl Fn(Address) -> usize;
     }
 }
 
@@ -115,10 +116,9 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
     SharedTile<T, ROWS, COLUMNS, L>
 {
     fn fill_from<A: Access, const RANK: usize, C: Clamp<T>>(
-        &self,
+        self,
         source: Multicast<TensorOf<'_, A, T, RANK, C>>,
-        barrier: Address,
-    ) -> usize {
+    ) -> impl Fn(Address) -> usize {
         source.window.expect_plane(ROWS, COLUMNS);
         let lines = if L::FLIPS {
             source.window.permute(TensorOf::<A, T, RANK, C>::FLIPPED)
@@ -129,27 +129,31 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
         let height =
             if share <= MAX_HEIGHT { share } else { 1 << (share | MAX_HEIGHT).trailing_zeros() };
         let (boxes, has_boxes) = lines.boxes::<false>([height, across]);
-        if !(has_boxes & (lines.pads_with_zeros() | lines.is_inside())) {
+        let in_bulk = has_boxes & (lines.pads_with_zeros() | lines.is_inside());
+        if !in_bulk {
             for i in (lane_id()..ROWS * COLUMNS).step_by(32) {
                 let (line, place) = (i / Self::LENGTH, i % Self::LENGTH);
                 self.in_line(line, place).store(lines.load(lines.in_plane(line, place)));
             }
             fence_proxy();
             warp::sync();
-            return 0;
         }
-        if warp::elect() {
+        let (start, first, blocks) = (self.start, source.part * share, source.blocks());
+        move |barrier| {
+            if !in_bulk {
+                return 0;
+            }
             #[unroll]
             for panel in 0..Self::LENGTH / across {
                 #[unroll]
                 for step in 0..share / height {
-                    let line = source.part * share + step * height;
-                    let target = self.start.plus(panel * Self::PITCH + line * Self::WIDTH);
-                    boxes.at(line, panel * across).load(target, barrier, source.blocks());
+                    let line = first + step * height;
+                    let target = start.plus(panel * Self::PITCH + line * Self::WIDTH);
+                    boxes.at(line, panel * across).load(target, barrier, blocks);
                 }
             }
+            ROWS * COLUMNS * size_of::<T>()
         }
-        ROWS * COLUMNS * size_of::<T>()
     }
 }
 
@@ -166,11 +170,10 @@ impl<
 {
     fn fill_tiles(
         self,
-        tile: &SharedTile<T, ROWS, COLUMNS, L>,
-        barrier: Address,
+        tile: SharedTile<T, ROWS, COLUMNS, L>,
         _: bool,
-    ) -> usize {
-        tile.fill_from(Multicast::alone(self), barrier)
+    ) -> impl Fn(Address) -> usize {
+        tile.fill_from(Multicast::alone(self))
     }
 }
 
@@ -187,13 +190,12 @@ impl<
 {
     fn fill_tiles(
         self,
-        tile: &SharedTile<T, ROWS, COLUMNS, L>,
-        barrier: Address,
+        tile: SharedTile<T, ROWS, COLUMNS, L>,
         spans_cluster: bool,
-    ) -> usize {
+    ) -> impl Fn(Address) -> usize {
         let is_shared =
             spans_cluster & SharedTile::<T, ROWS, COLUMNS, L>::LINES.is_multiple_of(8 * self.parts);
-        tile.fill_from(if is_shared { self } else { Multicast::alone(self.window) }, barrier)
+        tile.fill_from(if is_shared { self } else { Multicast::alone(self.window) })
     }
 }
 
@@ -218,17 +220,15 @@ impl<X: Laid, Y: Laid, Z: Laid> Laid for (X, Y, Z) {
 
 #[library]
 impl<X, Y, U: Fills<X>, V: Fills<Y>> Fills<(X, Y)> for (U, V) {
-    fn fill_tiles(self, tiles: &(X, Y), barrier: Address, spans_cluster: bool) -> usize {
-        self.0.fill_tiles(&tiles.0, barrier, spans_cluster)
-            + self.1.fill_tiles(&tiles.1, barrier, spans_cluster)
+    fn fill_tiles(self, (x, y): (X, Y), spans_cluster: bool) -> impl Fn(Address) -> usize {
+        let (x, y) = (self.0.fill_tiles(x, spans_cluster), self.1.fill_tiles(y, spans_cluster));
+        move |barrier| x(barrier) + y(barrier)
     }
 }
 
 #[library]
 impl<X, Y, Z, U: Fills<X>, V: Fills<Y>, W: Fills<Z>> Fills<(X, Y, Z)> for (U, V, W) {
-    fn fill_tiles(self, tiles: &(X, Y, Z), barrier: Address, spans_cluster: bool) -> usize {
-        self.0.fill_tiles(&tiles.0, barrier, spans_cluster)
-            + self.1.fill_tiles(&tiles.1, barrier, spans_cluster)
-            + self.2.fill_tiles(&tiles.2, barrier, spans_cluster)
+    fn fill_tiles(self, (x, y, z): (X, Y, Z), spans_cluster: bool) -> impl Fn(Address) -> usize {
+        (self.0, (self.1, self.2)).fill_tiles((x, (y, z)), spans_cluster)
     }
 }

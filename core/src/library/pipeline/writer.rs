@@ -48,10 +48,35 @@ impl<const PANELS: usize> TileWriter<PANELS> {
         matrix: &Matrix<T, M, N, Accumulator, Warpgroup>,
         window: TensorMut<'_, T, RANK, C>,
     ) {
+        self.store_after(matrix, window, [0, 0]);
+    }
+
+    /// A [`store`](Self::store) that leaves out so many of the first `rows` and `columns`, which
+    /// suits a tile that overlaps its neighbours.
+    ///
+    /// It is a fault unless `rows` is a multiple of 16, and `columns` one of 128 bytes or of the
+    /// largest power of two that divides `N`.
+    pub fn store_after<
+        T: Element,
+        const M: usize,
+        const N: usize,
+        const RANK: usize,
+        C: Clamp<T>,
+    >(
+        &mut self,
+        matrix: &Matrix<T, M, N, Accumulator, Warpgroup>,
+        window: TensorMut<'_, T, RANK, C>,
+        [rows, columns]: [usize; 2],
+    ) {
         const { assert!(N.is_multiple_of(16), "a writer stores a multiple of 16 columns") };
         window.expect_plane(M, N);
         let width = const { panel_width(N * size_of::<T>()) };
         let across = width / size_of::<T>();
+        assert!(
+            rows.is_multiple_of(16) & columns.is_multiple_of(across),
+            "{rows}×{columns} elements are not whole panels of 16×{across}"
+        );
+        let is_wanted = |top, left| (top >= rows) & (left >= columns);
         let (offsets, bounds) = (window.offsets, window.bounds);
         assert!(
             window.drops_stores() | window.is_inside(),
@@ -79,7 +104,8 @@ impl<const PANELS: usize> TileWriter<PANELS> {
                 fence_proxy();
                 warp::sync();
                 if warp::elect() {
-                    boxes.at(top, left).store(panel);
+                    // Every panel has a store, since those are what the wait above counts.
+                    boxes.at(top, left).outside_unless(is_wanted(top, left)).store(panel);
                 }
             }
             return;
@@ -96,7 +122,10 @@ impl<const PANELS: usize> TileWriter<PANELS> {
             }
             warp::sync();
             let (top, left) = corner(part);
-            store_singly(panels, width, window.slice(window.in_plane(top, left), window.shape()));
+            if is_wanted(top, left) {
+                let rest = window.slice(window.in_plane(top, left), window.shape());
+                store_singly(panels, width, rest);
+            }
         }
     }
 }

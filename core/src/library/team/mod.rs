@@ -6,7 +6,7 @@ use bytemuck::Pod;
 pub use slices::{Inputs, Outputs};
 use warpweft_macros::library;
 
-use self::slices::{CHUNK_BYTES, Zipped, lead};
+use self::slices::{CHUNK_BYTES, Inside, Zipped, lead};
 use super::{
     position::{block_dim, global_dim, global_rank, lane_id, thread_rank},
     primitives::{element, subslice},
@@ -78,21 +78,21 @@ impl Team {
     ) {
         let (len, lead) = (all.shortest(), all.lead::<N>().unwrap_or(0));
         let mut chunk = |start, is_aligned| {
-            let mut items = all.load::<N>(start, is_aligned);
+            let mut items = all.load::<N>(Inside(start), is_aligned);
             #[unroll]
             for (output, input) in &mut items {
                 change(output, *input);
             }
-            all.0.store(start, items.map(|(output, _)| output), is_aligned);
+            all.0.store(Inside(start), items.map(|(output, _)| output), is_aligned);
         };
         match N == 1 || all.is_aligned::<N>(lead) {
             true => self.chunks::<N>(len, lead, |start| chunk(start, true)),
             false => self.chunks::<N>(len, lead, |start| chunk(start, false)),
         }
         self.edges::<N>(len, lead, |position| {
-            let [(mut output, input)] = all.load::<1>(position, true);
+            let [(mut output, input)] = all.load::<1>(Inside(position), true);
             change(&mut output, input);
-            all.0.store(position, [output], true);
+            all.0.store(Inside(position), [output], true);
         });
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 use warpweft_macros::library;
 
-pub(super) use self::sealed::{Written, Zipped};
+pub(super) use self::sealed::{Inside, Written, Zipped};
 use crate::library::{
     memory::width,
     primitives::element,
@@ -19,6 +19,12 @@ const MAX_CHUNK_BYTES: usize = 64;
 
 mod sealed {
     use super::*;
+
+    /// The start of a chunk that is inside every slice. A bound lets anyone call these traits'
+    /// methods, but only a team can make this.
+    #[library]
+    #[derive(Clone, Copy)]
+    pub struct Inside(pub usize);
 
     #[library]
     pub trait Zipped {
@@ -40,13 +46,12 @@ mod sealed {
 
         fn is_aligned<const N: usize>(&self, start: usize) -> bool;
 
-        /// The items from `start` on, which are all there.
-        fn load<const N: usize>(&self, start: usize, is_aligned: bool) -> [Self::Item; N];
+        fn load<const N: usize>(&self, start: Inside, is_aligned: bool) -> [Self::Item; N];
     }
 
     #[library]
     pub trait Written: Zipped {
-        fn store<const N: usize>(&self, start: usize, items: [Self::Item; N], is_aligned: bool);
+        fn store<const N: usize>(&self, start: Inside, items: [Self::Item; N], is_aligned: bool);
     }
 }
 
@@ -108,7 +113,7 @@ macro_rules! slices {
                 starts_chunk::<T, N>(self, start)
             }
 
-            fn load<const N: usize>(&self, start: usize, is_aligned: bool) -> [T; N] {
+            fn load<const N: usize>(&self, Inside(start): Inside, is_aligned: bool) -> [T; N] {
                 match is_aligned || starts_chunk::<T, N>(self, start) {
                     true => *chunk(self, start, true),
                     false => *chunk(self, start, false),
@@ -125,7 +130,7 @@ impl<T: Pod + crate::front::DeviceType> Outputs for &mut [T] {}
 
 #[library]
 impl<T: Pod> Written for &mut [T] {
-    fn store<const N: usize>(&self, start: usize, items: [T; N], is_aligned: bool) {
+    fn store<const N: usize>(&self, Inside(start): Inside, items: [T; N], is_aligned: bool) {
         match is_aligned || starts_chunk::<T, N>(self, start) {
             true => *chunk(self, start, true) = items,
             false => *chunk(self, start, false) = items,
@@ -156,9 +161,9 @@ macro_rules! computed {
                 true
             }
 
-            fn load<const N: usize>(&self, start: usize, _: bool) -> [$item; N] {
+            fn load<const N: usize>(&self, start: Inside, _: bool) -> [$item; N] {
                 core::array::from_fn(|i| {
-                    let ($this, $position) = (self, start + i);
+                    let ($this, $position) = (self, start.0 + i);
                     $value
                 })
             }
@@ -175,7 +180,7 @@ impl Outputs for () {}
 
 #[library]
 impl Written for () {
-    fn store<const N: usize>(&self, _: usize, _: [(); N], _: bool) {}
+    fn store<const N: usize>(&self, _: Inside, _: [(); N], _: bool) {}
 }
 
 const fn greatest<const N: usize>(values: [usize; N]) -> usize {
@@ -210,7 +215,7 @@ macro_rules! tuples {
                 $(self.$i.is_aligned::<N>(start))&*
             }
 
-            fn load<const N: usize>(&self, start: usize, is_aligned: bool) -> [Self::Item; N] {
+            fn load<const N: usize>(&self, start: Inside, is_aligned: bool) -> [Self::Item; N] {
                 let parts = ($(self.$i.load::<N>(start, is_aligned),)*);
                 core::array::from_fn(|i| ($(parts.$i[i],)*))
             }
@@ -218,7 +223,7 @@ macro_rules! tuples {
 
         #[library]
         impl<$($part: Written),*> Written for ($($part,)*) {
-            fn store<const N: usize>(&self, start: usize, items: [Self::Item; N], is_aligned: bool) {
+            fn store<const N: usize>(&self, start: Inside, items: [Self::Item; N], is_aligned: bool) {
                 $(self.$i.store(start, items.map(|item| item.$i), is_aligned);)*
             }
         }

@@ -120,9 +120,9 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, const STAGES: usize, L
 {
     /// Starts to fill the ring's tile for `step` from the window of that number, as
     /// [`SharedTile::copy_async`] does.
-    pub fn copy_async(self, step: u32) {
+    pub fn copy_async(self, step: usize) {
         let (tile, [down, along]) =
-            (self.ring.stage(step as usize), self.stride.map(|stride| stride * step as usize));
+            (self.ring.stage(step), self.stride.map(|stride| stride * step));
         let (count, per_line) = (
             SharedTile::<T, ROWS, COLUMNS, L>::LINES,
             SharedTile::<T, ROWS, COLUMNS, L>::CHUNKS_PER_LINE,
@@ -140,7 +140,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, const STAGES: usize, L
             }
             source = advance(source, per_pass * self.pitch);
         };
-        if step < self.whole_steps {
+        if step < self.whole_steps as usize {
             #[unroll]
             for line in (0..count).step_by(per_pass) {
                 copy(line, CHUNK_BYTES);
