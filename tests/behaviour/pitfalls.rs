@@ -133,3 +133,23 @@ same_as_host! {
         }
     }
 }
+
+same_as_host! {
+    mod a_temporary_copy_of_an_array_can_be_sliced_and_changed {
+        const TABLE: [u32; 8] = [3, 1, 4, 1, 5, 9, 2, 6];
+
+        fn same(values: [u32; 8]) -> [u32; 8] {
+            values
+        }
+
+        pub fn run(a: u32, b: u32) -> u64 {
+            let (kept, start) = (TABLE.map(|x| x ^ a), b as usize % 4);
+            let part = &mut same(kept)[start..][1..4];
+            part[0] ^= b;
+            let other = &mut { TABLE }[..=start];
+            other[start] = a;
+            let all = part.iter().chain(other.iter()).chain(&kept).chain(&TABLE);
+            all.fold(0, |hash, &x| hash * 31 + u64::from(x))
+        }
+    }
+}

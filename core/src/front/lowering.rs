@@ -97,8 +97,18 @@ pub struct Place {
     pub len: Option<Value>,
     /// Whether it is part of a [`Data::Memory`], and so must be copied before it is changed.
     pub(super) frozen: bool,
+    /// For a frozen slice, the array to copy.
+    pub(super) cut: Option<Cut>,
     /// Set if this is part of a variable that a closure has captured.
     pub(super) view: Option<ViewId>,
+}
+
+/// An array's address and length, and where a slice starts in it.
+#[derive(Clone, Copy)]
+pub(super) struct Cut {
+    pub array: Value,
+    pub len: u64,
+    pub start: Value,
 }
 
 impl Place {
@@ -240,7 +250,7 @@ impl Lowering<'_> {
     /// A new local variable.
     pub fn variable(&mut self, ty: &Ty) -> Place {
         let ptr = self.emit.allocate(AddressSpace::Local, ty.extent());
-        Place { ty: ty.clone(), ptr, len: None, frozen: false, view: None }
+        Place { ty: ty.clone(), ptr, len: None, frozen: false, cut: None, view: None }
     }
 
     /// A new local variable that holds `value`.
@@ -270,7 +280,7 @@ impl Lowering<'_> {
             true => self.scalars(pointer).map(|parts| (parts[0], Some(parts[1])))?,
             false => (self.scalar(pointer)?, None),
         };
-        Ok(Place { ty, ptr, len, frozen: false, view: None })
+        Ok(Place { ty, ptr, len, frozen: false, cut: None, view: None })
     }
 
     pub(super) fn read(&mut self, term: &Term) -> Outcome<Operand> {
@@ -290,8 +300,15 @@ impl Lowering<'_> {
         }
         Ok(match term {
             Term::Place(place) if !(mutable && place.frozen) => place.clone(),
+            Term::Place(Place { ty, len, cut: Some(cut), .. })
+                if let Kind::Slice(element) = ty.kind() =>
+            {
+                let whole = Ty::array(element.clone(), cut.len);
+                let copy = self.spill(&Operand { ty: whole, data: Data::Memory(cut.array) });
+                Place { ty: ty.clone(), len: *len, ..self.element(&copy, cut.start)? }
+            }
             Term::Value(value) if !mutable && let Some(ptr) = value.address() => {
-                Place { ty: value.ty.clone(), ptr, len: None, frozen: true, view: None }
+                Place { ty: value.ty.clone(), ptr, len: None, frozen: true, cut: None, view: None }
             }
             // A reference may outlive the loop's turn that took it, so each element needs its own.
             Term::Element(array, index) => {

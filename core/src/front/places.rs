@@ -2,7 +2,7 @@
 
 use super::{
     Builder, Data, Handle, Kind, Lowering, Operand, Outcome, Site, Ty,
-    lowering::{Place, Term},
+    lowering::{Cut, Place, Term},
 };
 use crate::ir::{base::*, *};
 
@@ -131,7 +131,12 @@ impl Lowering<'_> {
     pub fn subslice(&mut self, base: &Place, start: Value, end: Value) -> Outcome<Place> {
         let first = self.element(base, start)?;
         let len = Some(self.emit.binary(Binary::Sub, end, start));
-        Ok(Place { ty: Ty::slice(first.ty), len, ..first })
+        let cut = match *base.ty.kind() {
+            Kind::Array(_, len) => base.frozen.then_some(Cut { array: base.ptr, len, start }),
+            _ => (base.cut)
+                .map(|cut| Cut { start: self.emit.binary(Binary::Add, cut.start, start), ..cut }),
+        };
+        Ok(Place { ty: Ty::slice(first.ty), len, cut, ..first })
     }
 
     /// The element of a short `array` at `index`, which is in bounds.

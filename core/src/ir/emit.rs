@@ -19,6 +19,8 @@ pub struct Emitter<'c> {
     kernel: KernelOp,
     point: Point,
     constants: HMap<(Scalar, u64), Value>,
+    /// The op that is being folded, whose location new ops get instead. Most folds make none.
+    folding: Option<Ptr<Operation>>,
     emitted: usize,
 }
 
@@ -48,6 +50,7 @@ impl<'c> Emitter<'c> {
             kernel,
             point: Point::End(entry),
             constants,
+            folding: None,
             emitted: 0,
         }
     }
@@ -95,7 +98,8 @@ impl<'c> Emitter<'c> {
 
     /// Inserts the op that `build` makes, as it is.
     pub fn insert<T: Op>(&mut self, build: impl FnOnce(&mut Context) -> T) -> T {
-        let op = self.located(build);
+        let op = build(self.ctx);
+        self.adopt(op.get_operation());
         self.place(op.get_operation());
         op
     }
@@ -114,16 +118,19 @@ impl<'c> Emitter<'c> {
     /// Inserts an op with no operands at the start of the kernel, and gives its result.
     #[doc(hidden)]
     pub fn insert_at_entry<T: Op>(&mut self, build: impl FnOnce(&mut Context) -> T) -> Value {
-        let op = self.located(build);
+        let op = build(self.ctx);
+        self.adopt(op.get_operation());
         op.get_operation().insert_at_front(self.kernel.entry(self.ctx), self.ctx);
         op.result(self.ctx)
     }
 
-    fn located<T: Op>(&mut self, build: impl FnOnce(&mut Context) -> T) -> T {
-        let op = build(self.ctx);
-        op.get_operation().deref_mut(self.ctx).set_loc(self.location.clone());
+    fn adopt(&mut self, op: Ptr<Operation>) {
+        let location = match self.folding {
+            Some(model) => model.deref(self.ctx).loc().clone(),
+            None => self.location.clone(),
+        };
+        op.deref_mut(self.ctx).set_loc(location);
         self.emitted += 1;
-        op
     }
 
     /// Inserts the op that `build` makes, and gives its results.
@@ -134,15 +141,26 @@ impl<'c> Emitter<'c> {
 
     /// The result of the op that `build` makes, or something simpler.
     pub fn value<T: Op>(&mut self, build: impl FnOnce(&mut Context) -> T) -> Value {
-        let op = self.insert(build);
-        let Some(simpler) = self.fold(&op) else { return op.result(self.ctx) };
+        let op = build(self.ctx);
+        self.place(op.get_operation());
+        let Some(simpler) = self.simplify(&op) else {
+            self.adopt(op.get_operation());
+            return op.result(self.ctx);
+        };
         Operation::erase(op.get_operation(), self.ctx);
-        self.emitted -= 1;
         simpler
     }
 
-    /// A simpler value to use instead of the one result of `op`, which is in the kernel.
+    /// A simpler value to use instead of the one result of `op`, which is in the kernel. Any ops
+    /// that this takes go before it, with its location.
     pub fn fold(&mut self, op: &dyn Op) -> Option<Value> {
+        let outer = self.folding.replace(op.get_operation());
+        let simpler = self.simplify(op);
+        self.folding = outer;
+        simpler
+    }
+
+    fn simplify(&mut self, op: &dyn Op) -> Option<Value> {
         if let Some(bits) = evaluate(self.ctx, op.get_operation(), |v| constant_bits(self.ctx, v)) {
             return Some(self.constant(Scalar::expect(self.ctx, op.result(self.ctx)), bits));
         }

@@ -59,10 +59,9 @@ fn fold_op(emit: &mut Emitter, op: Ptr<Operation>) {
         if shared != own {
             emit.replace(op, &[shared]);
         }
-    } else if op.deref(emit.ctx).get_num_results() == 1 {
-        emit.before(op);
-        if let Some(simpler) = emit.fold(&*object) {
-            emit.replace(op, &[simpler]);
-        }
+    } else if op.deref(emit.ctx).get_num_results() == 1
+        && let Some(simpler) = emit.fold(&*object)
+    {
+        emit.replace(op, &[simpler]);
     }
 }

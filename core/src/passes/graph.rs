@@ -37,7 +37,9 @@ pub struct Order {
 impl Order {
     /// The order that puts a branch's true side first.
     pub fn new(ctx: &Context, kernel: KernelOp) -> Self {
-        Self::preferring(ctx, kernel, |block| successors(ctx, block))
+        Self::walk(ctx, kernel, |block, all| {
+            all.extend(terminator(ctx, block).deref(ctx).successors())
+        })
     }
 
     /// The order that, where it has the choice, follows that of `successors`.
@@ -46,21 +48,32 @@ impl Order {
         kernel: KernelOp,
         successors: impl Fn(Block) -> Vec<Block>,
     ) -> Self {
-        let entry = kernel.entry(ctx);
-        let mut seen = HSet::from_iter([entry]);
-        let (mut blocks, mut stack) = (Vec::new(), vec![(entry, successors(entry))]);
-        while let Some((block, unvisited)) = stack.last_mut() {
-            match unvisited.pop() {
-                Some(next) if seen.insert(next) => stack.push((next, successors(next))),
-                Some(_) => {}
-                None => {
-                    blocks.push(*block);
-                    stack.pop();
-                }
+        Self::walk(ctx, kernel, |block, all| all.extend(successors(block)))
+    }
+
+    fn walk(
+        ctx: &Context,
+        kernel: KernelOp,
+        add_successors: impl Fn(Block, &mut Vec<Block>),
+    ) -> Self {
+        let count = kernel.body(ctx).iter::<BasicBlock>(ctx).count();
+        let (mut blocks, mut seen) = (Vec::with_capacity(count), HSet::with_capacity(count));
+        // Each block on the path owns the unvisited ones from a position on.
+        let (mut path, mut unvisited) = (Vec::new(), vec![kernel.entry(ctx)]);
+        loop {
+            if let Some((block, _)) = path.pop_if(|&mut (_, start)| start == unvisited.len()) {
+                blocks.push(block);
+                continue;
+            }
+            let Some(next) = unvisited.pop() else { break };
+            if seen.insert(next) {
+                path.push((next, unvisited.len()));
+                add_successors(next, &mut unvisited);
             }
         }
         blocks.reverse();
-        let positions = blocks.iter().copied().zip(0..).collect();
+        let mut positions = HMap::with_capacity(count);
+        positions.extend(blocks.iter().copied().zip(0..));
         Self { blocks, positions }
     }
 

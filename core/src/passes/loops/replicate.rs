@@ -64,13 +64,9 @@ impl Round<'_> {
         let (here, values) = self.join(emit, block, arrivals);
         self.values.extend(arguments(emit.ctx, block).into_iter().zip(values));
         let (ops, last) = (ops_of(emit.ctx, block), terminator(emit.ctx, block));
-        for &op in &ops[..ops.len() - 1] {
-            emit.before(op);
-            emit.at_end(here);
-            self.copy_folded(emit, op);
-        }
         emit.before(last);
         emit.at_end(here);
+        ops[..ops.len() - 1].iter().for_each(|&op| self.copy_folded(emit, op));
         self.leave(emit, last);
     }
 
