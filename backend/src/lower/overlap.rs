@@ -11,34 +11,48 @@ use warpweft_core::{
 use super::selection::Selector;
 use crate::ptx::{Hopper, Instruction};
 
-/// On each way through the kernel, the first op that needs the wait, or that enters a loop which
-/// would otherwise repeat it.
+#[derive(Clone, Copy)]
+pub(super) enum Wait {
+    Always,
+    /// In a loop that it stays in, for the first round alone.
+    Once,
+}
+
+/// On each way through the kernel, the first op that needs the wait, or one that leads to it.
 pub(super) fn first_accesses(
     ctx: &Context,
     kernel: KernelOp,
     order: &Order,
-) -> HSet<Ptr<Operation>> {
-    let tree = Dominators::new(ctx, kernel).loops(ctx, kernel);
-    let access = |&block: &Block| {
-        Some((
-            block,
-            block.iter(ctx).find(|&op| needs_wait(ctx, &*Operation::get_op_dyn(op, ctx)))?,
-        ))
-    };
-    let accesses = IMap::from_iter(order.blocks.iter().filter_map(access));
-    let loops = accesses.keys().filter_map(|block| tree.block_loop_parent(block));
-    let headers = HSet::from_iter(loops.map(|id| tree.loop_header(id)));
-    let (mut firsts, mut unwaited) = (HSet::new(), HSet::new());
+) -> HMap<Ptr<Operation>, Wait> {
+    let dominators = Dominators::new(ctx, kernel);
+    let tree = dominators.loops(ctx, kernel);
+    let (mut accesses, mut headers, mut senders) = (HMap::new(), HSet::new(), HSet::new());
+    for &block in &order.blocks {
+        let is_access = |&op: &_| needs_wait(ctx, &*Operation::get_op_dyn(op, ctx));
+        let Some(op) = block.iter(ctx).find(is_access) else { continue };
+        accesses.insert(block, op);
+        // Most loops wait before they start. There, `ptxas` moves the wait up past the work on a
+        // first tile's place, which would delay its loads by hundreds of cycles.
+        match Operation::is_op::<BulkLoadOp>(op, ctx) {
+            true => senders.extend(dominators.tree.idom(&block)),
+            false => headers.extend(tree.block_loop_parent(&block).map(|id| tree.loop_header(id))),
+        }
+    }
+    let (mut firsts, mut unwaited) = (HMap::new(), HSet::new());
     for &block in &order.blocks {
         // A back edge has waited if the loop's entry has.
-        if block == order.blocks[0]
-            || block.preds(ctx).iter().any(|source| unwaited.contains(source))
+        if block != order.blocks[0]
+            && !block.preds(ctx).iter().any(|source| unwaited.contains(source))
         {
-            let enters = graph::successors(ctx, block).iter().any(|next| headers.contains(next));
-            match accesses.get(&block).copied().or(enters.then(|| terminator(ctx, block))) {
-                Some(op) => firsts.insert(op),
-                None => unwaited.insert(block),
-            };
+            continue;
+        } else if let Some(&op) = accesses.get(&block) {
+            firsts.insert(op, Wait::Always);
+        } else if senders.contains(&block) {
+            firsts.insert(terminator(ctx, block), Wait::Once);
+        } else if graph::successors(ctx, block).iter().any(|next| headers.contains(next)) {
+            firsts.insert(terminator(ctx, block), Wait::Always);
+        } else {
+            unwaited.insert(block);
         }
     }
     firsts
@@ -63,6 +77,15 @@ impl Selector<'_> {
         match self.late_waits {
             Some(_) => _ = self.hopper(Hopper::AllowNextLaunch, &[]),
             None => self.await_earlier_launch(),
+        }
+    }
+
+    /// Waits if `op` is one of the [`first_accesses`].
+    pub(super) fn await_if_first(&mut self, op: Ptr<Operation>) {
+        match self.late_waits.as_ref().and_then(|waits| waits.get(&op)) {
+            Some(Wait::Always) => self.await_earlier_launch(),
+            Some(Wait::Once) => _ = self.hopper(Hopper::AwaitLaunchOnce, &[]),
+            None => {}
         }
     }
 

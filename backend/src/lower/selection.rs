@@ -35,7 +35,7 @@ pub(super) struct Selector<'c> {
     pub target: Target,
     pub features: Features,
     /// The ops that wait for the last launch, unless the kernel starts with that.
-    pub late_waits: Option<HSet<Ptr<Operation>>>,
+    pub(super) late_waits: Option<HMap<Ptr<Operation>, overlap::Wait>>,
     /// Whether there is an instruction that only sm_90 has.
     pub has_extras: bool,
     /// Where each allocation is in its address space.
@@ -79,9 +79,7 @@ pub fn select(
             let here = selector.emit.block();
             selector.emit.before(op);
             selector.emit.at_end(here);
-            if selector.late_waits.as_ref().is_some_and(|waits| waits.contains(&op)) {
-                selector.await_earlier_launch();
-            }
+            selector.await_if_first(op);
             selector.poll(op);
             let object = Operation::get_op_dyn(op, selector.emit.ctx);
             let chosen = selector.select(&*object).map_err(|why| located(&selector, why))?;

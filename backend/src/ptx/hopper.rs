@@ -44,6 +44,8 @@ pub enum Hopper {
     FenceProxy,
     /// Lets the next launch start, as far as its own wait for this one.
     AllowNextLaunch,
+    /// Waits for the last launch, unless this thread has passed such an instruction before.
+    AwaitLaunchOnce,
     /// The address of the tensor map at this position, and whether the host could make it.
     Map(u32),
     /// With the rank, and whether it goes to several blocks. Coordinates go from the innermost axis
@@ -83,6 +85,7 @@ impl Hopper {
             | Self::SetRegisters(_)
             | Self::FenceProxy
             | Self::AllowNextLaunch
+            | Self::AwaitLaunchOnce
             | Self::WaitStores(_)
             | Self::FenceProducts
             | Self::CommitProducts
@@ -149,6 +152,7 @@ impl Printer<'_> {
             }
             FenceProxy => "fence.proxy.async.shared::cta".into(),
             AllowNextLaunch => "griddepcontrol.launch_dependents".into(),
+            AwaitLaunchOnce => "@%unwaited griddepcontrol.wait;\n\tmov.pred %unwaited, 0".into(),
             Map(position) => {
                 let [map, flag] = [0, 1].map(|i| self.register(results[i]));
                 format!(

@@ -149,7 +149,14 @@ impl Listing {
     /// Whether it may be started before the launch before it has ended.
     pub fn awaits_earlier_launch(&self) -> bool {
         let awaits = |step: &Step| {
-            matches!(step, Step::Run { instruction: Instruction::AwaitEarlierLaunch, .. })
+            matches!(
+                step,
+                Step::Run {
+                    instruction: Instruction::AwaitEarlierLaunch
+                        | Instruction::Hopper(Hopper::AwaitLaunchOnce),
+                    ..
+                }
+            )
         };
         self.steps.iter().any(awaits)
     }

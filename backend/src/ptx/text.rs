@@ -71,6 +71,7 @@ fn write_module(out: &mut String, listing: &Listing) -> std::fmt::Result {
     }
     if listing.hopper_instructions().next().is_some() {
         writeln!(out, "\t.reg .pred %done;\n\t.reg .b16 %blocks;\n\t.reg .b32 %peer;")?;
+        writeln!(out, "\t.reg .pred %unwaited;\n\tmov.pred %unwaited, 1;")?;
     }
     for i in 0..resources.maps.len() {
         writeln!(

@@ -228,7 +228,7 @@ impl Warp {
                 launch.memory.checks.block.clock.fence_proxy(actors().map(|actor| actor.thread))
             }
             // Nothing can reach pinned registers too early, and launches do not overlap.
-            FenceProducts | AllowNextLaunch => {}
+            FenceProducts | AllowNextLaunch | AwaitLaunchOnce => {}
             ClusterBarrier(_) | Pin(..) | Unpin(_) => {
                 unreachable!("`run` stops at a barrier, and a listing has moves")
             }

@@ -42,10 +42,12 @@ pub fn gemm_hopper<
     let (splits, steps) = (splits.max(1), steps.max(1));
 
     // Lines beyond an edge load slowly, so a last tile moves back as far as its writer allows.
-    let corner = move |row: usize, column: usize| {
-        let panel = const { 1 << (N | 64).trailing_zeros() };
-        let last = [m.next_multiple_of(16).max(M) - M, n.next_multiple_of(panel).max(N) - N];
-        [last[0].min(row * M), last[1].min(column * N)]
+    let panel = const { 1 << (N | 64).trailing_zeros() };
+    let last = [m.next_multiple_of(16).max(M) - M, n.next_multiple_of(panel).max(N) - N];
+    let place = move |row: usize, column: usize| {
+        let (down, across) = ((row * M) as u32, (column * N) as u32);
+        let (top, left) = (down.min(last[0] as u32), across.min(last[1] as u32));
+        ([top, left], [down - top, across - left])
     };
     // What still overhangs is zero, and adds nothing.
     let (a, b) = (a.clamp(Constant(T::default())), b.clamp(Constant(T::default())));
@@ -58,7 +60,7 @@ pub fn gemm_hopper<
             for (number, [plane, row, column]) in tiles.enumerate() {
                 // As `i32`s, the coordinates are known to suit the hardware.
                 let (batch, split) = ((plane as u32 / splits) as i32, plane as u32 % splits);
-                let [top, left] = corner(row, column).map(|at| at as i32);
+                let [top, left] = place(row, column).0.map(|at| at as i32);
                 for step in 0..steps {
                     // Every other tile goes backwards, to start with what the last one left in L2.
                     let step = if number % 2 == 0 { step } else { steps - 1 - step };
@@ -73,11 +75,11 @@ pub fn gemm_hopper<
         |consumer| {
             let (mut writer, own) = (consumer.writer::<PANELS>(), 64 * consumer.rank());
             for [plane, row, column] in tiles {
+                let ([top, left], [up, back]) = place(row, column);
+                let start = [plane, (top + own as u32) as usize, left as usize];
+                let overlap = [up.saturating_sub(own as u32) as usize, back as usize];
                 let sum: Matrix<f32, 64, N, _, _> = receiver
                     .sum_products(steps as usize, |(a, b)| (a.view().rows::<64>(own), b.view()));
-                let [top, left] = corner(row, column);
-                let start = [plane, top + own, left];
-                let overlap = [(row * M).saturating_sub(top + own), column * N - left];
                 let result = finished(&sum, start, shape, epilogue, data);
                 writer.store_after(&result, c.slice(start, [1, 64, N]), overlap);
             }
