@@ -13,7 +13,7 @@ use super::{
     Epilogue, Unchanged,
     hopper::gemm_hopper,
     mma::{self, gemm_mma},
-    plan::{Plan, Problem, suits},
+    plan::{Menu, Plan, Problem, suits},
     split::add_up,
 };
 
@@ -84,7 +84,7 @@ struct Kernels<
 /// Defines each list of tiles, and a function that launches the kernel for a plan with one of them.
 macro_rules! menus {
     ($($menu:ident, $launch:ident: $([$m:literal, $n:literal, $k:ident] in $stages:literal + $panels:literal),*;)*) => {$(
-        const $menu: &[[usize; 3]] = &[$([$m, $n, $k]),*];
+        const $menu: Menu = &[$([$m, $n, $k]),*];
 
         fn $launch<U: Float, D: Element>(
             (gpu, [a, b]): (&Device, [DeviceTensor<T, 3>; 2]),
@@ -170,10 +170,23 @@ where
 mod tests {
     use super::*;
 
+    type Usual = Kernels<bf16, Swizzled, SwizzledColumns, false, 64, 128, 16>;
+
+    #[test]
+    fn a_remembered_plan_is_for_its_own_menu() -> Result<(), Error> {
+        let gpu = Device::simulator();
+        let lines = gpu.zeros::<bf16>(1 << 20)?;
+        let problem = Problem::new(&gpu, [lines.tensor([1, 1024, 1024])?; 2], false);
+        for menu in [Usual::WIDE, Usual::NARROW].repeat(2) {
+            let plan = problem.best_plan(&gpu, menu, &[])?;
+            assert!(menu.contains(&plan.tile), "{plan:?}");
+        }
+        Ok(())
+    }
+
     /// The planner would pick most of these only for products that are too large to simulate.
     #[test]
     fn every_wide_tile_gives_the_same_product() -> Result<(), Error> {
-        type Usual = Kernels<bf16, Swizzled, SwizzledColumns, false, 64, 128, 16>;
         let (gpu, [m, n, k]) = (Device::auto()?, [136, 264, 72]);
         let value = |line: usize, at: usize| ((line * 7 + at * at) % 5) as f32 - 2.0;
         let lines = Vec::from_iter((0..n * k).map(|i| bf16::from_f32(value(i / k, i % k))));

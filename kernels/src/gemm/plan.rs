@@ -2,12 +2,19 @@
 //!
 //! The constants are fitted to an H100, as `docs/architecture.md` describes.
 
-use std::{collections::BTreeMap, sync::Mutex};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashMap},
+    sync::Mutex,
+};
 
 use warpweft::{Error, prelude::*, tensor::DeviceTensor};
 
 /// The most columns in a narrow tile.
 pub const MAX_NARROW: usize = 32;
+
+/// How many plans a thread remembers, since finding one takes longer than a launch.
+const REMEMBERED: usize = 1024;
 
 const SPLITS: [usize; 8] = [2, 3, 4, 5, 6, 8, 16, 32];
 const SMALL_CLUSTERS: [[usize; 2]; 3] = [[1, 1], [2, 1], [1, 2]];
@@ -43,7 +50,10 @@ pub struct Plan {
     waves: usize,
 }
 
-#[derive(Clone, Copy)]
+/// The rows, columns and depth of each tile that there is a kernel for.
+pub type Menu = &'static [[usize; 3]];
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Problem {
     /// The batch size, `m`, `n` and `k`.
     sizes: [usize; 4],
@@ -54,6 +64,8 @@ pub struct Problem {
     /// of 64 wide.
     b_by_rows: bool,
     multiprocessors: usize,
+    /// Cards differ in the clusters that they have room for.
+    card: Option<usize>,
 }
 
 impl Problem {
@@ -68,17 +80,26 @@ impl Problem {
             straddles,
             b_by_rows,
             multiprocessors: gpu.properties().multiprocessors,
+            card: gpu.properties().ordinal,
         }
     }
 
     /// The fastest with one of `tiles`, or with one of `split_tiles` if the result is too small to
     /// fill the device.
-    pub fn best_plan(
-        self,
-        gpu: &Device,
-        tiles: &[[usize; 3]],
-        split_tiles: &[[usize; 3]],
-    ) -> Result<Plan, Error> {
+    pub fn best_plan(self, gpu: &Device, tiles: Menu, split_tiles: Menu) -> Result<Plan, Error> {
+        thread_local!(static PLANS: RefCell<HashMap<(Problem, Menu, Menu), Plan>> = RefCell::default());
+        let question = (self, tiles, split_tiles);
+        PLANS.with_borrow_mut(|plans| {
+            if let Some(&plan) = plans.get(&question) {
+                return Ok(plan);
+            } else if plans.len() == REMEMBERED {
+                plans.clear();
+            }
+            Ok(*plans.entry(question).or_insert(self.search(gpu, tiles, split_tiles)?))
+        })
+    }
+
+    fn search(self, gpu: &Device, tiles: Menu, split_tiles: Menu) -> Result<Plan, Error> {
         let tiles = tiles.iter().filter(|tile| suits(tile[1], self.b_by_rows));
         let whole =
             tiles.clone().flat_map(|&tile| SMALL_CLUSTERS.map(|shape| self.plan(tile, shape, 1)));
