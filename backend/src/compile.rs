@@ -112,6 +112,7 @@ impl Compiled {
         let listing = Listing::new(ctx, kernel, resources);
         let ptx = ptx::print(&listing);
         dump.write("ptx", &ptx)?;
+        debug_assert_eq!(lower::premature_step(&listing), None, "{} waits too late", listing.name);
         Ok(Self { listing, ptx, sites, messages: Messages::default() })
     }
 }

@@ -18,6 +18,7 @@ mod strided;
 mod tensors;
 mod waiting;
 
+pub use overlap::premature_step;
 pub use selection::{Selected, select};
 use warpweft_core::{
     ir::{Emitter, KernelOp, base::Context},

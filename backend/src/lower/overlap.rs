@@ -9,7 +9,7 @@ use warpweft_core::{
 };
 
 use super::selection::Selector;
-use crate::ptx::{Hopper, Instruction};
+use crate::ptx::{Hopper, Instruction, Listing, Step, Strength};
 
 #[derive(Clone, Copy)]
 pub(super) enum Wait {
@@ -45,7 +45,8 @@ pub(super) fn first_accesses(
             && !block.preds(ctx).iter().any(|source| unwaited.contains(source))
         {
             continue;
-        } else if let Some(&op) = accesses.get(&block) {
+        }
+        if let Some(&op) = accesses.get(&block) {
             firsts.insert(op, Wait::Always);
         } else if senders.contains(&block) {
             firsts.insert(terminator(ctx, block), Wait::Once);
@@ -58,16 +59,52 @@ pub(super) fn first_accesses(
     firsts
 }
 
+/// Whether another launch may see memory in `space`.
+fn is_global(space: AddressSpace) -> bool {
+    !matches!(space, AddressSpace::Shared | AddressSpace::Local)
+}
+
 fn needs_wait(ctx: &Context, op: &dyn Op) -> bool {
     let is_global = |effect| {
         matches!(effect, MemoryEffect::Read(ptr) | MemoryEffect::Write(ptr)
-            if !matches!(AddressSpace::of(ctx, ptr), Some(AddressSpace::Shared | AddressSpace::Local)))
+            if AddressSpace::of(ctx, ptr).is_none_or(is_global))
     };
     let effects = op_cast::<dyn MemoryEffectsOp>(op).map(|op| op.memory_effects(ctx));
     op.is::<ReturnOp>()
         || op.is::<PrintOp>()
         || op.is::<InlineOp>()
         || effects.is_none_or(|effects| effects.into_iter().any(is_global))
+}
+
+/// A step that would overlap the last launch, and must not. The simulator runs one launch at a time
+/// and a GPU seldom shows the race, so debug builds search every path of the finished code.
+pub fn premature_step(listing: &Listing) -> Option<usize> {
+    use Instruction::{Atom, AwaitEarlierLaunch, CopyAsync, Load, Store};
+    let mut pending = Vec::from_iter(listing.awaits_earlier_launch().then_some(0));
+    let mut seen = HSet::new();
+    while let Some(position) = pending.pop() {
+        match listing.steps[position] {
+            _ if !seen.insert(position) => {}
+            Step::Branch { condition, target } => {
+                pending.extend([Some(target), condition.map(|_| position + 1)].iter().flatten())
+            }
+            Step::Exit | Step::Inline { .. } => return Some(position),
+            Step::Run { instruction, .. } => match instruction {
+                AwaitEarlierLaunch | Instruction::Hopper(Hopper::AwaitLaunchOnce) => {}
+                // This looks for a fault, which it may find late.
+                Load(access) if access.strength == Strength::Volatile => pending.push(position + 1),
+                Load(access) | Store(access) | Atom(_, access) if is_global(access.space) => {
+                    return Some(position);
+                }
+                CopyAsync(..)
+                | Instruction::Hopper(Hopper::BulkLoad(..) | Hopper::BulkStore(_)) => {
+                    return Some(position);
+                }
+                _ => pending.push(position + 1),
+            },
+        }
+    }
+    None
 }
 
 impl Selector<'_> {
@@ -92,6 +129,25 @@ impl Selector<'_> {
     pub(super) fn await_earlier_launch(&mut self) {
         if self.target.covers(Hopper::AllowNextLaunch.needs()) {
             self.run(Instruction::AwaitEarlierLaunch, &[]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_round_the_wait_is_found() {
+        let run = |instruction| Step::Run { instruction, results: [].into(), operands: [].into() };
+        let store = Instruction::Hopper(Hopper::BulkStore(2));
+        for (target, premature) in [(1, None), (2, Some(2)), (3, Some(3))] {
+            let branch = Step::Branch { condition: Some((0, true)), target };
+            let listing = Listing {
+                steps: vec![branch, run(Instruction::AwaitEarlierLaunch), run(store), Step::Exit],
+                ..Listing::default()
+            };
+            assert_eq!(premature_step(&listing), premature);
         }
     }
 }

@@ -103,7 +103,7 @@ impl Resources {
 }
 
 /// What the printer prints, and the simulator runs.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Listing {
     pub name: String,
     pub block_shape: [u32; 3],
@@ -174,10 +174,7 @@ impl Listing {
             block_shape: kernel.block_shape(ctx),
             cluster_shape: kernel.cluster_shape(ctx),
             resources,
-            registers: Vec::new(),
-            steps: Vec::new(),
-            traces: BTreeMap::new(),
-            lines: LineTable::default(),
+            ..Self::default()
         };
         let mut writer =
             Writer { ctx, order: &order, listing, registers: HMap::new(), pinned: HMap::new() };
