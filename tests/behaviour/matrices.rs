@@ -294,9 +294,21 @@ fn a_matrix_cannot_be_stored_in_a_variable() {
         out[lane_id()] = own[63];
     }
 
+    #[kernel]
+    fn choose(is_own: bool, out: &mut [u32]) {
+        let mut own = [0; 64];
+        Matrix::<u32, 8, 8>::fill(1).store(if is_own { &mut own } else { out }, 8);
+    }
+
     let gpu = gpu();
-    let fault = fault_of(&gpu, warp(), lose(&mut gpu.zeros(32).unwrap()));
-    assert!(fault.message().starts_with("a warp cannot store its matrix in a variable"), "{fault}");
+    let mut out = gpu.zeros(64).unwrap();
+    let faults =
+        [fault_of(&gpu, warp(), lose(&mut out)), fault_of(&gpu, warp(), choose(true, &mut out))];
+    for fault in faults {
+        assert!(fault.message().contains("cannot store its matrix in a variable"), "{fault}");
+    }
+    gpu.launch(warp(), choose(false, &mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [1; 64]);
 }
 
 #[test]

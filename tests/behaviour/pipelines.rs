@@ -346,3 +346,34 @@ fn a_writer_refuses_to_leave_out_part_of_a_panel() {
     let text = fault_of(&gpu, Grid::new(1, 256), kernel).to_string();
     assert!(text.contains("16×32 elements are not whole panels of 16×64"), "{text}");
 }
+
+#[test]
+fn a_tile_cannot_be_stored_in_a_variable() {
+    #[kernel]
+    fn by_block(out: &mut [i32]) {
+        let mut own = [0; 1024];
+        SharedTile::<i32, 64, 16>::new().store_tensor(TensorMut::new(&mut own, [64, 16]));
+        out[0] = own[0];
+    }
+
+    #[kernel]
+    fn by_writer(out: &mut [i32]) {
+        specialize::<40>(
+            || {},
+            |consumer| {
+                let (mut own, ones) = ([0; 1024], Matrix::<i32, 64, 16, _, _>::fill(1));
+                consumer.writer::<1>().store(&ones, TensorMut::new(&mut own, [64, 16]));
+                out[0] = own[0];
+            },
+        )
+    }
+
+    // On a GPU the second fault would end CUDA for the other tests.
+    let (gpu, grid) = (Device::simulator(), Grid::new(1, 256));
+    let mut out = gpu.zeros(1).unwrap();
+    for fault in
+        [fault_of(&gpu, grid, by_block(&mut out)), fault_of(&gpu, grid, by_writer(&mut out))]
+    {
+        assert!(fault.message().contains("cannot store a tile in a variable"), "{fault}");
+    }
+}

@@ -381,6 +381,9 @@ impl Selector<'_> {
             self.compute(Arithmetic::Add, ty, &[inputs[0], bytes])
         } else if op.is::<AddressOp>() {
             self.widened(inputs[0], AddressSpace::of(ctx, op.operand(ctx, 0))?)
+        } else if op.is::<IsLocalOp>() {
+            let generic = self.generic(inputs[0], AddressSpace::of(ctx, op.operand(ctx, 0))?);
+            self.one(Instruction::IsLocal, &[generic])
         } else if op.is::<PointerCastOp>()
             || op.is::<AssumeAlignedOp>()
             || op.is::<RequireSpaceOp>()

@@ -14,13 +14,11 @@ impl Direction {
     /// What comes before any move of a matrix from or to `ptr`. The barrier lets a warp load what
     /// it has stored, or store over what it has loaded, with other lanes holding the elements.
     pub fn begin(self, emit: &mut Emitter, ptr: Value) {
-        let is_local = AddressSpace::of(emit.ctx, ptr) == Some(AddressSpace::Local);
-        let is_whole = emit.bool(self == Self::Load || !is_local);
-        emit.check(
-            is_whole,
-            "a warp cannot store its matrix in a variable, which each lane has its own of",
-            &[],
-        );
+        if self == Self::Store {
+            let why =
+                "a warp cannot store its matrix in a variable, which each lane has its own of";
+            emit.check_not_local(ptr, why);
+        }
         emit.insert(WarpBarrierOp::new);
     }
 }

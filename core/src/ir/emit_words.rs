@@ -80,6 +80,14 @@ impl Emitter<'_> {
         self.value(|ctx| AssumeAlignedOp::new(ctx, ptr, bytes as usize))
     }
 
+    /// Faults with `message` if `ptr` is to memory that each thread has its own of.
+    #[doc(hidden)]
+    pub fn check_not_local(&mut self, ptr: Value, message: &str) {
+        let is_local = self.value(|ctx| IsLocalOp::new(ctx, ptr));
+        let is_common = self.not(is_local);
+        self.check(is_common, message, &[]);
+    }
+
     /// See [`RequireSpaceOp`].
     pub fn require_space(&mut self, ptr: Value, space: AddressSpace) -> Value {
         self.value(|ctx| RequireSpaceOp::new(ctx, ptr, space))

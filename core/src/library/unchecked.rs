@@ -31,6 +31,17 @@ pub fn aligned<'a, T, U>(first: &T, bytes: usize) -> &'a mut U {
     })
 }
 
+/// Faults if `first` is in a variable, of which each thread would fill a share of its own copy.
+#[library]
+pub fn expect_common<T>(first: &T) {
+    intrinsic!(|l, arguments, _| {
+        let ptr = l.scalar(&arguments[0])?;
+        let why = "threads cannot store a tile in a variable, which each has its own of";
+        l.emit.check_not_local(ptr, why);
+        Ok(Operand::unit())
+    })
+}
+
 /// See [`AssumeBelowOp`].
 #[library]
 pub fn assume_below(index: usize, bound: usize) {

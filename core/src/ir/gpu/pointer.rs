@@ -1,6 +1,6 @@
 //! What a kernel knows or requires of a pointer, and the shared memory that is sized at launch.
 
-use crate::ir::{AddressSpace, Emitter, IndexAttr, Scalar, declare::prelude::*};
+use crate::ir::{AddressSpace, Emitter, IndexAttr, PointerCastOp, Scalar, declare::prelude::*};
 
 /// The same pointer, with the promise that its address is a multiple of some power of two.
 #[pliron_op(
@@ -106,6 +106,42 @@ impl Simplify for RequireSpaceOp {
     }
 }
 
+/// Whether a pointer is to the thread's own, local memory.
+#[pliron_op(
+    name = "gpu.is_local",
+    format = "$0 ` : ` type($0)",
+    interfaces = [NOpdsInterface<1>, OneResultInterface],
+)]
+pub struct IsLocalOp;
+
+impl IsLocalOp {
+    /// The test of `ptr`.
+    pub fn new(ctx: &mut Context, ptr: Value) -> Self {
+        create(ctx, vec![Scalar::I1.get(ctx)], vec![ptr])
+    }
+
+    operands!(0 => ptr);
+}
+
+impl Verify for IsLocalOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        let typed = AddressSpace::of(ctx, self.ptr(ctx)).is_some()
+            && all_are(ctx, &[self.result(ctx)], Scalar::I1);
+        require(ctx, self, typed, "needs a pointer, and gives an i1")
+    }
+}
+
+#[op_interface_impl]
+impl Simplify for IsLocalOp {
+    fn simplify(&self, emit: &mut Emitter) -> Option<Value> {
+        let (ctx, ptr) = (&*emit.ctx, self.ptr(emit.ctx));
+        let source = defined_by::<PointerCastOp>(ctx, ptr).map_or(ptr, |cast| cast.ptr(ctx));
+        let space =
+            AddressSpace::of(ctx, source).filter(|&space| space != AddressSpace::Generic)?;
+        Some(emit.bool(space == AddressSpace::Local))
+    }
+}
+
 /// The shared memory that the launch asked for: its address, which is a multiple of
 /// [`ALIGN`](Self::ALIGN), and its size in bytes as an `i64`. It overlaps no allocation.
 #[pliron_op(
@@ -134,5 +170,5 @@ impl Verify for LaunchSharedOp {
     }
 }
 
-pure!(RequireSpaceOp, LaunchSharedOp);
+pure!(RequireSpaceOp, IsLocalOp, LaunchSharedOp);
 known_bits!(LaunchSharedOp => |_, _, _| Bits::aligned(Self::ALIGN));

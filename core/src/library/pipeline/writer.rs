@@ -9,7 +9,7 @@ use crate::library::{
     position::lane_id,
     tensor::{Clamp, TensorMut},
     tile::{BANK_BYTES, CHUNK_BYTES, address::Address, matrices::registers, panel_width},
-    unchecked::{advance, aligned, store_rows},
+    unchecked::{advance, aligned, expect_common, store_rows},
     warp,
 };
 
@@ -70,6 +70,7 @@ impl<const PANELS: usize> TileWriter<PANELS> {
     ) {
         const { assert!(N.is_multiple_of(16), "a writer stores a multiple of 16 columns") };
         window.expect_plane(M, N);
+        expect_common(window.first);
         let width = const { panel_width(N * size_of::<T>()) };
         let across = width / size_of::<T>();
         assert!(

@@ -11,7 +11,7 @@ use crate::{
         position::{block_dim, thread_rank},
         shared_memory::sync_block,
         tensor::{Access, Clamp, TensorMut, TensorOf, View},
-        unchecked::{advance, aligned, start_copy},
+        unchecked::{advance, aligned, expect_common, start_copy},
     },
 };
 
@@ -166,6 +166,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
         } = Self::plane(tensor);
         let (thread, threads, per_row) =
             (thread_rank(), block_dim().volume(), Self::CHUNKS_PER_LINE);
+        expect_common(tensor.first);
         sync_block();
         if is_aligned & is_inside {
             for i in (thread..Self::LINES * per_row).step_by(threads) {
