@@ -7,8 +7,8 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
-    FnArg, GenericParam, Generics, ImplItem, ItemImpl, Path, PathArguments, Safety, Signature,
-    Stmt, Type, parse_quote, visit::Visit, visit_mut::VisitMut,
+    FnArg, GenericParam, Generics, ImplItem, ItemImpl, Path, PathArguments, Signature, Stmt, Type,
+    parse_quote, visit::Visit, visit_mut::VisitMut,
 };
 
 use crate::{
@@ -98,7 +98,6 @@ impl Source<'_> {
             |word: &Ident| self.signature.generics.type_params().any(|own| own.ident == *word);
         self.mode == Mode::User
             && self.body.is_some()
-            && matches!(self.signature.safety, Safety::Default)
             && self.signature.asyncness.is_none()
             && !elision_changes
             && !(self.elides() && !self.borrows_from_argument() && mentions(self.output(), is_own))
@@ -268,12 +267,13 @@ impl Source<'_> {
             .unzip();
         let (type_names, self_type) = (types.iter().map(|ty| &ty.ident), &block.self_ty);
         let (body, inferred) = (self.checker_body(), inferred_arguments(&generics));
+        let safety = &signature.safety;
         Some(Checker {
             items: quote! {
                 use #import as _;
                 trait WarpweftChecker<#(#lifetimes,)* #(#unbounded,)* WarpweftImplied> {
                     #(type #type_names: ?::core::marker::Sized;)*
-                    fn #name(#(#inputs),*) -> impl ::core::marker::Sized;
+                    #safety fn #name(#(#inputs),*) -> impl ::core::marker::Sized;
                 }
                 impl #parameters WarpweftChecker<#(#lifetimes,)* #(#names,)* fn(#(*const #implying),*)>
                     for #self_type #where_clause

@@ -154,7 +154,12 @@ impl Source<'_> {
                 let patterns: Vec<_> = parameters.iter().map(|(pattern, _)| pattern).collect();
                 let (shadow, calls) = translator.function(&patterns, body)?;
                 let open = checker.as_ref().map_or(quote!(#runtime::Probe), |Checker { path, .. }| {
-                    quote!((&#runtime::Watch(#path(#(#checked,)* ::core::marker::PhantomData, &(#runtime::NOT_SEND, ::core::marker::PhantomData)))).verdict().open())
+                    let mut future = quote!(#path(#(#checked,)* ::core::marker::PhantomData, &(#runtime::NOT_SEND, ::core::marker::PhantomData)));
+                    if let Safety::Unsafe(keyword) = signature.safety {
+                        // It is never called.
+                        future = quote!(#keyword { #future });
+                    }
+                    quote!((&#runtime::Watch(#future)).verdict().open())
                 });
                 let inside = quote!({
                     let _: () = loop {};

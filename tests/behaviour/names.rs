@@ -207,6 +207,49 @@ fn hygiene_is_kept_and_names_may_be_a_crates_or_the_preludes() {
     assert_eq!(out.to_vec().unwrap(), [342]);
 }
 
+#[test]
+fn a_constructor_is_known_under_any_path() {
+    #[device]
+    struct Window<'a, T: ?Sized = [u32], const STEP: usize = 1>(&'a T, u32);
+
+    #[device]
+    enum Either<'a, T> {
+        Left(&'a T),
+        Right(T),
+    }
+
+    #[device]
+    impl<T> Either<'_, T> {
+        fn right(value: T) -> Self {
+            Self::Right(value)
+        }
+    }
+
+    #[device]
+    struct Lazy<F: Fn() -> u32>(F);
+
+    type Alias<'a> = Either<'a, u32>;
+    use Either::Left as Renamed;
+
+    #[kernel]
+    fn construct(out: &mut [u32]) {
+        let (window, five): (Window, _) = (Window(&[1, 2, 3], 4), 5);
+        let all = [Renamed(&five), Alias::Right(6), Either::<u32>::Left(&7), Either::right(8)];
+        for (i, either) in all.into_iter().enumerate() {
+            out[i] = match either {
+                Either::Left(value) => 10 * *value,
+                Either::Right(value) => value,
+            };
+        }
+        out[4] = Lazy(|| window.0.len() as u32 + window.1).0();
+    }
+
+    let gpu = crate::gpu();
+    let mut out = gpu.zeros(5).unwrap();
+    gpu.launch(Grid::new(1, 1), construct(&mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [50, 6, 70, 8, 7]);
+}
+
 /// Makes a test of each body, which must be refused on launch with this message.
 macro_rules! refused_on_launch {
     ($($name:ident($out:ident) $body:block => $message:literal;)*) => {$(
@@ -229,8 +272,10 @@ mod host {
 
     #[allow(non_snake_case)]
     pub fn Wrap(value: u32) -> Option<u32> {
-        Some(value + 1)
+        Option::Some(value + 1)
     }
+
+    pub use Wrap as Some;
 }
 
 refused_on_launch! {
@@ -240,6 +285,14 @@ refused_on_launch! {
 
     a_capitalized_function_does_not_pass_for_a_constructor(out) {
         out[0] = Some(1).and_then(host::Wrap).unwrap();
+    } => "needs functions in lower case";
+
+    nor_does_a_call_of_one(out) {
+        out[0] = host::Wrap(1).unwrap();
+    } => "needs functions in lower case";
+
+    nor_one_with_a_variants_name(out) {
+        out[0] = host::Some(1).unwrap();
     } => "needs functions in lower case";
 
     functions_cannot_be_chosen_at_run_time(out) {

@@ -166,13 +166,9 @@ impl<'a, 'c> Builder<'a, 'c> {
             Row::Named(function, _) => {
                 self.callee(row).map(|_| ClosureBody::Function(function).into())
             }
-            Row::Constructor(find) => match find() {
-                Some((ty, variant)) if variant.is_empty() || ty.variant(variant).is_some() => {
-                    Ok(ClosureBody::Constructor(ty, variant).into())
-                }
-                _ => Err("device code needs functions in lower case, and has no function pointers"
-                    .into()),
-            },
+            Row::Constructor(find) => {
+                constructed(find).map(|(ty, variant)| ClosureBody::Constructor(ty, variant).into())
+            }
             _ => unreachable!("the macro named a row that holds no constant"),
         })
     }
@@ -215,7 +211,8 @@ impl<'a, 'c> Builder<'a, 'c> {
         })
     }
 
-    /// The struct in `row`, or its `variant` if it is an enum. `base` has the other fields.
+    /// What the constructor in `row` makes. If that has a type instead, it is that struct or that
+    /// enum's `variant`, and `base` has the other fields.
     pub fn construct(
         &self,
         site: Site,
@@ -228,7 +225,11 @@ impl<'a, 'c> Builder<'a, 'c> {
             let base = base.map(|base| l.value(base)).transpose()?;
             let given = fields.iter().map(|&(name, field)| Ok((name, l.value(field)?)));
             let given = given.collect::<Outcome<_>>()?;
-            l.construct(&self.function.ty(row), variant, given, base)
+            let (ty, variant) = match self.function.table[row] {
+                Row::Constructor(find) => constructed(find)?,
+                _ => (self.function.ty(row), variant),
+            };
+            l.construct(&ty, variant, given, base)
         })
     }
 
@@ -428,4 +429,11 @@ impl Lowering<'_> {
         let (types, data): (_, Vec<_>) = parts.into_iter().map(|part| (part.ty, part.data)).unzip();
         Ok(Operand { ty: ty.with_field_types(types), data: Data::Parts(data.into()) })
     }
+}
+
+/// The type and variant of a [`Row::Constructor`], if it is one.
+fn constructed(find: fn() -> Option<(Ty, &'static str)>) -> Outcome<(Ty, &'static str)> {
+    find().filter(|(ty, variant)| variant.is_empty() || ty.variant(variant).is_some()).ok_or_else(
+        || "device code needs functions in lower case, and has no function pointers".into(),
+    )
 }

@@ -369,7 +369,7 @@ pub fn function<F: DeviceFn>(_: Slot<F>) -> fn() -> Function {
 
 /// Turns slots into the rows of a table.
 pub mod row {
-    pub use super::values::{capitalized, value};
+    pub use super::values::{capitalized, constructor, value};
     use super::{Conjured, DeviceFn, DeviceType, Row, Slot, Ty, Words};
     use crate::front::Sink;
 

@@ -44,20 +44,24 @@ impl Translator {
         if let Some(owner) = owner.filter(|owner| is_wide_integer(owner)) {
             return unsupported(owner, NO_WIDE_INTEGERS);
         }
+        let arguments = quote_spanned!(call.paren_token.span=> (#(#shadows),*));
         if is_capitalized(name) {
-            let members: Vec<_> = (0..calls.len()).map(syn::Index::from).collect();
             let fields = (0..).map(|position: u32| position.to_string()).zip(calls).collect();
-            return Ok(self.construct(
-                name,
-                quote!(#named { #(#members: #shadows),* }),
-                fields,
-                None,
-            ));
+            // These are not misspelt, and braces cost rustc less.
+            if let [only] = &shadows[..]
+                && ["Some", "Ok", "Err"].iter().any(|known| named.path.is_ident(known))
+            {
+                return Ok(self.construct(name, quote!(#named { 0: #only }), fields, None));
+            }
+            let [function, result] = [(); 2].map(|()| self.slot(name.span()));
+            let row = self.row(name.span(), "constructor", &[&function, &result]);
+            let (p, lookup) = (&self.p, self.find_constructor(named, &function));
+            let shadow = quote!(#p.tap(#result, #p.id({ #lookup #function.value() }) #arguments));
+            return Ok((shadow, self.construction(name, row, fields, None)));
         }
 
         let (p, b, span) = (self.p.clone(), self.b.clone(), name.span());
         let (slot, site) = (self.slot(span), self.site(span));
-        let arguments = quote_spanned!(call.paren_token.span=> (#(#shadows),*));
         let (shadow, row) = if let Some(twin) = associated_twin(named) {
             let mut callee = quote!(#twin #arguments);
             // For `<_>::name`, rustc could not rule the advice out.

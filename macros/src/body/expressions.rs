@@ -1,6 +1,6 @@
 //! Values, places, operators and assignment.
 
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{
     BinOp, Expr, ExprBinary, ExprRange, ExprStruct, ExprUnary, RangeLimits, Result, UnOp,
@@ -177,12 +177,24 @@ impl Translator {
         fields: Vec<(String, TokenStream)>,
         base: Option<TokenStream>,
     ) -> Translation {
-        let ((shadow, row), site) = (self.typed(name.span(), shadow), self.site(name.span()));
+        let (shadow, row) = self.typed(name.span(), shadow);
+        (shadow, self.construction(name, row, fields, base))
+    }
+
+    /// Its builder calls, where `row` has its type or its constructor.
+    pub(super) fn construction(
+        &self,
+        name: &Ident,
+        row: Literal,
+        fields: Vec<(String, TokenStream)>,
+        base: Option<TokenStream>,
+    ) -> TokenStream {
+        let site = self.site(name.span());
         let (names, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
         let base = base.map_or(quote!(None), |base| quote!(Some(#base)));
         let (b, name) = (&self.b, name.unraw().to_string());
         let fields = quote!(&[#((#names, #values)),*]);
-        (shadow, quote!(#b.construct(#site, #row, #name, #fields, ::core::option::Option::#base)))
+        quote!(#b.construct(#site, #row, #name, #fields, ::core::option::Option::#base))
     }
 
     fn structure(&mut self, literal: &ExprStruct) -> Result<Translation> {

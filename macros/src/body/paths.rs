@@ -11,7 +11,9 @@ use super::{Translation, Translator, patterns::is_shouted};
 use crate::{
     bounds,
     items::Mode,
-    names::{is_capitalized, is_crate, is_heap_type, is_primitive, is_relative, runtime, sibling},
+    names::{
+        hidden, is_capitalized, is_crate, is_heap_type, is_primitive, is_relative, runtime, sibling,
+    },
     numbers,
 };
 
@@ -113,6 +115,20 @@ impl Translator {
             quote!(use #rt::values::NoFunction as #name;),
             |alias| quote!(#p.tap(#slot, #alias #generics);),
         )
+    }
+
+    /// The same for a constructor.
+    pub(super) fn find_constructor(&self, path: &ExprPath, slot: &Ident) -> TokenStream {
+        let (name, owner) = name_and_owner(&path.path);
+        if path.qself.is_none()
+            && owner.map_or(name != "Self" && !self.has_glob, |owner| !is_capitalized(owner))
+        {
+            return self.find_function(&path.path, slot);
+        }
+        // An import may not reach it. In a `let`, a misspelling gets the same help as in a call,
+        // and so is shown once.
+        let (p, found) = (&self.p, hidden("constructor"));
+        quote!(let #found = #path; #p.tap(#slot, #found);)
     }
 
     /// A block with the `usage` of a name for what `path` means in one namespace, or else for the

@@ -77,13 +77,18 @@ macro_rules! arities {
         #[diagnostic::do_not_recommend]
         impl<T: FnOnce($($arg),*) -> R, $($arg,)* R: DeviceType> Capitalized<fn($($arg),*) -> R> for T {
             fn row<F>() -> Row {
-                Row::Constructor(|| Some((R::device_type(), variant_of(type_name::<T>(), type_name::<R>())?)))
+                constructor(slot::<T>(), slot::<R>())
             }
         }
     )*};
 }
 
 arities!(() (A) (A B) (A B C) (A B C D));
+
+/// The row for a capitalized function `F`, which returns an `R`.
+pub fn constructor<F, R: DeviceType>(_: Slot<F>, _: Slot<R>) -> Row {
+    Row::Constructor(|| Some((R::device_type(), variant_of(type_name::<F>(), type_name::<R>())?)))
+}
 
 /// The variant that the function `name` constructs, or `""` for a struct, if it is a constructor of
 /// the type `result`.
