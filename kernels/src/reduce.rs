@@ -68,7 +68,7 @@ fn reduce_blocks<T: Pod, const ROWS: usize>(
         let rows = load_run::<T, ROWS>(x, run * ROWS * ROW, operator.identity());
         let mut in_run = operator.identity();
         #[unroll]
-        for [a, b, c, d] in rows {
+        for &[a, b, c, d] in &rows {
             in_run = combine(in_run, warp::reduce(combine(combine(a, b), combine(c, d)), combine));
         }
         total = combine(total, in_run);

@@ -179,6 +179,29 @@ fn reductions_and_scans_keep_the_order_of_elements() {
 }
 
 #[test]
+fn an_element_can_be_a_long_array() {
+    #[device]
+    #[derive(Clone, Copy)]
+    struct AddEach;
+
+    #[device]
+    impl Operator<[u32; 64]> for AddEach {
+        fn identity(self) -> [u32; 64] {
+            [0; 64]
+        }
+
+        fn combine(self, a: [u32; 64], b: [u32; 64]) -> [u32; 64] {
+            std::array::from_fn(|i| a[i] + b[i])
+        }
+    }
+
+    let gpu = gpu();
+    let rows = gpu.upload(&[std::array::from_fn(|i| i as u32); 3]).unwrap();
+    let total = output(&gpu, 1, 0, |out| kernels::reduce(&gpu, AddEach, &rows, out));
+    assert_eq!(total, [std::array::from_fn(|i| 3 * i as u32)]);
+}
+
+#[test]
 fn the_least_and_the_greatest_ignore_nans_and_keep_infinities() {
     let gpu = gpu();
     let (floats, mut out) =
