@@ -16,6 +16,33 @@ same_as_host! {
         }
     }
 
+    mod ascii {
+        pub fn run(a: u32, b: u32) -> u64 {
+            let of_byte = |c: &u8| [
+                c.is_ascii(), c.is_ascii_digit(), c.is_ascii_hexdigit(), c.is_ascii_lowercase(), c.is_ascii_uppercase(),
+                c.is_ascii_alphabetic(), c.is_ascii_alphanumeric(), c.is_ascii_graphic(), c.is_ascii_punctuation(),
+                c.is_ascii_whitespace(), c.is_ascii_control(), c.eq_ignore_ascii_case(&(b as u8)), c.eq_ignore_ascii_case(&(c ^ 32)),
+            ];
+            let hash = |all: u64, x: u64| all.wrapping_mul(0x1_0000_01b3) ^ x;
+            let bytes = (0..8).map(|i| a as u8 ^ i << 5).fold(0, |all, c| {
+                let all = of_byte(&c).iter().fold(all, |all, &is| hash(all, is as u64));
+                hash(all, (c.to_ascii_lowercase() as u64) << 8 | c.to_ascii_uppercase() as u64)
+            });
+            // The second has a letter's low byte.
+            [b as u8 as char, '\u{141}'].into_iter().fold(bytes, |all, c| {
+                hash(all, (c.to_ascii_lowercase() as u64) << 2 | (c.is_ascii_alphabetic() as u64) << 1 | c.is_ascii() as u64)
+            }) + a.to_le_bytes().iter().any(u8::is_ascii_digit) as u64
+        }
+    }
+
+    mod wrapping_with_a_plain_number {
+        pub fn run(a: u32, b: u32) -> u64 {
+            let (mut x, y) = (core::num::Wrapping(a as i32), b as i32);
+            x /= y; x += y; x *= y; x -= 3; x ^= y; x |= 16; x &= !y >> 9; x %= y;
+            x.0 as u64
+        }
+    }
+
     mod fallible_conversions {
         #[derive(Clone, Copy)]
         enum Axis { X, Y }

@@ -4,6 +4,7 @@
 //! borrow-checked, and mean what they would in a release build, so that `a + b` wraps.
 
 pub(super) mod adapters;
+mod ascii;
 mod compare;
 mod convert;
 mod fallible;
@@ -23,6 +24,7 @@ mod wrappers;
 /// The traits that hold them, which every shadow imports.
 pub mod traits {
     pub use super::{
+        ascii::{ByteMethods as _, CharMethods as _},
         compare::OrderingMethods as _,
         convert::{BoolMethods as _, CloneMethods as _},
         floats::{

@@ -72,7 +72,8 @@ refuse! {
         Allocates [&self]: to_string();
         Lacking [self]: strict_add(_) strict_sub(_) strict_mul(_) strict_div(_) strict_rem(_)
             strict_neg() strict_shl(_) strict_shr(_) strict_pow(_) carrying_add(_ _) borrowing_sub(_ _)
-            carrying_mul(_ _) wrapping_div_euclid(_) wrapping_rem_euclid(_) overflowing_div_euclid(_)
+            carrying_mul(_ _) carrying_mul_add(_ _ _)
+            wrapping_div_euclid(_) wrapping_rem_euclid(_) overflowing_div_euclid(_)
             overflowing_rem_euclid(_) checked_sub_signed(_) wrapping_sub_signed(_)
             saturating_sub_signed(_) checked_sub_unsigned(_) wrapping_sub_unsigned(_)
             saturating_sub_unsigned(_) checked_signed_diff(_);

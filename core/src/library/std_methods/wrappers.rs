@@ -77,6 +77,35 @@ operators! {
     Shr shr, ShrAssign shr_assign, |a, b: usize| a >> b as u32;
 }
 
+/// `wrapping += number`, and the like.
+macro_rules! assignments {
+    ($($trait:ident $method:ident, |$a:ident, $b:ident| $result:expr;)*) => {$(
+        const _: () = {
+            use $trait as Assigns;
+
+            #[library(twins)]
+            #[diagnostic::do_not_recommend]
+            impl<T: Integer> $trait<T> for Wrapping<T> where Self: Assigns<T> {
+                fn $method(&mut self, $b: T) {
+                    let $a = self.0;
+                    self.0 = $result;
+                }
+            }
+        };
+    )*};
+}
+
+assignments! {
+    AddAssign add_assign, |a, b| a + b;
+    SubAssign sub_assign, |a, b| a - b;
+    MulAssign mul_assign, |a, b| a * b;
+    DivAssign div_assign, |a, b| a.wrapping_div(b);
+    RemAssign rem_assign, |a, b| a.wrapping_rem(b);
+    BitAndAssign bitand_assign, |a, b| a & b;
+    BitOrAssign bitor_assign, |a, b| a | b;
+    BitXorAssign bitxor_assign, |a, b| a ^ b;
+}
+
 use {Neg as Negates, Not as Inverts};
 
 #[library(twins)]
