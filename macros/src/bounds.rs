@@ -138,8 +138,15 @@ pub fn is_closure(bounds: &Bounds) -> bool {
     trait_paths(bounds).any(|path| ends_in(path, &CLOSURE_TRAITS))
 }
 
-/// Adds the mirror of each standard trait in `bounds`.
+/// Adds the mirror of each standard trait in `bounds`, and in those within them, as in `Item: Ord`.
 pub fn add_mirrors(bounds: &mut Bounds) {
+    struct Nested;
+    impl VisitMut for Nested {
+        fn visit_constraint_mut(&mut self, constraint: &mut syn::Constraint) {
+            add_mirrors(&mut constraint.bounds);
+        }
+    }
+    bounds.iter_mut().for_each(|bound| Nested.visit_type_param_bound_mut(bound));
     let mirrors = trait_paths(bounds).filter_map(|path| match ends_in(path, &["Eq"]) {
         true => mirror(&Ident::new("PartialEq", path.segments[0].ident.span()).into()),
         false => mirror(path),
@@ -193,11 +200,18 @@ pub fn for_device_but(generics: &Generics, closures: &[Ident]) -> Generics {
 
 /// `ty` with those bounds on each `impl Trait` in it.
 pub fn type_for_device(ty: &Type) -> Type {
-    struct Augment;
-    impl VisitMut for Augment {
+    let mut ty = ty.clone();
+    edit_anonymous(&mut ty, |ty| add_all(&mut ty.bounds, ty.impl_token.span));
+    ty
+}
+
+/// Changes each `impl Trait` in `ty`, which may give it more bounds.
+pub fn edit_anonymous(ty: &mut Type, edit: fn(&mut TypeImplTrait)) {
+    struct Edit(fn(&mut TypeImplTrait));
+    impl VisitMut for Edit {
         fn visit_type_impl_trait_mut(&mut self, ty: &mut TypeImplTrait) {
             visit_mut::visit_type_impl_trait_mut(self, ty);
-            add_all(&mut ty.bounds, ty.impl_token.span);
+            self.0(ty);
         }
 
         fn visit_type_reference_mut(&mut self, ty: &mut syn::TypeReference) {
@@ -207,9 +221,7 @@ pub fn type_for_device(ty: &Type) -> Type {
             }
         }
     }
-    let mut ty = ty.clone();
-    Augment.visit_type_mut(&mut ty);
-    ty
+    Edit(edit).visit_type_mut(ty);
 }
 
 /// Whether `test` holds of some word in `syntax`.

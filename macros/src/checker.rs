@@ -7,14 +7,14 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
-    FnArg, GenericParam, Generics, ImplItem, ItemImpl, Path, PathArguments, Signature, Stmt, Type,
-    parse_quote, visit::Visit, visit_mut::VisitMut,
+    FnArg, GenericParam, Generics, ImplItem, ItemImpl, Path, PathArguments, ReturnType, Signature,
+    Stmt, Type, TypeParamBound, WhereClause, parse_quote, visit::Visit, visit_mut::VisitMut,
 };
 
 use crate::{
-    bounds::{is_anonymous, mentions},
+    bounds::{edit_anonymous, is_anonymous, mentions},
     items::Mode,
-    names::{hidden, is_primitive, runtime},
+    names::{hidden, runtime},
     tidy::StripUnroll,
     twin::{Source, has_result},
 };
@@ -77,6 +77,17 @@ impl VisitMut for FitQuestionMarks {
 }
 
 impl Source<'_> {
+    /// Adds to `bounded` that `Self` and the types among `generics` are `'static`, if the result is
+    /// an `impl Trait`. Nothing in dead code ties the references in that to a parameter's lifetime,
+    /// and nothing checks these bounds at the call.
+    fn outlive(&self, generics: &Generics, bounded: &mut Generics) {
+        if is_anonymous(&self.output()) {
+            let names = generics.type_params().map(|parameter| &parameter.ident);
+            let clause: WhereClause = parse_quote!(where Self: 'static, #(#names: 'static),*);
+            bounded.make_where_clause().predicates.extend(clause.predicates);
+        }
+    }
+
     /// Whether the result has a lifetime that it leaves out.
     fn elides(&self) -> bool {
         let output = self.output().to_token_stream().to_string();
@@ -101,29 +112,7 @@ impl Source<'_> {
             && self.signature.asyncness.is_none()
             && !elision_changes
             && !(self.elides() && !self.borrows_from_argument() && mentions(self.output(), is_own))
-            && !self.misuses_question_mark()
-    }
-
-    /// Whether it has a `?` and plainly returns no `Option` or `Result`. rustc words that error
-    /// differently in a copy, so such a function gets none.
-    pub fn misuses_question_mark(&self) -> bool {
-        struct Search(bool);
-        impl Visit<'_> for Search {
-            fn visit_expr_try(&mut self, _: &syn::ExprTry) {
-                self.0 = true;
-            }
-
-            fn visit_expr_closure(&mut self, _: &syn::ExprClosure) {}
-
-            fn visit_item(&mut self, _: &syn::Item) {}
-        }
-        let mut search = Search(false);
-        self.body.inspect(|body| syn::visit::visit_block(&mut search, body));
-        search.0
-            && match self.output() {
-                Type::Path(ty) => ty.path.get_ident().is_some_and(is_primitive),
-                ty => matches!(ty, Type::Tuple(_) | Type::Array(_) | Type::Reference(_)),
-            }
+            && !self.has_plain_mistake()
     }
 
     /// The parameters that the checker declares with `let`, since an `async fn` would refuse
@@ -148,6 +137,22 @@ impl Source<'_> {
         let stays =
             |input: &FnArg| !matches!(input, FnArg::Typed(typed) if !is_anonymous(&typed.ty));
         signature.inputs = signature.inputs.into_iter().filter(stays).collect();
+        if let ReturnType::Type(_, output) = &mut signature.output
+            && is_anonymous(output)
+        {
+            // A `use<..>` would have to name the type of the last parameter.
+            edit_anonymous(output, |ty| {
+                let bounds = std::mem::take(&mut ty.bounds).into_iter();
+                ty.bounds
+                    .extend(bounds.filter(|b| !matches!(b, TypeParamBound::PreciseCapture(_))));
+            });
+            for input in &mut signature.inputs {
+                if let FnArg::Typed(typed) = input {
+                    edit_anonymous(&mut typed.ty, |ty| ty.bounds.push(parse_quote!('static)));
+                }
+            }
+        }
+        self.outlive(&self.signature.generics, &mut signature.generics);
         signature.inputs.push(parse_quote!(_: ::core::marker::PhantomData<fn(#(#implying),*)>));
         // An elided lifetime in the result becomes this reference's, and the result's types must
         // outlive it.
@@ -198,8 +203,9 @@ impl Source<'_> {
         }
         let (name, mut blanket) = (own_name(), generics.clone());
         blanket.params.push(parse_quote!(WarpweftSelf: #owner #arguments + ?::core::marker::Sized));
-        let (signature, body) =
+        let (mut signature, body) =
             (self.checker_signature(&name, &self.implying()), self.checker_body());
+        self.outlive(generics, &mut signature.generics);
         let (blanket, inferred, own) =
             (blanket.split_for_impl().0, inferred_arguments(generics), self.generic_arguments());
         Some(Checker {
@@ -231,6 +237,7 @@ impl Source<'_> {
                 _ => None,
             }));
         }
+        self.outlive(&generics.clone(), &mut generics);
         let (parameters, _, where_clause) = generics.split_for_impl();
         let types = associated_types(block, &last.ident)?;
         let is_generic = |word: &Ident| {
@@ -268,8 +275,12 @@ impl Source<'_> {
         let (type_names, self_type) = (types.iter().map(|ty| &ty.ident), &block.self_ty);
         let (body, inferred) = (self.checker_body(), inferred_arguments(&generics));
         let safety = &signature.safety;
+        // With a cover in the other namespace, the import of a misspelt trait is no further error.
+        let rt = runtime(Span::call_site());
+        let cover = import.get_ident().map(|name| quote!(use #rt::values::no_function as #name;));
         Some(Checker {
             items: quote! {
+                #cover
                 use #import as _;
                 trait WarpweftChecker<#(#lifetimes,)* #(#unbounded,)* WarpweftImplied> {
                     #(type #type_names: ?::core::marker::Sized;)*

@@ -64,7 +64,7 @@ pub fn mark(signature: &Signature) -> Option<TokenStream> {
 }
 
 fn mark_name(method: &Ident) -> Ident {
-    format_ident!("warpweft_has_twin_{method}")
+    format_ident!("warpweft_has_twin_{}", method)
 }
 
 /// The guard for generic methods and `impl`s, which a path cannot name without their arguments. It

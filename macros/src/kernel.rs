@@ -3,7 +3,7 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{
-    Error, FnArg, Item, ItemFn, Pat, PatType, Result, ReturnType, Type, parse_quote,
+    Error, FnArg, Item, ItemFn, Pat, PatType, Result, ReturnType, Signature, Type, parse_quote,
     parse_quote_spanned, spanned::Spanned, visit_mut::VisitMut,
 };
 
@@ -70,10 +70,13 @@ pub fn expand(function: ItemFn) -> TokenStream {
     // Lints about the body belong to the original, and those about the name to the launcher.
     let attrs = attrs.iter().filter(|attribute| !attribute.path().is_ident("expect"));
     let function = hidden("function");
+    let Signature { safety, inputs, output, .. } = &launcher;
+    let (generic_parameters, where_clause) =
+        (closed_to_suggestions(&launcher.generics), &launcher.generics.where_clause);
     quote! {
         #(#attrs)*
         #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations, clippy::implied_bounds_in_impls)]
-        #vis #launcher {
+        #vis #safety fn #name #generic_parameters (#inputs) #output #where_clause {
             #(#errors)*
             const _: () = { #[allow(dead_code)] #original };
             #twin
@@ -82,6 +85,17 @@ pub fn expand(function: ItemFn) -> TokenStream {
             #rt::kernel_call(#function, move |#parameters: &mut #rt::Parameters| { #(#pushes)* })
         }
     }
+}
+
+/// The parameters of `generics`, ending as a macro's. Otherwise rustc suggests adding a misspelt
+/// type to them, and so reports that again for the launcher.
+fn closed_to_suggestions(generics: &syn::Generics) -> TokenStream {
+    let parameters = generics.params.iter();
+    let mut tokens = Vec::from_iter(quote!(#(#parameters),*));
+    if let Some(last) = tokens.last_mut() {
+        last.set_span(last.span().resolved_at(Span::call_site()));
+    }
+    quote!(<#(#tokens)*>)
 }
 
 const NO_HOST_CLOSURE: &str = "a kernel cannot take a closure, as one written on the host has no \

@@ -11,6 +11,7 @@ mod derives;
 mod hiding;
 mod items;
 mod kernel;
+mod mistakes;
 mod modules;
 mod names;
 mod numbers;

@@ -108,7 +108,7 @@ impl Source<'_> {
         let body = self.body.expect("only a function with a body has a twin with one");
         refuse_types(|search| search.visit_signature(signature))?;
         let runtime = runtime(Span::call_site());
-        if self.misuses_question_mark() {
+        if self.has_plain_mistake() {
             return Ok(quote!({ #runtime::Call::pending().define(|| #runtime::any()) }));
         }
         let [probe, call, output_slot, builder, arguments] =

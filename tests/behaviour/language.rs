@@ -18,6 +18,54 @@ same_as_host! {
         }
     }
 
+    mod variables_and_methods_named_like_other_things {
+        mod noise { pub struct Seed(pub u32); pub fn at(x: u32) -> u32 { x.rotate_left(7) ^ 5 } }
+        impl noise::Seed { fn r#gen(&self) -> u32 { self.0 / 3 } }
+        pub fn run(a: u32, b: u32) -> u64 {
+            use core::cmp;
+            let (noise, cmp, double) = (noise::at(a), b, 1);
+            let inner = { fn double(x: u32) -> u32 { x << 1 } double(a) };
+            (cmp::max(noise::at(noise), cmp) ^ noise::Seed(inner).r#gen() ^ double) as u64
+        }
+    }
+
+    mod statics_that_are_not_copy {
+        struct Body { mass: u32, at: [u32; 2] }
+        impl Body { fn moment(&self) -> u32 { self.mass * self.at[0] } fn grow(&mut self) -> u32 { self.mass += 1; self.mass } }
+        static SUN: Body = Body { mass: 9, at: [2, 3] };
+        static ALL: [Body; 2] = [Body { mass: 1, at: [4, 5] }, Body { mass: 6, at: [7, 8] }];
+        const MOON: Body = Body { mass: 2, at: [1, 1] };
+        pub fn run(a: u32, b: u32) -> u64 {
+            let (some, moved) = (&ALL[..b as usize % 3], MOON);
+            (SUN.at[a as usize % 2] + SUN.moment() + some.iter().map(Body::moment).sum::<u32>() + MOON.grow() + MOON.grow() + moved.mass) as u64
+        }
+    }
+
+    mod returned_closures_that_borrow_generic_data {
+        struct Slots<T>([Option<T>; 3]);
+        impl<T> Slots<T> { fn iter(&self) -> impl Iterator<Item = &T> { self.0.iter().filter_map(|x| x.as_ref()) } }
+        trait Cells<T: Copy> {
+            fn get(&self, at: usize) -> T;
+            fn pair(&self, other: &[T]) -> impl Iterator<Item = T> { [self.get(0), other[0]].into_iter() }
+            fn all(&self) -> impl Iterator<Item = T>;
+        }
+        impl<T: Copy> Cells<T> for [T; 4] {
+            fn get(&self, at: usize) -> T { self[at] }
+            fn all(&self) -> impl Iterator<Item = T> { self.iter().copied() }
+        }
+        fn getter<T: Copy>(x: &[T]) -> impl Fn(usize) -> T { move |i| x[i] }
+        fn lender<'a, T>(x: &'a [T]) -> impl Fn(usize) -> &'a T { move |i| &x[i] }
+        fn column<T: Copy>(x: &[T], width: usize) -> impl Iterator<Item = T> { (0..2).map(move |i| x[i * width]) }
+        fn doubled(f: &impl Fn(usize) -> u32) -> impl Fn(usize) -> u32 { move |i| f(i) << 1 }
+        fn up_to(end: &u32) -> impl Iterator<Item = u32> + use<> { 0..*end % 5 }
+        fn largest<I: Iterator<Item: Copy + PartialOrd + Into<u64>>>(items: I) -> u64 { items.reduce(|a, b| if a < b { b } else { a }).map_or(0, |x| x.into()) }
+        pub fn run(a: u32, b: u32) -> u64 {
+            let (x, at) = ([a, b, 3, a ^ b], b as usize % 4);
+            let filled = Slots([Some(a), None, Some(b)]).iter().fold(1, |all, x| all ^ x);
+            largest(column(&x, 3).chain(up_to(&a))) + largest(x.pair(&[b])) + largest(x.all()) + (filled ^ doubled(&getter(&x))(at) ^ lender(&x)(3 - at)) as u64
+        }
+    }
+
     mod large_arrays {
         #[derive(Clone, Copy)]
         struct Sieve { marks: [u8; 300], count: u32 }

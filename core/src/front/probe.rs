@@ -371,7 +371,6 @@ pub fn function<F: DeviceFn>(_: Slot<F>) -> fn() -> Function {
 pub mod row {
     pub use super::values::{capitalized, constructor, value};
     use super::{Conjured, DeviceFn, DeviceType, Row, Slot, Ty, Words};
-    use crate::front::Sink;
 
     /// A type.
     pub fn ty<T: DeviceType>(_: Slot<T>) -> Row {
@@ -383,10 +382,12 @@ pub mod row {
 
     /// A constant.
     pub fn constant<T: DeviceType, F: Fn() -> T + Copy>(_: Slot<F>) -> Row {
-        fn words<T: DeviceType, F: Fn() -> T + Copy>(sink: &mut dyn Sink) {
-            Conjured::<F>::CLOSURE().to_words(sink);
-        }
-        Row::Constant(T::device_type, words::<T, F>)
+        Row::Constant(T::device_type, |sink| T::to_words(&Conjured::<F>::CLOSURE(), sink))
+    }
+
+    /// A constant or a static, by reference.
+    pub fn borrowed<'a, T: DeviceType + 'a, F: Fn() -> &'a T + Copy>(_: Slot<F>) -> Row {
+        Row::Constant(T::device_type, |sink| T::to_words(Conjured::<F>::CLOSURE(), sink))
     }
 
     /// A method or associated function.

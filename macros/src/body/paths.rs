@@ -3,7 +3,7 @@
 //! The macro cannot resolve a path, so it goes by letter case. Each guess is emitted in a form that
 //! fails to compile if it was wrong.
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{Expr, ExprPath, Path, PathArguments, Result, parse_quote, spanned::Spanned};
 
@@ -40,6 +40,16 @@ fn prefix(path: &Path) -> Option<Path> {
     let (colons, segments) =
         (path.leading_colon, path.segments.iter().take(path.segments.len() - 1));
     (path.segments.len() > 1).then(|| parse_quote!(#colons #(#segments)::*))
+}
+
+/// `path` for an import, which rustc refuses if a variable has its only name, as in
+/// `let warp = warp::sum(..)`. Hygiene hides the variables, and no items.
+fn past_variables(mut path: Path) -> Path {
+    if path.get_ident().is_some() {
+        let name = &mut path.segments[0].ident;
+        name.set_span(name.span().resolved_at(Span::mixed_site()));
+    }
+    path
 }
 
 /// The library's stand-in for the standard function that `path` may name.
@@ -159,6 +169,7 @@ impl Translator {
                         let cover = module
                             .get_ident()
                             .map(|name| quote!(use #rt::values::no_function as #name;));
+                        let module = past_variables(module);
                         quote_spanned!(span=> {
                             use #rt::values::no_module as __module;
                             { #cover use #module as __module; { #fallback { use __module::*; #usage } } }
@@ -170,6 +181,7 @@ impl Translator {
                 let (alias, cover) =
                     (Ident::new("__Callee", span), module.is_none().then_some(cover));
                 let (fallback, usage) = (fallback(&alias), usage(&alias));
+                let import = past_variables(import);
                 quote_spanned!(span=> { #fallback { #cover use #import as #alias; #usage } })
             }
         }
@@ -182,7 +194,13 @@ impl Translator {
             // Should it be a variable after all, the pattern has the error for that.
             return self.constant(name.span(), quote!(#path));
         }
-        if is_capitalized(name) {
+        if is_capitalized(name) && is_shouted(&path.path) && associated_twin(path).is_none() {
+            // It may be a static, which cannot be moved from.
+            let (slot, b) = (self.slot(path.span()), self.b.clone());
+            let (row, site) = (self.row(path.span(), "borrowed", &[&slot]), self.site(path.span()));
+            let shadow = quote!((*#p.constant(#slot, || const { &#path })));
+            return (shadow, quote!(#b.constant(#site, #row)));
+        } else if is_capitalized(name) {
             return self.constant(path.span(), quote!(const { #path }));
         }
         let twin = self.slot(name.span());
@@ -225,7 +243,9 @@ impl Translator {
         let slot = self.slot(span);
         let row = self.row(span, maker, &Vec::from_iter([&slot].into_iter().chain(twin)));
         let (p, b, site) = (&self.p, &self.b, self.site(span));
-        (quote!(#p.constant(#slot, || const { #path })), quote!(#b.constant(#site, #row)))
+        // A `const` block would hide `self`, and so change the help for `x` in place of `self.x`.
+        let value = if twin.is_some() { quote!(#path) } else { quote!(const { #path }) };
+        (quote!(#p.constant(#slot, || #value)), quote!(#b.constant(#site, #row)))
     }
 
     /// Refuses the type in `path` if it is a standard one that allocates, and silences what

@@ -1,0 +1,10 @@
+use warpweft::prelude::*;
+
+#[kernel]
+fn k() {
+    loop {
+        break 'outer;
+    }
+}
+
+fn main() {}
