@@ -61,6 +61,8 @@ fn wrong<const WAY: u32>(n: usize, counts: &[Atomic<u32>], out: &mut [f16]) {
         18 if t as i32 >> 4 == 0 => _ = warp::sum(1), // 18
         19 if t < n => loop { out[t] += f16::ONE }, // 19
         19 => wait(),
+        20 if t < n => Team::grid().update(out, (), |x, ()| *x = f16::ONE), // 20
+        21 if t < n => Team::warp().update(out, (), |x, ()| *x = f16::ONE), // 21
         _ => {}
     }
 }
@@ -82,13 +84,15 @@ fn divergent_collectives_are_refused_with_both_lines() {
         ($($way:literal)*) => { [$(refusal::<$way>()),*] };
     }
     for (way, error) in
-        refusals!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19).iter().enumerate()
+        refusals!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21).iter().enumerate()
     {
         let (first, notes) = error.split_once("\nnote: ").unwrap();
         let (what, place) = match way {
             ..9 | 15 | 19 => ("threads of a block may reach this barrier", line("wait")),
             11 => ("lanes of a warp may reach this barrier", line("11")),
             12 => ("lanes of a warp may reach this matrix operation", line("12")),
+            20 => ("threads of a block may reach this team", line("20")),
+            21 => ("lanes of a warp may reach this team", line("21")),
             _ => ("lanes of a warp may reach this warp collective", line(&way.to_string())),
         };
         assert!(
@@ -132,6 +136,7 @@ fn conditions_that_the_block_shape_makes_uniform_are_accepted() {
         t.x / 32 == 1,
         t.x >= 64,
         t.x > 31,
+        t.x < n.next_multiple_of(32),
         t.x <= 95,
         (32..96).contains(&t.x),
         t.x >> 5 < n,

@@ -4,7 +4,7 @@ use warpweft::{
     Error, Simulation, block_rank_in_cluster, cluster, f16,
     ir::{base::Context, parse_kernel},
     matrix::{Accumulator, Matrix, Warpgroup},
-    pipeline::{Multicast, Schedule, cluster_pipeline, pipeline, specialize},
+    pipeline::{Multicast, Schedule, block_pipeline, cluster_pipeline, specialize},
     prelude::*,
     tensor::{Clamp, Constant, Edge, SharedTile, SwizzledColumns, Tensor, TensorMut},
     warpgroup::start_product,
@@ -154,7 +154,7 @@ fn blocks_reach_each_others_shared_memory() {
 #[kernel]
 #[rustfmt::skip]
 fn planted(way: u32, x: Tensor<f16, 2>, out: &mut [f32]) {
-    let (mut sender, mut receiver) = pipeline::<SharedTile<f16, 64, 16>, 1>(4);
+    let (mut sender, mut receiver) = block_pipeline::<SharedTile<f16, 64, 16>, 1>(4);
     specialize::<40>(
         || for _ in 0..if way == 1 { 1 } else { 2 } {
             sender.send(x); // send
@@ -375,5 +375,19 @@ fn a_tile_cannot_be_stored_in_a_variable() {
         [fault_of(&gpu, grid, by_block(&mut out)), fault_of(&gpu, grid, by_writer(&mut out))]
     {
         assert!(fault.message().contains("cannot store a tile in a variable"), "{fault}");
+    }
+}
+
+#[test]
+fn a_block_with_no_room_for_both_roles_is_a_fault() {
+    #[kernel]
+    fn idle() {
+        block_pipeline::<SharedTile<f16, 64, 16>, 1>(4);
+        specialize::<40>(|| {}, |_| {})
+    }
+
+    for (threads, why) in [(128, "at least 256 threads"), (288, "not whole warpgroups")] {
+        let fault = fault_of(&Device::simulator(), Grid::new(1, threads), idle());
+        assert!(fault.message().contains(why), "{fault}");
     }
 }

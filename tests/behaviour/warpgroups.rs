@@ -148,6 +148,24 @@ fn products_that_the_hardware_cannot_do_are_refused_at_their_line() {
     }
 }
 
+/// The bounds are those that `ptxas` has, and CI assembles what is accepted here.
+#[test]
+fn a_sum_must_fit_in_the_registers_that_a_thread_starts_with() {
+    #[kernel]
+    fn wide<const N: usize>(c: &mut [f32]) {
+        let (a, b) = (SharedTile::<f16, 64, 16>::new(), SharedTile::<f16, N, 16>::new());
+        start_product::<f32, _, _, _, _, _>(a.view(), b.view().transposed()).wait().store(c, N);
+    }
+
+    let grid = Grid::new(1, 512);
+    warpweft::build::check("sm_90", grid, wide::<200>).unwrap();
+    let error = warpweft::build::check("sm_90", grid, wide::<208>).unwrap_err().to_string();
+    assert!(
+        error.contains("needs 130 registers, but each of 512 threads starts with 128"),
+        "{error}"
+    );
+}
+
 /// Squares a matrix that the threads have written themselves.
 #[kernel]
 fn square_of_own_tile(synchronizes: bool, c: TensorMut<f32, 2>) {

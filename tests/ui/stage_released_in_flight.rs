@@ -1,8 +1,8 @@
-use warpweft::{f16, matrix::Matrix, pipeline::pipeline, prelude::*, tensor::SharedTile, warpgroup::start_product};
+use warpweft::{f16, matrix::Matrix, pipeline::block_pipeline, prelude::*, tensor::SharedTile, warpgroup::start_product};
 
 #[kernel]
 fn early(out: &mut [f32]) {
-    let (_, mut receiver) = pipeline::<SharedTile<f16, 64, 64>, 2>(4);
+    let (_, mut receiver) = block_pipeline::<SharedTile<f16, 64, 64>, 2>(4);
     let stage = receiver.receive();
     let pending = start_product(stage.tiles().view(), stage.tiles().view());
     stage.release();

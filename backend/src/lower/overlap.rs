@@ -71,6 +71,7 @@ fn needs_wait(ctx: &Context, op: &dyn Op) -> bool {
     };
     let effects = op_cast::<dyn MemoryEffectsOp>(op).map(|op| op.memory_effects(ctx));
     op.is::<ReturnOp>()
+        || op.is::<UnreachableOp>()
         || op.is::<PrintOp>()
         || op.is::<InlineOp>()
         || effects.is_none_or(|effects| effects.into_iter().any(is_global))

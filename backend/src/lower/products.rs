@@ -9,6 +9,10 @@ use crate::ptx::{Arithmetic, Hopper, Type, Wgmma};
 const ROWS: u64 = 64;
 const DEPTH_BYTES: u64 = 32;
 
+/// The registers that `ptxas` 13.0 asks for beside an instruction's sum. It holds them all to what
+/// a thread starts with, whatever that is later raised to.
+const SPARE_REGISTERS: u32 = 26;
+
 /// A factor in shared memory.
 #[derive(Clone, Copy)]
 struct Panels {
@@ -63,6 +67,15 @@ impl Selector<'_> {
             flips_b,
         };
         expect_pinned(self.emit.ctx, handle, slabs as usize * whole.registers() as usize)?;
+        let threads = self.emit.kernel().threads(self.emit.ctx);
+        let (needed, given) =
+            (whole.registers() + SPARE_REGISTERS, SetRegistersOp::initial(threads));
+        if needed > given {
+            return Err(format!(
+                "this product needs {needed} registers, but each of {threads} threads starts with \
+                 {given}; use fewer columns or fewer threads"
+            ));
+        }
 
         self.hopper(Hopper::FenceProducts, &[]);
         for step in 0..steps {

@@ -8,7 +8,7 @@ use warpweft::{
     Half,
     math::approx::{exp2, recip},
     matrix::{A, Accumulator, Matrix, Warpgroup},
-    pipeline::{Multicast, cluster_pipeline, pipeline, specialize},
+    pipeline::{Multicast, block_pipeline, cluster_pipeline, specialize},
     prelude::*,
     tensor::{Constant, SharedTile, Tensor, TensorMut},
     warpgroup::start_product,
@@ -79,7 +79,7 @@ pub fn attend<
     // Three consumers have too few registers for old and new weights at once, and hide each other's
     // waits.
     let (zero, overlaps) = (Constant(T::ZERO), ROWS <= 128);
-    let (mut send_q, mut queries) = pipeline::<SharedTile<T, ROWS, SIZE>, 2>(ROWS / 16);
+    let (mut send_q, mut queries) = block_pipeline::<SharedTile<T, ROWS, SIZE>, 2>(ROWS / 16);
     let (mut send_k, mut keys) = cluster_pipeline::<SharedTile<T, KEYS, SIZE>, STAGES>(ROWS / 16);
     let (mut send_v, mut values) = cluster_pipeline::<SharedTile<T, KEYS, SIZE>, STAGES>(ROWS / 16);
 

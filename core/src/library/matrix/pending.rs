@@ -33,9 +33,9 @@ impl<X: Factor, const M: usize, const K: usize> LeftFactor<'_, X, M, K>
 /// A sum that the tensor cores are still adding to. It borrows their factors, and only
 /// [`wait`](Self::wait) gives its elements.
 ///
-/// It has a multiple of 64 rows, and a multiple of 8 columns up to 256. The inner dimension is a
-/// multiple of 32 bytes. Unless the factors have 16 bits, their tiles' contiguous lines must run
-/// along that dimension.
+/// It has a multiple of 64 rows, and a multiple of 8 columns up to 256, or beyond 32 of 16 for
+/// integers. The inner dimension is a multiple of 32 bytes. Unless the factors have 16 bits, their
+/// tiles' contiguous lines must run along that dimension.
 #[library]
 #[must_use = "a product has no effect until it is waited for"]
 pub struct Pending<'a, T: Element, const M: usize, const N: usize> {

@@ -42,14 +42,14 @@ struct Cursor {
     lap: u32,
 }
 
-/// The end of a [`pipeline`] that fills stages. One whole warp uses it.
+/// The end of a [`block_pipeline`] that fills stages. One whole warp uses it.
 #[library]
 pub struct Sender<T: Tiles, const STAGES: usize> {
     cursor: Cursor,
     tiles: PhantomData<T>,
 }
 
-/// The end of a [`pipeline`] that reads stages. Each of the reading warps must receive and release
+/// The end of a [`block_pipeline`] that reads stages. Each of the reading warps must receive and release
 /// every one.
 #[library]
 pub struct Receiver<T: Tiles, const STAGES: usize> {
@@ -71,7 +71,7 @@ pub struct Stage<T: Tiles> {
 /// All threads of the block make the call, and wait for each other. Each call in the kernel's code
 /// has shared memory of its own, and should run once.
 #[library]
-pub fn pipeline<T: Tiles, const STAGES: usize>(
+pub fn block_pipeline<T: Tiles, const STAGES: usize>(
     readers: usize,
 ) -> (Sender<T, STAGES>, Receiver<T, STAGES>) {
     let ends = ends(readers, false);
@@ -79,7 +79,7 @@ pub fn pipeline<T: Tiles, const STAGES: usize>(
     ends
 }
 
-/// A [`pipeline`] that can take a [`Multicast`]. The cluster's blocks all make the call, and go
+/// A [`block_pipeline`] that can take a [`Multicast`]. The cluster's blocks all make the call, and go
 /// through their stages in step.
 #[library]
 pub fn cluster_pipeline<T: Tiles, const STAGES: usize>(
@@ -157,7 +157,8 @@ impl<T: Tiles, const STAGES: usize> Receiver<T, STAGES> {
     /// A warpgroup's sum of the products of the `factors` in the next `steps` stages, which it
     /// releases.
     ///
-    /// It starts each product before the last one has ended, so the tensor cores never rest.
+    /// It starts each product before the last one has ended, so the tensor cores never rest. That
+    /// takes at least two stages.
     pub fn sum_products<
         S: Accumulates<X, Y>,
         X: Factor,

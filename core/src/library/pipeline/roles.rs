@@ -24,7 +24,8 @@ pub struct Consumer {
 ///
 /// Each thread of the first warpgroup keeps `PRODUCER_REGISTERS`, which is a multiple of 8 from 24
 /// on, and the consumers share the rest. With 40, two consumers have 232 each. With 32, three have
-/// 160.
+/// 160. One product's sum must still leave 26 of an equal share, so with three consumers it has at
+/// most 200 columns of `f32`.
 #[library]
 pub fn specialize<const PRODUCER_REGISTERS: usize>(
     produce: impl FnOnce(),

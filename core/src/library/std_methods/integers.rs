@@ -472,8 +472,8 @@ impl<T: UnsignedInteger> UnsignedMethods for T {
     }
 
     fn next_multiple_of(self, other: T) -> T {
-        let rest = self % other;
-        if rest == T::ZERO { self } else { self + (other - rest) }
+        // As a product, it shows the passes its low zeros.
+        self.div_ceil(other) * other
     }
 
     fn checked_next_multiple_of(self, other: T) -> Option<T> {

@@ -13,6 +13,21 @@ use super::{
     tile::{commit_copies, wait_copies},
     unchecked::{address, start_copy},
 };
+use crate::{
+    front::Operand,
+    ir::{ConvergeOp, SyncScope},
+};
+
+/// Does not compile unless the whole block, or else warp, gets here. Any other would leave its
+/// elements out.
+#[library]
+fn gather<const IS_BLOCK: bool>() {
+    intrinsic!(|l, _, _| {
+        let scope = if IS_BLOCK { SyncScope::Block } else { SyncScope::Warp };
+        l.emit.insert(|ctx| ConvergeOp::new(ctx, scope, "team"));
+        Ok(Operand::unit())
+    })
+}
 
 /// Threads that share out the elements of some slices, so that each element is one thread's.
 ///
@@ -30,11 +45,13 @@ pub struct Team {
 impl Team {
     /// All threads of the launch. `Grid::cover_chunks` gives each one chunk, which is the fastest.
     pub fn grid() -> Self {
+        gather::<true>();
         Self { rank: global_rank(), size: global_dim().volume() }
     }
 
     /// The threads of this block.
     pub fn block() -> Self {
+        gather::<true>();
         Self { rank: thread_rank(), size: block_dim().volume() }
     }
 
@@ -42,6 +59,7 @@ impl Team {
     pub fn warp() -> Self {
         let threads = block_dim().volume();
         assert!(threads.is_multiple_of(32), "a block of {threads} threads is not whole warps");
+        gather::<false>();
         Self { rank: lane_id(), size: 32 }
     }
 

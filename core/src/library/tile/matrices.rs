@@ -128,7 +128,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
                 (Self::CHUNK, Self::along(row, column).1, if L::FLIPS { "row" } else { "column" });
             assert!(
                 place.is_multiple_of(step),
-                "a matrix starts at a multiple of {step}, not at {axis} {place}"
+                "a matrix must start at a multiple of {step}, not at {axis} {place}"
             );
         }
         in_blocks

@@ -42,7 +42,7 @@ mod sealed {
 pub trait Arrangement: sealed::Sealed + Copy + DeviceClone + DeviceType {}
 
 /// Each row's 16-byte chunks are in an order of its own, so that neither copies nor matrices meet a
-/// bank conflict. A row is a multiple of 16 bytes.
+/// bank conflict. A row is a multiple of 16 bytes, and of 32 for a warpgroup's product.
 #[library]
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]

@@ -54,7 +54,7 @@ impl<'a, T: Element, const ROWS: usize, const COLUMNS: usize> TileView<'a, T, RO
         assert!(first <= ROWS - M, "{M} lines from {first} on are outside the tile's {ROWS}");
         assert!(
             first.is_multiple_of(step),
-            "this part of a tile starts at a multiple of {step}, not at {first}"
+            "this part of a tile must start at a multiple of {step}, not at {first}"
         );
         self.moved(first / step * bytes)
     }
