@@ -147,11 +147,16 @@ pub fn add_mirrors(bounds: &mut Bounds) {
         }
     }
     bounds.iter_mut().for_each(|bound| Nested.visit_type_param_bound_mut(bound));
-    let mirrors = trait_paths(bounds).filter_map(|path| match ends_in(path, &["Eq"]) {
-        true => mirror(&Ident::new("PartialEq", path.segments[0].ident.span()).into()),
-        false => mirror(path),
-    });
-    let mirrors: Vec<TypeParamBound> = mirrors.map(|path| syn::parse_quote!(#path)).collect();
+    let mirrors = Vec::from_iter(bounds.iter().filter_map(|bound| {
+        let TypeParamBound::Trait(bound @ syn::TraitBound { path, .. }) = bound else {
+            return None;
+        };
+        let path = match ends_in(path, &["Eq"]) {
+            true => mirror(&Ident::new("PartialEq", path.segments[0].ident.span()).into()),
+            false => mirror(path),
+        };
+        Some(TypeParamBound::Trait(syn::TraitBound { path: path?, ..bound.clone() }))
+    }));
     bounds.extend(mirrors);
 }
 
@@ -196,6 +201,17 @@ pub fn for_device_but(generics: &Generics, closures: &[Ident]) -> Generics {
         }
     }
     generics
+}
+
+/// Gives a method's `own` generics those bounds on the `outer` ones, which stay free of them.
+pub fn repeat_for_device(outer: &Generics, own: &mut Generics) {
+    let (outer, predicates) = (for_device(outer), &mut own.make_where_clause().predicates);
+    for syn::TypeParam { ident, bounds, .. } in outer.type_params() {
+        let bounds = bounds.iter().filter(|b| !b.to_token_stream().to_string().starts_with('?'));
+        predicates.push(syn::parse_quote!(#ident: #(#bounds)+*));
+    }
+    let later = outer.where_clause.into_iter().flat_map(|clause| clause.predicates);
+    predicates.extend(later.filter(|later| !later.to_token_stream().to_string().contains('?')));
 }
 
 /// `ty` with those bounds on each `impl Trait` in it.

@@ -162,7 +162,8 @@ impl Source<'_> {
     }
 
     fn checker_body(&self) -> syn::Block {
-        let (runtime, declared) = (runtime(Span::call_site()), self.declared());
+        let runtime = runtime(Span::call_site());
+        let declared = self.declared().map(|syn::PatType { pat, ty, .. }| quote!(#pat: #ty));
         let mut body = self.body.expect("only a function with a body is gated").clone();
         StripUnroll.visit_block_mut(&mut body);
         if !is_anonymous(&self.output()) {

@@ -11,7 +11,7 @@ use crate::{
     bounds::{self, HOST_TRAITS, IMPLICIT_TRAITS},
     data, derives, hiding, modules,
     names::{companion_attributes, has_attribute, runtime, sibling},
-    numbers,
+    numbers, reliance,
     tidy::{self, StripUnroll},
     twin::{self, Source},
 };
@@ -68,12 +68,15 @@ pub fn expand_nested(item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream
 
 fn expand_tidied(item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream {
     match item {
-        Item::Fn(function) => expand_function(function, mode),
-        Item::Impl(block) => expand_impl(block, mode),
-        Item::Trait(definition) => expand_trait(definition, mode),
+        Item::Fn(function) => expand_function(function, mode, neighbours),
+        Item::Impl(block) => expand_impl(block, mode, neighbours),
+        Item::Trait(definition) => expand_trait(definition, mode, neighbours),
         Item::Mod(mut module) => {
             modules::qualify_own_names(&mut module);
             if let Some((_, items)) = &mut module.content {
+                if mode == Mode::User {
+                    reliance::bound_users_of_generic_impls(items);
+                }
                 let expand = |item: &Item| Item::Verbatim(expand_nested(item.clone(), mode, items));
                 *items = items.iter().map(expand).collect();
             }
@@ -105,9 +108,10 @@ fn host_body(
     }
 }
 
-fn expand_function(mut function: ItemFn, mode: Mode) -> TokenStream {
+fn expand_function(mut function: ItemFn, mode: Mode, neighbours: &[Item]) -> TokenStream {
     let ItemFn { attrs, vis, sig, block, .. } = &mut function;
-    let source = Source { signature: sig, body: Some(block), mode, outer_closures: &[] };
+    let source =
+        Source { signature: sig, body: Some(block), mode, outer_closures: &[], neighbours };
     let twin = source.beside_function(vis, &companion_attributes(attrs));
     host_body(attrs, &sig.ident, block, mode);
     if mode == Mode::Twins { twin } else { quote!(#function #twin) }
@@ -127,7 +131,7 @@ fn is_host_method(method: &ImplItemFn) -> bool {
         || (name == "hash" && generics.type_params().count() == 1)
 }
 
-fn expand_impl(mut block: ItemImpl, mode: Mode) -> TokenStream {
+fn expand_impl(mut block: ItemImpl, mode: Mode, neighbours: &[Item]) -> TokenStream {
     let trait_path = block.trait_.as_ref().map(|(path, _)| path.clone());
     if let Some(name) = trait_path.as_ref().and_then(bounds::standard_name) {
         if HOST_TRAITS.iter().any(|host| name == host) && methods(&block).all(is_host_method) {
@@ -146,7 +150,7 @@ fn expand_impl(mut block: ItemImpl, mode: Mode) -> TokenStream {
         // The twins go in this very `impl`.
         block.generics = device_generics.clone();
     }
-    let (twins, checkers) = method_twins(&block, mode);
+    let (twins, checkers) = method_twins(&block, mode, neighbours);
     let device_side = match (&trait_path, mirror) {
         (None, _) => quote!(#attributes impl #generics #self_type #where_clause { #(#twins)* }),
         (Some(name), _) if mode == Mode::Methods => {
@@ -186,11 +190,15 @@ fn expand_impl(mut block: ItemImpl, mode: Mode) -> TokenStream {
 }
 
 /// The twins of an `impl`'s methods, and the `impl` that holds their checkers.
-fn method_twins(block: &ItemImpl, mode: Mode) -> (Vec<TokenStream>, TokenStream) {
+fn method_twins(
+    block: &ItemImpl,
+    mode: Mode,
+    neighbours: &[Item],
+) -> (Vec<TokenStream>, TokenStream) {
     let outer_closures = &bounds::closure_parameters(&block.generics);
     let (mut twins, mut checkers) = (Vec::new(), Vec::new());
     for ImplItemFn { attrs, vis, sig, block: body, .. } in methods(block) {
-        let source = Source { signature: sig, body: Some(body), mode, outer_closures };
+        let source = Source { signature: sig, body: Some(body), mode, outer_closures, neighbours };
         let attributes = companion_attributes(attrs);
         let checker = match &block.trait_ {
             Some((owner, _)) => source.trait_impl_checker(block, owner),
@@ -214,8 +222,13 @@ fn method_twins(block: &ItemImpl, mode: Mode) -> (Vec<TokenStream>, TokenStream)
 /// Declares the trait that a `#[library(methods)]` block implements.
 fn methods_trait(block: &ItemImpl, name: &syn::Path, generics: &syn::Generics) -> TokenStream {
     let signatures = methods(block).map(|ImplItemFn { sig, .. }| {
-        let source =
-            Source { signature: sig, body: None, mode: Mode::Methods, outer_closures: &[] };
+        let source = Source {
+            signature: sig,
+            body: None,
+            mode: Mode::Methods,
+            outer_closures: &[],
+            neighbours: &[],
+        };
         source.signature(&sibling(&sig.ident))
     });
     let sized = (!matches!(*block.self_ty, Type::Slice(_))).then(|| quote!(: Sized));
@@ -228,27 +241,18 @@ fn returns_self(signature: &syn::Signature) -> bool {
     matches!(&signature.output, syn::ReturnType::Type(_, ty) if quote!(#ty).to_string() == "Self")
 }
 
-fn expand_trait(mut definition: ItemTrait, mode: Mode) -> TokenStream {
+fn expand_trait(mut definition: ItemTrait, mode: Mode, neighbours: &[Item]) -> TokenStream {
     let runtime = runtime(Span::call_site());
     let outer_closures = &bounds::closure_parameters(&definition.generics);
-    let device_generics = bounds::for_device(&definition.generics);
     let mut twins = Vec::new();
     for item in &mut definition.items {
         match item {
             TraitItem::Fn(method) => {
                 let (signature, body) = (&method.sig, method.default.as_ref());
-                let source = Source { signature, body, mode, outer_closures };
+                let source = Source { signature, body, mode, outer_closures, neighbours };
                 let mut signature = source.signature(&sibling(&signature.ident));
                 // The trait's own parameters stay free of our bounds, for the host's sake.
-                for syn::TypeParam { ident, bounds, .. } in device_generics.type_params() {
-                    let bounds =
-                        bounds.iter().filter(|b| !b.to_token_stream().to_string().starts_with('?'));
-                    signature
-                        .generics
-                        .make_where_clause()
-                        .predicates
-                        .push(parse_quote!(#ident: #(#bounds)+*));
-                }
+                bounds::repeat_for_device(&definition.generics, &mut signature.generics);
                 if returns_self(&method.sig) {
                     signature
                         .generics

@@ -3,14 +3,15 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{
-    Error, FnArg, Item, ItemFn, Pat, PatType, Result, ReturnType, Signature, Type, parse_quote,
-    parse_quote_spanned, spanned::Spanned, visit_mut::VisitMut,
+    AttrStyle, Attribute, Error, FnArg, Item, ItemFn, Pat, PatType, Result, ReturnType, Signature,
+    Type, parse_quote, parse_quote_spanned, spanned::Spanned, visit_mut::VisitMut,
 };
 
 use crate::{
     bounds,
     items::Mode,
     names::{companion_attributes, hidden, runtime},
+    reliance,
     tidy::{self, StripUnroll},
     twin::Source,
 };
@@ -21,11 +22,21 @@ pub fn expand(function: ItemFn) -> TokenStream {
     let Item::Fn(function) = item else { unreachable!("tidying keeps an item's kind") };
     let ItemFn { attrs, vis, sig, block, .. } = &function;
     let rt = runtime(Span::call_site());
-    let source =
-        Source { signature: sig, body: Some(block), mode: Mode::User, outer_closures: &[] };
+    // The host never calls it, so it loses nothing by these bounds.
+    let mut original = ItemFn { vis: syn::Visibility::Inherited, ..function.clone() };
+    reliance::bound(&Default::default(), &mut original.sig, &mut original.attrs);
+    let source = Source {
+        signature: &original.sig,
+        body: Some(block),
+        mode: Mode::User,
+        outer_closures: &[],
+        neighbours: &[],
+    };
 
     let mut errors = Vec::new();
-    if let ReturnType::Type(_, ty) = &sig.output {
+    if let ReturnType::Type(_, ty) = &sig.output
+        && !matches!(&**ty, Type::Tuple(unit) if unit.elems.is_empty())
+    {
         let message = "a kernel returns nothing; write its results to a `&mut [T]` parameter";
         errors.push(Error::new_spanned(ty, message));
     }
@@ -60,15 +71,17 @@ pub fn expand(function: ItemFn) -> TokenStream {
         }
     }
 
-    let mut original = ItemFn { vis: syn::Visibility::Inherited, ..function.clone() };
+    let quiet = companion_attributes(&[]);
+    let (name, generics) = (&sig.ident, source.generic_arguments());
+    // In a module, the enum hides nothing that has the kernel's name.
+    let holder = quote!(warpweft_kernel::#name);
+    let twin = source.twin_in(&holder, &quiet);
     original.attrs.retain(|attribute| !attribute.path().is_ident("doc"));
     StripUnroll.visit_item_fn_mut(&mut original);
-    let quiet = companion_attributes(&[]);
-    let twin = source.beside_function(&syn::Visibility::Inherited, &quiet);
-    let (name, generics) = (&sig.ident, source.generic_arguments());
     let errors = errors.into_iter().map(Error::into_compile_error);
     // Lints about the body belong to the original, and those about the name to the launcher.
     let attrs = attrs.iter().filter(|attribute| !attribute.path().is_ident("expect"));
+    let attrs = attrs.map(|attribute| Attribute { style: AttrStyle::Outer, ..attribute.clone() });
     let function = hidden("function");
     let Signature { safety, inputs, output, .. } = &launcher;
     let (generic_parameters, where_clause) =
@@ -79,9 +92,10 @@ pub fn expand(function: ItemFn) -> TokenStream {
         #vis #safety fn #name #generic_parameters (#inputs) #output #where_clause {
             #(#errors)*
             const _: () = { #[allow(dead_code)] #original };
+            #quiet mod warpweft_kernel { pub enum #name {} }
             #twin
             #(#slots)*
-            let #function = move || #rt::function_of!(#name::twin #generics(#(#stand_ins),*))();
+            let #function = move || #rt::function_of!(#holder::twin #generics(#(#stand_ins),*))();
             #rt::kernel_call(#function, move |#parameters: &mut #rt::Parameters| { #(#pushes)* })
         }
     }
@@ -114,6 +128,15 @@ fn is_named(ty: &Type, names: &[&str]) -> bool {
     }
 }
 
+fn ungrouped(mut ty: &mut Type) -> &mut Type {
+    while let Type::Group(syn::TypeGroup { elem, .. }) | Type::Paren(syn::TypeParen { elem, .. }) =
+        ty
+    {
+        ty = elem;
+    }
+    ty
+}
+
 /// Gives a parameter its type on the host, and writes the call on `Parameters` that passes it.
 fn host_side(
     parameter: &mut PatType,
@@ -122,15 +145,10 @@ fn host_side(
 ) -> Result<TokenStream> {
     let span = parameter.ty.span();
     let rt = runtime(span);
-    let mut ty = &mut *parameter.ty;
-    while let Type::Group(syn::TypeGroup { elem, .. }) | Type::Paren(syn::TypeParen { elem, .. }) =
-        ty
-    {
-        ty = elem;
-    }
+    let ty = ungrouped(&mut parameter.ty);
     match ty {
         Type::Reference(reference) => {
-            let Type::Slice(slice) = &*reference.elem else {
+            let Type::Slice(slice) = ungrouped(&mut reference.elem) else {
                 let message = "a kernel borrows only slices, which are buffers on the host; take \
                                anything else by value";
                 return Err(Error::new_spanned(reference, message));

@@ -15,6 +15,7 @@ mod mistakes;
 mod modules;
 mod names;
 mod numbers;
+mod reliance;
 mod tidy;
 mod twin;
 

@@ -81,7 +81,7 @@ pub fn companion_attributes(attributes: &[Attribute]) -> TokenStream {
     let conditions = attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));
     quote! {
         #(#conditions)*
-        #[allow(warnings, unused, nonstandard_style, missing_docs, private_bounds, private_interfaces)]
+        #[allow(warnings, unused, nonstandard_style, private_bounds, private_interfaces)]
         #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
     }
 }

@@ -71,6 +71,7 @@ pub fn preferred_twins(block: &ItemImpl, name: &Path, generics: &Generics) -> Op
                 body: None,
                 mode: Mode::Methods,
                 outer_closures: &[],
+                neighbours: &[],
             };
             let twin = sibling(&method.sig.ident);
             let mut signature = source.signature(&twin);

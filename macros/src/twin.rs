@@ -10,7 +10,7 @@ use syn::{
 };
 
 use crate::{
-    body::{Translator, refuse_types},
+    body::{Translator, refuse_conditions, refuse_types},
     bounds::{self, is_anonymous},
     checker::Checker,
     items::Mode,
@@ -25,6 +25,8 @@ pub struct Source<'a> {
     pub mode: Mode,
     /// The closure parameters of the `impl` or trait that it is in.
     pub outer_closures: &'a [Ident],
+    /// The items of the `#[device]` module that it is in.
+    pub neighbours: &'a [syn::Item],
 }
 
 impl Source<'_> {
@@ -107,15 +109,18 @@ impl Source<'_> {
         }
         let body = self.body.expect("only a function with a body has a twin with one");
         refuse_types(|search| search.visit_signature(signature))?;
+        for input in &signature.inputs {
+            if let FnArg::Typed(typed) = input {
+                refuse_conditions(&typed.attrs)?;
+            }
+        }
         let runtime = runtime(Span::call_site());
         if self.has_plain_mistake() {
             return Ok(quote!({ #runtime::Call::pending().define(|| #runtime::any()) }));
         }
         let [probe, call, output_slot, builder, arguments] =
             ["probe", "call", "output", "b", "arguments"].map(hidden);
-        let closures =
-            [self.outer_closures, &bounds::closure_parameters(&signature.generics)].concat();
-        let mut translator = Translator::new(signature, closures, self.mode, is_free);
+        let mut translator = Translator::new(self, is_free);
         let (parameters, output) = (self.parameters(), self.output());
         for (position, (_, ty)) in parameters.iter().enumerate() {
             translator.signature_row(ty, Some(&argument_name(position)));
@@ -228,13 +233,15 @@ impl Source<'_> {
         attributes: &TokenStream,
     ) -> TokenStream {
         let name = &self.signature.ident;
-        let (checker, path) = self.inherent_checker().unzip();
-        let signature = self.signature(&format_ident!("twin"));
-        let body = self.body(true, path);
-        quote_spanned! {Span::call_site()=>
-            #attributes #[doc(hidden)] #visibility enum #name {}
-            #attributes impl #name { #checker pub #signature #body }
-        }
+        let twin = self.twin_in(&quote!(#name), attributes);
+        quote!(#attributes #[doc(hidden)] #visibility enum #name {} #twin)
+    }
+
+    /// A free function's twin, in the enum at `path`.
+    pub fn twin_in(&self, path: &TokenStream, attributes: &TokenStream) -> TokenStream {
+        let (checker, watched) = self.inherent_checker().unzip();
+        let (signature, body) = (self.signature(&format_ident!("twin")), self.body(true, watched));
+        quote!(#attributes impl #path { #checker pub #signature #body })
     }
 }
 

@@ -29,6 +29,44 @@ same_as_host! {
         }
     }
 
+    mod names_that_hide_those_of_a_glob {
+        mod reference { pub fn step(x: u32) -> u32 { x / 2 } pub fn twice(x: u32) -> u32 { step(step(x)) } }
+        use reference::*;
+        struct Circle(u32);
+        enum Shape { Circle(Circle), None }
+        use Shape::*;
+        fn step(#[allow(unused_mut)] mut x: u32) -> u32 { x / 3 }
+        pub fn run(a: u32, b: u32) -> u64 {
+            use core::cmp::max;
+            let shape = if a > b { Shape::Circle(Circle(step(a))) } else { None };
+            (match shape { Shape::Circle(circle) => circle.0, None => twice(b) } ^ [a, b].map(step).into_iter().fold(7, max)) as u64
+        }
+    }
+
+    mod generic_code_over_generic_impls {
+        use core::{iter::Sum, ops::{AddAssign, Neg}};
+        trait Count { fn count_of(&self) -> u32; fn is_none(&self) -> bool { self.count_of() == 0 } }
+        struct Bag<T>(Option<T>);
+        impl<T> Count for Bag<T> { fn count_of(&self) -> u32 { self.0.is_some() as u32 } }
+        impl<T> Bag<T> { fn new(item: Option<T>) -> Self { Self(item) } fn is_full(&self) -> bool { !self.is_none() } }
+        impl<T> Neg for Bag<T> { type Output = u32; fn neg(self) -> u32 { 1 - self.count_of() } }
+        trait Total<T> { fn total(&self) -> T; }
+        impl<T: Copy + Sum> Total<T> for [T] { fn total(&self) -> T { self.iter().copied().sum() } }
+        trait Second: Iterator + Sized { fn second(mut self) -> Option<Self::Item> { self.next(); self.next() } }
+        impl<I: Iterator> Second for I {}
+        fn outer<T>(x: &[T]) -> T where T: Copy + Sum { inner(x) }
+        fn inner<T: Copy + Sum>(x: &[T]) -> T { x.total() }
+        fn later(items: impl Iterator<Item = u32>) -> u32 { items.second().unwrap_or(9) }
+        fn packed<T>(item: Option<T>) -> impl Count { Bag(item) }
+        fn lacks<T: Copy>(item: Option<T>) -> u32 { -Bag(item) + Bag(item).is_full() as u32 * 4 + packed(item).count_of() * 8 }
+        fn added<T: for<'a> AddAssign<&'a T>>(mut x: T, y: T) -> T { x += &y; x }
+        pub fn run(a: u32, b: u32) -> u64 {
+            added(outer(&[a as u64, b as u64]), later(a % 3..b % 5) as u64) + lacks(a.checked_sub(b)) as u64
+        }
+        // What does not rely on them stays open to the host's types.
+        const _: fn(Option<String>) -> Bag<String> = Bag::new;
+    }
+
     mod statics_that_are_not_copy {
         struct Body { mass: u32, at: [u32; 2] }
         impl Body { fn moment(&self) -> u32 { self.mass * self.at[0] } fn grow(&mut self) -> u32 { self.mass += 1; self.mass } }

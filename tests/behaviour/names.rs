@@ -250,6 +250,58 @@ fn a_constructor_is_known_under_any_path() {
     assert_eq!(out.to_vec().unwrap(), [50, 6, 70, 8, 7]);
 }
 
+#[device]
+trait Size {
+    fn size(&self) -> u32;
+}
+
+#[device]
+impl<T> Size for [T; 2] {
+    fn size(&self) -> u32 {
+        2 * size_of::<T>() as u32
+    }
+}
+
+#[test]
+fn a_generic_kernel_can_rely_on_a_generic_impl() {
+    #[kernel]
+    fn measure<T: Copy>(x: &[T], out: &mut [u32]) {
+        out[0] = [x[0]; 2].size();
+    }
+
+    let gpu = crate::gpu();
+    let mut out = gpu.zeros(1).unwrap();
+    gpu.launch(Grid::new(1, 1), measure(&gpu.zeros::<u16>(1).unwrap(), &mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [4]);
+}
+
+#[device]
+mod fill {
+    pub fn value() -> u32 {
+        3
+    }
+}
+
+macro_rules! kernel_over {
+    ($slice:ty) => {
+        #[kernel]
+        fn fill(#[allow(unused_variables)] spare: u32, out: &mut $slice) -> () {
+            #![allow(clippy::unused_unit)]
+            out[0] = fill::value();
+        }
+    };
+}
+
+kernel_over!([u32]);
+
+#[test]
+fn a_kernel_can_have_a_modules_name_and_an_unusual_signature() {
+    let gpu = crate::gpu();
+    let mut out = gpu.zeros(1).unwrap();
+    gpu.launch(Grid::new(1, 1), fill(0, &mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [3]);
+}
+
 /// Makes a test of each body, which must be refused on launch with this message.
 macro_rules! refused_on_launch {
     ($($name:ident($out:ident) $body:block => $message:literal;)*) => {$(
@@ -266,6 +318,8 @@ macro_rules! refused_on_launch {
 }
 
 mod host {
+    use std::sync::atomic::AtomicU32;
+
     pub fn min(a: u32, b: u32) -> u32 {
         a + b
     }
@@ -276,6 +330,18 @@ mod host {
     }
 
     pub use Wrap as Some;
+
+    #[warpweft::device]
+    pub struct Point {
+        pub x: u32,
+    }
+
+    #[allow(non_snake_case)]
+    pub fn Point() -> Point {
+        Point { x: 1 }
+    }
+
+    pub static COUNT: AtomicU32 = AtomicU32::new(0);
 }
 
 refused_on_launch! {
@@ -294,6 +360,14 @@ refused_on_launch! {
     nor_one_with_a_variants_name(out) {
         out[0] = host::Some(1).unwrap();
     } => "needs functions in lower case";
+
+    nor_one_with_a_structs_name(out) {
+        out[0] = host::Point().x;
+    } => "needs functions in lower case";
+
+    a_static_atomic_is_refused(out) {
+        out[0] = host::COUNT.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+    } => "cannot reach the host's atomics";
 
     functions_cannot_be_chosen_at_run_time(out) {
         out[0] = (if out[0] > 0 { u32::isqrt } else { u32::ilog2 })(9);

@@ -433,7 +433,13 @@ impl Lowering<'_> {
 
 /// The type and variant of a [`Row::Constructor`], if it is one.
 fn constructed(find: fn() -> Option<(Ty, &'static str)>) -> Outcome<(Ty, &'static str)> {
-    find().filter(|(ty, variant)| variant.is_empty() || ty.variant(variant).is_some()).ok_or_else(
-        || "device code needs functions in lower case, and has no function pointers".into(),
-    )
+    // A function can have the name of a struct, unless that has a constructor.
+    let is_tuple = |ty: &Ty| ty.fields().first().is_none_or(|first| first.name == "0");
+    find()
+        .filter(|(ty, variant)| {
+            ty.variant(variant).is_some() || (variant.is_empty() && is_tuple(ty))
+        })
+        .ok_or_else(|| {
+            "device code needs functions in lower case, and has no function pointers".into()
+        })
 }

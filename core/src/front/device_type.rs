@@ -20,6 +20,11 @@ pub trait Sink {
     /// A string.
     fn text(&mut self, text: &str);
 
+    /// A value that has no words, such as an atomic in a static.
+    fn device_only(&mut self) {
+        unreachable!("no `Argument` has such a value")
+    }
+
     /// Stands in for the fields of a variant that is not the active one.
     fn skip(&mut self, count: usize) {
         (0..count).for_each(|_| self.word(0));
@@ -302,8 +307,8 @@ macro_rules! device_only_items {
             $description
         }
 
-        fn to_words(&self, _: &mut dyn $crate::front::Sink) {
-            ::core::unreachable!("no constant has a value of this type")
+        fn to_words(&self, sink: &mut dyn $crate::front::Sink) {
+            sink.device_only()
         }
 
         fn from_words(_: &mut $crate::messages::Words) -> ::std::boxed::Box<Self> {

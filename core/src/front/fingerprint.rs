@@ -123,4 +123,7 @@ impl Sink for DefaultHasher {
     fn text(&mut self, text: &str) {
         text.hash(self);
     }
+
+    /// Such a kernel does not compile, and so is never embedded.
+    fn device_only(&mut self) {}
 }

@@ -129,6 +129,7 @@ fn word_count(ty: &Ty) -> u64 {
 struct Collector<'a> {
     words: Vec<u64>,
     messages: &'a mut Messages,
+    is_whole: bool,
 }
 
 impl Sink for Collector<'_> {
@@ -138,6 +139,10 @@ impl Sink for Collector<'_> {
 
     fn text(&mut self, text: &str) {
         self.words.push(self.messages.intern(text));
+    }
+
+    fn device_only(&mut self) {
+        self.is_whole = false;
     }
 }
 
@@ -165,8 +170,12 @@ impl Lowering<'_> {
         ty: &Ty,
         write: impl FnOnce(&mut dyn Sink),
     ) -> Outcome<Operand> {
-        let mut collector = Collector { words: Vec::new(), messages: &mut self.messages };
+        let mut collector =
+            Collector { words: Vec::new(), messages: &mut self.messages, is_whole: true };
         write(&mut collector);
+        if !collector.is_whole {
+            return Err("a kernel cannot reach the host's atomics; take a `&[Atomic<T>]`".into());
+        }
         let mut words = collector.words.into_iter();
         self.constant_from(ty, &mut words)
     }

@@ -55,8 +55,10 @@ impl Translator {
             }
             let [function, result] = [(); 2].map(|()| self.slot(name.span()));
             let row = self.row(name.span(), "constructor", &[&function, &result]);
-            let (p, lookup) = (&self.p, self.find_constructor(named, &function));
-            let shadow = quote!(#p.tap(#result, #p.id({ #lookup #function.value() }) #arguments));
+            // In a `let`, a misspelt variant gets the same help as in a call, and so is shown once.
+            let (p, found) = (&self.p, hidden("constructor"));
+            let callee = quote!(#p.tap(#function, { let #found = #named; #found }));
+            let shadow = quote!(#p.tap(#result, #callee #arguments));
             return Ok((shadow, self.construction(name, row, fields, None)));
         }
 

@@ -26,6 +26,7 @@ use crate::{
     bounds,
     items::{self, Mode},
     names::{self, hidden, runtime},
+    twin::Source,
 };
 
 /// A piece of the shadow, and the builder calls for the same piece.
@@ -56,6 +57,8 @@ pub struct Translator {
     is_free: bool,
     /// The type parameters that stand for closures.
     closure_types: Vec<Ident>,
+    /// The functions of the `#[device]` module that it is in.
+    neighbours: Vec<Ident>,
     slots: Vec<Ident>,
     rows: Vec<TokenStream>,
     /// Probes that go before the current statement, since a pattern has no room for them.
@@ -77,12 +80,12 @@ fn unsupported<T>(syntax: impl quote::ToTokens, message: &str) -> Result<T> {
     Err(Error::new_spanned(syntax, message))
 }
 
-fn refuse_conditions(attributes: &[Attribute]) -> Result<()> {
+pub fn refuse_conditions(attributes: &[Attribute]) -> Result<()> {
     let is_condition = |a: &&Attribute| a.path().is_ident("cfg") || a.path().is_ident("cfg_attr");
     attributes.iter().find(is_condition).map_or(Ok(()), |attribute| {
         unsupported(
             attribute,
-            "device code cannot follow `#[cfg]` inside a body; use `if cfg!(..)`",
+            "device code cannot follow `#[cfg]` inside a function; use `if cfg!(..)`",
         )
     })
 }
@@ -113,19 +116,21 @@ fn always_propagates(expr: &Expr) -> bool {
 }
 
 impl Translator {
-    pub fn new(
-        signature: &Signature,
-        closure_types: Vec<Ident>,
-        mode: Mode,
-        is_free: bool,
-    ) -> Self {
+    pub fn new(source: &Source, is_free: bool) -> Self {
+        let Source { signature, mode, outer_closures, neighbours, .. } = *source;
+        let functions = neighbours.iter().filter_map(|item| match item {
+            Item::Fn(function) => Some(function.sig.ident.clone()),
+            _ => None,
+        });
         Self {
             p: hidden("probe"),
             b: hidden("b"),
             mode,
             name: signature.ident.clone(),
             is_free,
-            closure_types,
+            closure_types: [outer_closures, &bounds::closure_parameters(&signature.generics)]
+                .concat(),
+            neighbours: functions.collect(),
             slots: Vec::new(),
             rows: Vec::new(),
             pending: Vec::new(),

@@ -11,9 +11,7 @@ use super::{Translation, Translator, patterns::is_shouted};
 use crate::{
     bounds,
     items::Mode,
-    names::{
-        hidden, is_capitalized, is_crate, is_heap_type, is_primitive, is_relative, runtime, sibling,
-    },
+    names::{is_capitalized, is_crate, is_heap_type, is_primitive, is_relative, runtime, sibling},
     numbers,
 };
 
@@ -88,6 +86,14 @@ pub fn associated_twin(path: &ExprPath) -> Option<TokenStream> {
 }
 
 impl Translator {
+    /// Whether `path` names a function of the same `#[device]` module. That needs no fallback, and
+    /// an import could not choose between it and one from a glob.
+    fn is_neighbour(&self, path: &Path) -> bool {
+        path.leading_colon.is_none()
+            && path.segments.len() == 1
+            && self.neighbours.contains(&path.segments[0].ident)
+    }
+
     /// Code that puts the twin of the free function at `path` in `slot`. That is in the enum of the
     /// same name, or else in the library's `fallback`.
     pub(super) fn find_twin(
@@ -100,7 +106,7 @@ impl Translator {
         let (rt, generics) =
             (runtime(name.span()), &path.segments[path.segments.len() - 1].arguments);
         // An import could not choose between the enum and a crate.
-        if path.segments.len() == 1 && is_crate(name) {
+        if self.is_neighbour(path) || (path.segments.len() == 1 && is_crate(name)) {
             return quote!(#p.tap(#slot, #name::twin #generics););
         }
         self.with_fallback(
@@ -116,7 +122,7 @@ impl Translator {
         let (name, p) = (name_and_owner(path).0, &self.p);
         let (rt, generics) =
             (runtime(name.span()), &path.segments[path.segments.len() - 1].arguments);
-        if self.mode != Mode::User || std_function(path).is_some() {
+        if self.mode != Mode::User || std_function(path).is_some() || self.is_neighbour(path) {
             return quote!(#p.tap(#slot, #path););
         }
         self.with_fallback(
@@ -125,20 +131,6 @@ impl Translator {
             quote!(use #rt::values::NoFunction as #name;),
             |alias| quote!(#p.tap(#slot, #alias #generics);),
         )
-    }
-
-    /// The same for a constructor.
-    pub(super) fn find_constructor(&self, path: &ExprPath, slot: &Ident) -> TokenStream {
-        let (name, owner) = name_and_owner(&path.path);
-        if path.qself.is_none()
-            && owner.map_or(name != "Self" && !self.has_glob, |owner| !is_capitalized(owner))
-        {
-            return self.find_function(&path.path, slot);
-        }
-        // An import may not reach it. In a `let`, a misspelling gets the same help as in a call,
-        // and so is shown once.
-        let (p, found) = (&self.p, hidden("constructor"));
-        quote!(let #found = #path; #p.tap(#slot, #found);)
     }
 
     /// A block with the `usage` of a name for what `path` means in one namespace, or else for the
@@ -207,7 +199,7 @@ impl Translator {
         let lookup = match associated_twin(path) {
             Some(associated) => quote!(#p.tap(#twin, #associated);),
             None => {
-                let fallback = std_function(&path.path).filter(|_| owner.is_some());
+                let fallback = std_function(&path.path);
                 self.find_twin(&path.path, fallback.unwrap_or(quote!(values::NoFunction)), &twin)
             }
         };

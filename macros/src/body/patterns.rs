@@ -169,7 +169,8 @@ impl Translator {
                 {
                     let name = &name.ident;
                     self.pending.extend(
-                        (name != "Self").then(|| quote_spanned!(name.span()=> { use #name as _; })),
+                        (name != "Self" && name != "None")
+                            .then(|| quote_spanned!(name.span()=> { use #name as _; })),
                     );
                 }
                 statements = open_variant(&path.path);
