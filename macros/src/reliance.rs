@@ -89,8 +89,10 @@ fn visit(item: &mut Item, names: &mut Names, edits: bool) {
     let none = &Generics::default();
     match item {
         // A kernel always has them.
-        Item::Fn(function) if !has_attribute(&function.attrs, &["kernel"]) => {
-            if names.covers(none, &function.sig, &function.block) && edits {
+        Item::Fn(function) if has_attribute(&function.attrs, &["kernel"]) => {}
+        Item::Fn(function) => {
+            let relies = names.covers(none, &function.sig, &function.block);
+            if relies && edits {
                 bound(none, &mut function.sig, &mut function.attrs);
             }
         }
