@@ -276,13 +276,11 @@ impl Source<'_> {
         let (type_names, self_type) = (types.iter().map(|ty| &ty.ident), &block.self_ty);
         let (body, inferred) = (self.checker_body(), inferred_arguments(&generics));
         let safety = &signature.safety;
-        // With a cover in the other namespace, the import of a misspelt trait is no further error.
-        let rt = runtime(Span::call_site());
-        let cover = import.get_ident().map(|name| quote!(use #rt::values::no_function as #name;));
+        // A trait that one name reaches is in scope already.
+        let import = import.get_ident().is_none().then(|| quote!(use #import as _;));
         Some(Checker {
             items: quote! {
-                #cover
-                use #import as _;
+                #import
                 trait WarpweftChecker<#(#lifetimes,)* #(#unbounded,)* WarpweftImplied> {
                     #(type #type_names: ?::core::marker::Sized;)*
                     #safety fn #name(#(#inputs),*) -> impl ::core::marker::Sized;

@@ -35,11 +35,14 @@ same_as_host! {
         struct Circle(u32);
         enum Shape { Circle(Circle), None }
         use Shape::*;
+        enum Term { Neg(u32), Plain(u32) }
+        use {Term::*, core::ops::Neg};
+        impl Neg for Term { type Output = u32; fn neg(self) -> u32 { match self { Neg(x) => x, Plain(x) => !x } } }
         fn step(#[allow(unused_mut)] mut x: u32) -> u32 { x / 3 }
         pub fn run(a: u32, b: u32) -> u64 {
             use core::cmp::max;
             let shape = if a > b { Shape::Circle(Circle(step(a))) } else { None };
-            (match shape { Shape::Circle(circle) => circle.0, None => twice(b) } ^ [a, b].map(step).into_iter().fold(7, max)) as u64
+            (match shape { Shape::Circle(circle) => circle.0, None => twice(-Neg(b)) } ^ [a, b].map(step).into_iter().fold(7, max)) as u64
         }
     }
 
