@@ -305,7 +305,10 @@ fn a_matrix_cannot_be_stored_in_a_variable() {
     let faults =
         [fault_of(&gpu, warp(), lose(&mut out)), fault_of(&gpu, warp(), choose(true, &mut out))];
     for fault in faults {
-        assert!(fault.message().contains("cannot store its matrix in a variable"), "{fault}");
+        assert!(
+            fault.message().starts_with("a warp cannot store its matrix in a variable"),
+            "{fault}"
+        );
     }
     gpu.launch(warp(), choose(false, &mut out)).unwrap();
     assert_eq!(out.to_vec().unwrap(), [1; 64]);

@@ -1,7 +1,7 @@
 //! Paths: the twins of the functions that they name, and their values.
 //!
 //! The macro cannot resolve a path, so it goes by letter case. Each guess is emitted in a form that
-//! fails to compile if it was wrong.
+//! is refused if it was wrong: by rustc, or for a constructor when the kernel is compiled.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};

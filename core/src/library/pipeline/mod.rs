@@ -49,8 +49,8 @@ pub struct Sender<T: Tiles, const STAGES: usize> {
     tiles: PhantomData<T>,
 }
 
-/// The end of a [`block_pipeline`] that reads stages. Each of the reading warps must receive and release
-/// every one.
+/// The end of a [`block_pipeline`] that reads stages. Each of the reading warps must receive and
+/// release every one.
 #[library]
 pub struct Receiver<T: Tiles, const STAGES: usize> {
     cursor: Cursor,
@@ -79,8 +79,8 @@ pub fn block_pipeline<T: Tiles, const STAGES: usize>(
     ends
 }
 
-/// A [`block_pipeline`] that can take a [`Multicast`]. The cluster's blocks all make the call, and go
-/// through their stages in step.
+/// A [`block_pipeline`] that can take a [`Multicast`]. The cluster's blocks all make the call, and
+/// go through their stages in step.
 #[library]
 pub fn cluster_pipeline<T: Tiles, const STAGES: usize>(
     readers: usize,

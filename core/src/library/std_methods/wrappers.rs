@@ -65,28 +65,26 @@ macro_rules! operators {
 }
 
 operators! {
-    Add add, AddAssign add_assign, |a, b: Wrapping<T>| a + b.0;
-    Sub sub, SubAssign sub_assign, |a, b: Wrapping<T>| a - b.0;
-    Mul mul, MulAssign mul_assign, |a, b: Wrapping<T>| a * b.0;
-    Div div, DivAssign div_assign, |a, b: Wrapping<T>| a.wrapping_div(b.0);
-    Rem rem, RemAssign rem_assign, |a, b: Wrapping<T>| a.wrapping_rem(b.0);
-    BitAnd bitand, BitAndAssign bitand_assign, |a, b: Wrapping<T>| a & b.0;
-    BitOr bitor, BitOrAssign bitor_assign, |a, b: Wrapping<T>| a | b.0;
-    BitXor bitxor, BitXorAssign bitxor_assign, |a, b: Wrapping<T>| a ^ b.0;
     Shl shl, ShlAssign shl_assign, |a, b: usize| a << b as u32;
     Shr shr, ShrAssign shr_assign, |a, b: usize| a >> b as u32;
 }
 
-/// `wrapping += number`, and the like.
-macro_rules! assignments {
-    ($($trait:ident $method:ident, |$a:ident, $b:ident| $result:expr;)*) => {$(
+/// The operators between two `Wrapping`s, which also assign a plain number.
+macro_rules! arithmetic {
+    ($($trait:ident $method:ident, $assign_trait:ident $assign_method:ident,
+       |$a:ident, $b:ident| $result:expr;)*) => {$(
+        operators! {
+            $trait $method, $assign_trait $assign_method,
+            |$a, other: Wrapping<T>| { let $b = other.0; $result };
+        }
+
         const _: () = {
-            use $trait as Assigns;
+            use $assign_trait as Assigns;
 
             #[library(twins)]
             #[diagnostic::do_not_recommend]
-            impl<T: Integer> $trait<T> for Wrapping<T> where Self: Assigns<T> {
-                fn $method(&mut self, $b: T) {
+            impl<T: Integer> $assign_trait<T> for Wrapping<T> where Self: Assigns<T> {
+                fn $assign_method(&mut self, $b: T) {
                     let $a = self.0;
                     self.0 = $result;
                 }
@@ -95,15 +93,15 @@ macro_rules! assignments {
     )*};
 }
 
-assignments! {
-    AddAssign add_assign, |a, b| a + b;
-    SubAssign sub_assign, |a, b| a - b;
-    MulAssign mul_assign, |a, b| a * b;
-    DivAssign div_assign, |a, b| a.wrapping_div(b);
-    RemAssign rem_assign, |a, b| a.wrapping_rem(b);
-    BitAndAssign bitand_assign, |a, b| a & b;
-    BitOrAssign bitor_assign, |a, b| a | b;
-    BitXorAssign bitxor_assign, |a, b| a ^ b;
+arithmetic! {
+    Add add, AddAssign add_assign, |a, b| a + b;
+    Sub sub, SubAssign sub_assign, |a, b| a - b;
+    Mul mul, MulAssign mul_assign, |a, b| a * b;
+    Div div, DivAssign div_assign, |a, b| a.wrapping_div(b);
+    Rem rem, RemAssign rem_assign, |a, b| a.wrapping_rem(b);
+    BitAnd bitand, BitAndAssign bitand_assign, |a, b| a & b;
+    BitOr bitor, BitOrAssign bitor_assign, |a, b| a | b;
+    BitXor bitxor, BitXorAssign bitxor_assign, |a, b| a ^ b;
 }
 
 use {Neg as Negates, Not as Inverts};
