@@ -248,6 +248,9 @@ impl InferInterval for BinaryOp {
         use Binary::*;
         let (a, b) = (operands[0], operands[1]);
         let ty = Scalar::expect(ctx, self.lhs(ctx));
+        if let Some((a, b)) = a.single().zip(b.single()) {
+            return self.kind(ctx).evaluate(ty, a, b).map(Interval::exactly);
+        }
         let wide = |x: u64| i128::from(x);
         // Wrapping keeps the order when both ends wrap equally often.
         let wrapped = |low: i128, high: i128| {
