@@ -74,6 +74,7 @@ pub fn gemm_hopper<
         },
         |consumer| {
             let (mut writer, own) = (consumer.writer::<PANELS>(), 64 * consumer.rank());
+            receiver.stagger(consumer);
             for [plane, row, column] in tiles {
                 let ([top, left], [up, back]) = place(row, column);
                 let start = [plane, (top + own as u32) as usize, left as usize];

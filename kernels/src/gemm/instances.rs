@@ -118,11 +118,14 @@ where
     // Each tile has as many stages, and then panels for its writer, as shared memory holds.
     menus! {
         WIDE, launch_wide:
-            [128, 256, K] in 4 + 2, [128, 224, K] in 4 + 3, [128, 192, K] in 4 + 3,
-            [128, 176, K] in 5 + 2, [128, 160, K] in 5 + 2, [128, 144, K] in 5 + 3,
-            [128, 128, K] in 6 + 2, [128, 112, K] in 6 + 2, [128, 96, K] in 7 + 1,
-            [64, 192, K] in 6 + 3, [64, 160, K] in 7 + 3, [64, 128, K] in 8 + 2,
-            [64, 96, DEEP_K] in 5 + 3, [64, 64, DEEP_K] in 6 + 2, [64, 32, DEEP_K] in 8 + 1;
+            [192, 192, K] in 4 + 1, [192, 160, K] in 4 + 2, [192, 128, K] in 5 + 1,
+            [128, 256, K] in 4 + 2, [128, 240, K] in 4 + 2, [128, 224, K] in 4 + 3,
+            [128, 208, K] in 5 + 1, [128, 192, K] in 4 + 3, [128, 176, K] in 5 + 2,
+            [128, 160, K] in 5 + 2, [128, 144, K] in 5 + 3, [128, 128, K] in 6 + 2,
+            [128, 112, K] in 6 + 2, [128, 96, K] in 7 + 1,
+            [64, 192, K] in 6 + 3, [64, 160, K] in 7 + 3, [64, 144, K] in 8 + 2, [64, 128, K] in 8 + 2,
+            [64, 112, K] in 9 + 3, [64, 96, DEEP_K] in 5 + 3, [64, 80, DEEP_K] in 6 + 1,
+            [64, 64, DEEP_K] in 6 + 2, [64, 48, DEEP_K] in 7 + 3, [64, 32, DEEP_K] in 9 + 1;
         NARROW, launch_narrow: [64, 32, DEEP_K] in 8 + 1, [64, 16, DEEP_K] in 10 + 1;
         SPLIT, launch_split:
             [128, 128, K] in 6 + 2, [64, 64, DEEP_K] in 6 + 2, [64, 32, DEEP_K] in 8 + 1;

@@ -18,6 +18,7 @@ pub use writer::TileWriter;
 
 use self::{
     barriers::{MBARRIER_BYTES, arrive, arrive_in, await_phase, initialize},
+    roles::Relay,
     windows::TILE_ALIGN,
 };
 use super::{
@@ -54,6 +55,7 @@ pub struct Sender<T: Tiles, const STAGES: usize> {
 #[library]
 pub struct Receiver<T: Tiles, const STAGES: usize> {
     cursor: Cursor,
+    relay: Relay,
     tiles: PhantomData<T>,
 }
 
@@ -115,7 +117,7 @@ fn ends<T: Tiles, const STAGES: usize>(
     // The sender starts as if a lap before the first had been released.
     (
         Sender { cursor: Cursor { lap: 1, ..cursor }, tiles: PhantomData },
-        Receiver { cursor, tiles: PhantomData },
+        Receiver { cursor, relay: Relay::alone(), tiles: PhantomData },
     )
 }
 
@@ -138,11 +140,20 @@ impl<T: Tiles, const STAGES: usize> Sender<T, STAGES> {
     /// Waits until the next stage is free, and starts to fill it.
     pub fn send(&mut self, windows: impl Windows<T>) {
         let (tiles, full) = self.cursor.next::<T, STAGES>(1);
-        let start_loads = windows.fill_tiles(tiles, self.cursor.spans_cluster);
-        // One branch for all of it, since small stages come no faster than this loop goes round.
-        if warp::elect() {
-            arrive(full, start_loads(full));
+        let (in_bulk, copy_singly, start_loads) =
+            windows.fill_tiles(tiles, self.cursor.spans_cluster);
+        let start = || {
+            if warp::elect() {
+                arrive(full, start_loads(full));
+            }
+        };
+        // Small stages come no faster than the sender's loop goes round, and each branch in it takes
+        // about 25 cycles. So the usual case has a copy of its own, in which the other tests fold.
+        if in_bulk {
+            return start();
         }
+        copy_singly();
+        start();
     }
 }
 
@@ -152,6 +163,14 @@ impl<T: Tiles, const STAGES: usize> Receiver<T, STAGES> {
     pub fn receive(&mut self) -> Stage<T> {
         let (tiles, full) = self.cursor.next::<T, STAGES>(0);
         Stage { tiles, empty: full.plus(MBARRIER_BYTES), spans_cluster: self.cursor.spans_cluster }
+    }
+
+    /// Has the consumers end each later [`sum_products`](Self::sum_products) in the order of their
+    /// ranks, so that one's stores overlap with the next one's products.
+    ///
+    /// They all call this, and then sum the same stages. With over four, it does nothing.
+    pub fn stagger(&mut self, consumer: Consumer) {
+        self.relay = Relay::new(consumer);
     }
 
     /// A warpgroup's sum of the products of the `factors` in the next `steps` stages, which it
@@ -179,13 +198,22 @@ impl<T: Tiles, const STAGES: usize> Receiver<T, STAGES> {
         let (a, b) = factors(&stage.tiles);
         // The waits below, and not the borrows, keep each stage until its product has ended.
         let mut sum = start_product(a.moved::<M, K>(0), b.moved::<K, N>(0));
-        for _ in 1..steps {
+        // One that waits holds a stage, so the ring has room for those before it to go this far on.
+        let (lead, relay) = (STAGES - 1, self.relay);
+        let pause = if relay.follows & (steps > STAGES) { steps - lead } else { 0 };
+        for step in 1..steps {
+            if step == pause {
+                relay.wait();
+            }
             let next = self.receive();
             let (a, b) = factors(&next.tiles);
             sum.mma(a.moved::<M, K>(0), b.moved::<K, N>(0));
             wait_products::<1>();
             stage.release();
             stage = next;
+        }
+        if relay.leads & (steps > STAGES) {
+            relay.pass();
         }
         let sum = sum.wait();
         stage.release();

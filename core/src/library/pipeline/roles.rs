@@ -11,6 +11,9 @@ use crate::{
 
 /// The named barriers before this are for `warpgroup::sync`.
 const FIRST_TURN: usize = 9;
+/// A [`Relay`] has the last ones, and so many consumers keep them apart from those of the turns.
+const BARRIERS: usize = 16;
+const MAX_RELAY: usize = 4;
 
 /// One of the warpgroups that [`specialize`] has made consumers.
 #[library]
@@ -130,5 +133,36 @@ impl Turns {
             let next = if self.rank + 1 == self.count { 0 } else { self.rank + 1 };
             named_barrier::<false>(FIRST_TURN + next, 2 * warpgroup::SIZE);
         }
+    }
+}
+
+/// Lets each consumer but the first wait for a signal from the one before it.
+#[library]
+#[derive(Clone, Copy)]
+pub(super) struct Relay {
+    rank: usize,
+    pub follows: bool,
+    pub leads: bool,
+}
+
+#[library]
+impl Relay {
+    pub fn alone() -> Self {
+        Self { rank: 0, follows: false, leads: false }
+    }
+
+    pub fn new(Consumer { rank }: Consumer) -> Self {
+        match warpgroup::count() - 1 {
+            count @ 2..=MAX_RELAY => Self { rank, follows: rank > 0, leads: rank + 1 < count },
+            _ => Self::alone(),
+        }
+    }
+
+    pub fn wait(self) {
+        named_barrier::<true>(BARRIERS - self.rank, 2 * warpgroup::SIZE);
+    }
+
+    pub fn pass(self) {
+        named_barrier::<false>(BARRIERS - self.rank - 1, 2 * warpgroup::SIZE);
     }
 }

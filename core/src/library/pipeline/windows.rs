@@ -29,10 +29,14 @@ pub(super) mod sealed {
 
     #[library]
     pub trait Fills<T> {
-        /// Has a warp copy what cannot come in bulk. It gives what one lane calls to start the
-        /// rest, which tells how many bytes its barrier will hear of. Other blocks' `tiles` may be
-        /// written if `spans_cluster`.
-        fn fill_tiles(self, tiles: T, spans_cluster: bool) -> impl Fn(Address) -> usize;
+        /// Gives whether all can come in bulk, how a warp copies what cannot, and how one lane
+        /// starts the rest, which tells how many bytes its barrier will hear of. Other blocks'
+        /// `tiles` may be written if `spans_cluster`.
+        fn fill_tiles(
+            self,
+            tiles: T,
+            spans_cluster: bool,
+        ) -> (bool, impl Fn(), impl Fn(Address) -> usize);
     }
 }
 
@@ -118,7 +122,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
     fn fill_from<A: Access, const RANK: usize, C: Clamp<T>>(
         self,
         source: Multicast<TensorOf<'_, A, T, RANK, C>>,
-    ) -> impl Fn(Address) -> usize {
+    ) -> (bool, impl Fn(), impl Fn(Address) -> usize) {
         source.window.expect_plane(ROWS, COLUMNS);
         let lines = if L::FLIPS {
             source.window.permute(TensorOf::<A, T, RANK, C>::FLIPPED)
@@ -130,16 +134,18 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
             if share <= MAX_HEIGHT { share } else { 1 << (share | MAX_HEIGHT).trailing_zeros() };
         let (boxes, has_boxes) = lines.boxes::<false>([height, across]);
         let in_bulk = has_boxes & (lines.pads_with_zeros() | lines.is_inside());
-        if !in_bulk {
-            for i in (lane_id()..ROWS * COLUMNS).step_by(32) {
-                let (line, place) = (i / Self::LENGTH, i % Self::LENGTH);
-                self.in_line(line, place).store(lines.load(lines.in_plane(line, place)));
-            }
-            fence_proxy();
-            warp::sync();
-        }
         let (start, first, blocks) = (self.start, source.part * share, source.blocks());
-        move |barrier| {
+        let copy_singly = move || {
+            if !in_bulk {
+                for i in (lane_id()..ROWS * COLUMNS).step_by(32) {
+                    let (line, place) = (i / Self::LENGTH, i % Self::LENGTH);
+                    self.in_line(line, place).store(lines.load(lines.in_plane(line, place)));
+                }
+                fence_proxy();
+                warp::sync();
+            }
+        };
+        let start_loads = move |barrier| {
             if !in_bulk {
                 return 0;
             }
@@ -153,7 +159,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>
                 }
             }
             ROWS * COLUMNS * size_of::<T>()
-        }
+        };
+        (in_bulk, copy_singly, start_loads)
     }
 }
 
@@ -172,7 +179,7 @@ impl<
         self,
         tile: SharedTile<T, ROWS, COLUMNS, L>,
         _: bool,
-    ) -> impl Fn(Address) -> usize {
+    ) -> (bool, impl Fn(), impl Fn(Address) -> usize) {
         tile.fill_from(Multicast::alone(self))
     }
 }
@@ -192,7 +199,7 @@ impl<
         self,
         tile: SharedTile<T, ROWS, COLUMNS, L>,
         spans_cluster: bool,
-    ) -> impl Fn(Address) -> usize {
+    ) -> (bool, impl Fn(), impl Fn(Address) -> usize) {
         let is_shared =
             spans_cluster & SharedTile::<T, ROWS, COLUMNS, L>::LINES.is_multiple_of(8 * self.parts);
         tile.fill_from(if is_shared { self } else { Multicast::alone(self.window) })
@@ -220,15 +227,28 @@ impl<X: Laid, Y: Laid, Z: Laid> Laid for (X, Y, Z) {
 
 #[library]
 impl<X, Y, U: Fills<X>, V: Fills<Y>> Fills<(X, Y)> for (U, V) {
-    fn fill_tiles(self, (x, y): (X, Y), spans_cluster: bool) -> impl Fn(Address) -> usize {
-        let (x, y) = (self.0.fill_tiles(x, spans_cluster), self.1.fill_tiles(y, spans_cluster));
-        move |barrier| x(barrier) + y(barrier)
+    fn fill_tiles(
+        self,
+        (x, y): (X, Y),
+        spans_cluster: bool,
+    ) -> (bool, impl Fn(), impl Fn(Address) -> usize) {
+        let (x_in_bulk, copy_x, start_x) = self.0.fill_tiles(x, spans_cluster);
+        let (y_in_bulk, copy_y, start_y) = self.1.fill_tiles(y, spans_cluster);
+        let copy_singly = move || {
+            copy_x();
+            copy_y();
+        };
+        (x_in_bulk & y_in_bulk, copy_singly, move |barrier| start_x(barrier) + start_y(barrier))
     }
 }
 
 #[library]
 impl<X, Y, Z, U: Fills<X>, V: Fills<Y>, W: Fills<Z>> Fills<(X, Y, Z)> for (U, V, W) {
-    fn fill_tiles(self, (x, y, z): (X, Y, Z), spans_cluster: bool) -> impl Fn(Address) -> usize {
+    fn fill_tiles(
+        self,
+        (x, y, z): (X, Y, Z),
+        spans_cluster: bool,
+    ) -> (bool, impl Fn(), impl Fn(Address) -> usize) {
         (self.0, (self.1, self.2)).fill_tiles((x, (y, z)), spans_cluster)
     }
 }

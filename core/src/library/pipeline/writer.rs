@@ -84,7 +84,7 @@ impl<const PANELS: usize> TileWriter<PANELS> {
             "{M}×{N} elements at {offsets:?} are outside a tensor of {bounds:?}"
         );
         let (boxes, in_bulk) = window.boxes::<true>([16, across]);
-        let (per_slab, panels) = (N / across, self.panels);
+        let (per_slab, parts, panels) = (N / across, M / 64 * (N / across), self.panels);
         let corner =
             |part: usize| (64 * (part / per_slab) + 16 * self.warp, part % per_slab * across);
         let fill = |panel, part: usize| {
@@ -95,28 +95,42 @@ impl<const PANELS: usize> TileWriter<PANELS> {
             }
         };
         if in_bulk {
+            // Narrow parts share a panel. An earlier call may have left fewer stores in each.
+            let per_panel = const { BANK_BYTES / panel_width(N * size_of::<T>()) };
+            if per_panel > 1 {
+                wait_stores(0);
+            }
             #[unroll]
-            for part in 0..M / 64 * per_slab {
-                let (panel, (top, left)) = (panels.plus(self.turn * PANEL_BYTES), corner(part));
+            for first in (0..parts).step_by(per_panel) {
+                let (panel, end) =
+                    (panels.plus(self.turn * PANEL_BYTES), parts.min(first + per_panel));
+                let place = |part: usize| panel.plus((part - first) * 16 * width);
                 self.turn = (self.turn + 1) % PANELS;
-                wait_stores(PANELS - 1);
+                wait_stores((PANELS - 1) * per_panel);
                 warp::sync();
-                fill(panel, part);
+                #[unroll]
+                for part in first..end {
+                    fill(place(part), part);
+                }
                 fence_proxy();
                 warp::sync();
                 if warp::elect() {
-                    // Every panel has a store, since those are what the wait above counts.
-                    boxes.at(top, left).outside_unless(is_wanted(top, left)).store(panel);
+                    // Every part has a store, since those are what the wait above counts.
+                    #[unroll]
+                    for part in first..end {
+                        let (top, left) = corner(part);
+                        boxes.at(top, left).outside_unless(is_wanted(top, left)).store(place(part));
+                    }
                 }
             }
             return;
         }
         wait_stores(0);
         // This loop stays rolled, as its stores would otherwise be most of a GEMM's code.
-        for part in 0..M / 64 * per_slab {
+        for part in 0..parts {
             warp::sync();
             #[unroll]
-            for known in 0..M / 64 * per_slab {
+            for known in 0..parts {
                 if part == known {
                     fill(panels, known);
                 }
