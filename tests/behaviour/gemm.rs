@@ -153,6 +153,10 @@ fn large_products_and_shared_factors_are_right_in_every_arrangement() -> Result<
         [256, 2040, 1024],
         [192, 1536, 7168],
         [288, 1600, 6400],
+        [577, 1280, 2048],
+        [264, 8200, 1024],
+        [48, 4544, 2048],
+        [1500, 3072, 1024],
     ];
     let shapes = if gpu.is_simulator() { &[[72, 40, 64]][..] } else { &large };
     for &[m, n, k] in shapes {
@@ -232,7 +236,7 @@ fn an_epilogue_sees_each_place_and_none_outside() {
     let finish =
         |sum, [plane, i, j]: [usize; 3]| 2.0 * sum - j as f64 + (1000 * plane + 3 * i) as f64;
     check_with(
-        &[([2, 140, 100, 200], USUAL), ([2, 5, 7, 20_000], USUAL)],
+        &[([2, 140, 100, 200], USUAL), ([2, 24, 200, 72], USUAL), ([2, 5, 7, 20_000], USUAL)],
         f16::from_f32,
         multiply,
         finish,

@@ -1,7 +1,7 @@
 //! Pipelines, bulk copies and clusters, and the mistakes in them that the simulator finds.
 
 use warpweft::{
-    Error, Simulation, block_rank_in_cluster, cluster, f16,
+    Element, Error, Simulation, block_rank_in_cluster, cluster, f16,
     ir::{base::Context, parse_kernel},
     matrix::{Accumulator, Matrix, Warpgroup},
     pipeline::{Multicast, Schedule, block_pipeline, cluster_pipeline, specialize},
@@ -337,6 +337,88 @@ fn a_writer_leaves_out_whole_panels() {
     }
 }
 
+#[kernel]
+fn store_by_columns<T: Element>(values: &[T], c: TensorMut<T, 2>, left_out: [usize; 2]) {
+    specialize::<40>(
+        || {},
+        |consumer| {
+            let matrix = Matrix::<T, 128, 80, _, _>::from_fn(|i, j| values[80 * i + j]);
+            let window = c.clamp(Constant(values[0])).slice([0, 0], [128, 80]);
+            consumer
+                .writer::<2>()
+                .arranged::<SwizzledColumns>()
+                .store_after(&matrix, window, left_out);
+        },
+    )
+}
+
+#[test]
+fn a_writer_stores_by_columns() {
+    fn check<T: Element + PartialEq + std::fmt::Debug>(number: fn(usize) -> T) {
+        let gpu = gpu();
+        let values = gpu.upload(&table(128, 80, |i, j| number(1 + (80 * i + j) % 251))).unwrap();
+        // The third is not for bulk stores, and the last has contiguous rows after all.
+        for ([m, n], strides, [rows, columns]) in [
+            ([128, 80], [1, 128], [0, 0]),
+            ([112, 71], [1, 128], [32, 16]),
+            ([101, 71], [1, 101], [16, 32]),
+            ([101, 71], [80, 1], [0, 16]),
+        ] {
+            let (mut c, mut expected) = (gpu.zeros(128 * 80).unwrap(), vec![number(0); 128 * 80]);
+            let kernel = store_by_columns(
+                &values,
+                c.strided_tensor_mut([m, n], strides).unwrap(),
+                [rows, columns],
+            );
+            gpu.launch(Grid::new(1, 256), kernel).unwrap();
+            for (i, j) in (rows..m).flat_map(|i| (columns..n).map(move |j| (i, j))) {
+                expected[i * strides[0] + j * strides[1]] = number(1 + (80 * i + j) % 251);
+            }
+            assert!(c.to_vec().unwrap() == expected, "{m}×{n} with {strides:?}");
+        }
+    }
+    check(|number| f16::from_f32(number as f32));
+    check(|number| number as f32);
+    check(|number| number as u8);
+}
+
+/// Consumer `r` sums `steps` products of rows of `r + 1` with ones, twice.
+#[kernel]
+fn staggered(steps: usize, x: Tensor<f16, 2>, out: &mut [f32]) {
+    let readers = warpweft::warp_count() - 4;
+    let (mut sender, mut receiver) = block_pipeline::<SharedTile<f16, 384, 16>, 3>(readers);
+    specialize::<40>(
+        || {
+            for _ in 0..2 * steps {
+                sender.send(x);
+            }
+        },
+        |consumer| {
+            receiver.stagger(consumer);
+            for round in 0..2 {
+                let sum: Matrix<f32, 64, 8, _, _> = receiver.sum_products(steps, |x| {
+                    (x.view().rows::<64>(64 * consumer.rank()), x.view().rows::<8>(0).transposed())
+                });
+                sum.store(&mut out[512 * (2 * consumer.rank() + round)..], 8);
+            }
+        },
+    )
+}
+
+#[test]
+fn staggered_consumers_give_the_same_sums_for_any_number_of_steps() {
+    for gpu in [gpu(), Device::simulator_with(Simulation::default().seed(7))] {
+        let x = gpu.upload(&table(384, 16, |i, _| f16::from_f32((i / 64 + 1) as f32))).unwrap();
+        for (consumers, steps) in [(1, 5), (2, 0), (2, 3), (2, 4), (4, 9), (5, 9)] {
+            let mut out = gpu.zeros(1024 * consumers).unwrap();
+            let kernel = staggered(steps, x.tensor([384, 16]).unwrap(), &mut out);
+            gpu.launch(Grid::new(1, 128 + 128 * consumers), kernel).unwrap();
+            let expected = table(consumers, 1024, |rank, _| (16 * steps * (rank + 1)) as f32);
+            assert!(out.to_vec().unwrap() == expected, "{consumers} consumers, {steps} steps");
+        }
+    }
+}
+
 #[test]
 fn a_writer_refuses_to_leave_out_part_of_a_panel() {
     // On a GPU this fault would end CUDA for the other tests.
@@ -344,7 +426,7 @@ fn a_writer_refuses_to_leave_out_part_of_a_panel() {
     let mut c = gpu.zeros(64 * 192).unwrap();
     let kernel = store_ones_after(c.tensor_mut([64, 192]).unwrap(), [16, 32]);
     let text = fault_of(&gpu, Grid::new(1, 256), kernel).to_string();
-    assert!(text.contains("16×32 elements are not whole panels of 16×64"), "{text}");
+    assert!(text.contains("16×32 elements are not whole parts of 16×64"), "{text}");
 }
 
 #[test]

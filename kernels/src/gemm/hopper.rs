@@ -3,7 +3,7 @@
 use warpweft::{
     Element,
     matrix::{Accumulates, Factor, Matrix},
-    pipeline::{Multicast, Schedule, cluster_pipeline, specialize},
+    pipeline::{Multicast, Schedule, TileWriter, cluster_pipeline, specialize},
     prelude::*,
     tensor::{Arrangement, Constant, SharedTile, Tensor, TensorMut},
 };
@@ -22,6 +22,7 @@ pub fn gemm_hopper<
     D: Element,
     LA: Arrangement,
     LB: Arrangement,
+    LC: Arrangement,
     const M: usize,
     const N: usize,
     const K: usize,
@@ -42,8 +43,8 @@ pub fn gemm_hopper<
     let (splits, steps) = (splits.max(1), steps.max(1));
 
     // Lines beyond an edge load slowly, so a last tile moves back as far as its writer allows.
-    let panel = const { 1 << (N | 64).trailing_zeros() };
-    let last = [m.next_multiple_of(16).max(M) - M, n.next_multiple_of(panel).max(N) - N];
+    let part = TileWriter::<PANELS, LC>::part_shape::<U, N>();
+    let last = [m.next_multiple_of(part[0]).max(M) - M, n.next_multiple_of(part[1]).max(N) - N];
     let place = move |row: usize, column: usize| {
         let (down, across) = ((row * M) as u32, (column * N) as u32);
         let (top, left) = (down.min(last[0] as u32), across.min(last[1] as u32));
@@ -73,7 +74,8 @@ pub fn gemm_hopper<
             }
         },
         |consumer| {
-            let (mut writer, own) = (consumer.writer::<PANELS>(), 64 * consumer.rank());
+            let mut writer = consumer.writer::<PANELS>().arranged::<LC>();
+            let own = 64 * consumer.rank();
             receiver.stagger(consumer);
             for [plane, row, column] in tiles {
                 let ([top, left], [up, back]) = place(row, column);

@@ -10,10 +10,10 @@ use warpweft::{
 };
 
 use super::{
-    Epilogue, Unchanged,
+    Epilogue, FLIP, Transposed, Unchanged,
     hopper::gemm_hopper,
     mma::{self, gemm_mma},
-    plan::{Menu, Plan, Problem, suits},
+    plan::{Menu, Menus, Plan, Problem, is_narrow},
     split::add_up,
 };
 
@@ -21,11 +21,11 @@ mod sealed {
     use super::*;
 
     pub trait Sealed: Factor {
-        /// Multiplies factors with aligned lines, which are their columns if it `flips` them.
-        fn multiply<U: Float, D: Element, const IS_NARROW: bool>(
+        /// Multiplies factors with aligned lines, which run along `k` or else `across` it.
+        fn multiply<U: Float, D: Element>(
             gpu: &Device,
             factors: [DeviceTensor<Self, 3>; 2],
-            flips: [bool; 2],
+            across: [bool; 2],
             c: DeviceTensorMut<U, 3>,
             epilogue: impl Epilogue<D>,
             data: &DeviceSlice<D>,
@@ -39,20 +39,20 @@ pub trait GemmFactor: sealed::Sealed {}
 /// Each type has kernels for the arrangements that are listed with it.
 macro_rules! factors {
     ($($ty:ty),* => $products:tt) => { $(factors!(@one $ty, $products);)* };
-    (@one $ty:ty, { $($flips:pat => $product:ty,)* }) => {
+    (@one $ty:ty, { $($across:pat => $product:ty,)* }) => {
         impl GemmFactor for $ty {}
 
         impl sealed::Sealed for $ty {
-            fn multiply<U: Float, D: Element, const IS_NARROW: bool>(
+            fn multiply<U: Float, D: Element>(
                 gpu: &Device,
                 factors: [DeviceTensor<Self, 3>; 2],
-                flips: [bool; 2],
+                across: [bool; 2],
                 c: DeviceTensorMut<U, 3>,
                 epilogue: impl Epilogue<D>,
                 data: &DeviceSlice<D>,
             ) -> Result<(), Error> {
-                match flips {
-                    $($flips => <$product>::run::<U, D, IS_NARROW>(gpu, factors, c, epilogue, data),)*
+                match across {
+                    $($across => <$product>::run(gpu, factors, c, epilogue, data),)*
                 }
             }
         }
@@ -60,31 +60,49 @@ macro_rules! factors {
 }
 
 factors!(f16, bf16 => {
-    [false, false] => Kernels<Self, Swizzled, Swizzled, true, 64, 128, 16>,
-    [false, true] => Kernels<Self, Swizzled, SwizzledColumns, false, 64, 128, 16>,
-    [true, false] => Kernels<Self, SwizzledColumns, Swizzled, true, 64, 128, 16>,
-    [true, true] => Kernels<Self, SwizzledColumns, SwizzledColumns, false, 64, 128, 16>,
+    [false, false] => Kernels<Self, Along, Along, 64, 128, 16>,
+    [false, true] => Kernels<Self, Along, Across, 64, 128, 16>,
+    [true, false] => Kernels<Self, Across, Along, 64, 128, 16>,
+    [true, true] => Kernels<Self, Across, Across, 64, 128, 16>,
 });
 factors!(F8E4M3, F8E5M2 => {
-    _ => Kernels<Self, Swizzled, SwizzledColumns, false, 128, 256, 32>,
+    _ => Kernels<Self, Along, Along, 128, 256, 32>,
 });
 
-/// The kernels for tiles with these arrangements, of which `LB` may be `B_BY_ROWS`. `K` elements are
-/// 128 bytes, and `DEEP_K` and `DEPTH` are 256 and 32.
-struct Kernels<
-    T,
-    LA,
-    LB,
-    const B_BY_ROWS: bool,
-    const K: usize,
-    const DEEP_K: usize,
-    const DEPTH: usize,
->(PhantomData<(T, LA, LB)>);
+/// How a factor's contiguous lines lie to the inner dimension, and so its tile on either side of a
+/// product.
+trait Lines {
+    const ACROSS: bool;
+    type Left: Arrangement;
+    type Right: Arrangement;
+}
+
+struct Along;
+struct Across;
+
+impl Lines for Along {
+    const ACROSS: bool = false;
+    type Left = Swizzled;
+    type Right = SwizzledColumns;
+}
+
+impl Lines for Across {
+    const ACROSS: bool = true;
+    type Left = SwizzledColumns;
+    type Right = Swizzled;
+}
+
+/// The kernels for factors whose lines are like `A` and `B`. `K` elements are 128 bytes, and
+/// `DEEP_K` and `DEPTH` are 256 and 32.
+struct Kernels<T, A, B, const K: usize, const DEEP_K: usize, const DEPTH: usize>(
+    PhantomData<(T, A, B)>,
+);
 
 /// Defines each list of tiles, and a function that launches the kernel for a plan with one of them.
+/// A tile has an instance unless B's lines run across it, and it is not `kept` for that.
 macro_rules! menus {
-    ($($menu:ident, $launch:ident: $([$m:literal, $n:literal, $k:ident] in $stages:literal + $panels:literal),*;)*) => {$(
-        const $menu: Menu = &[$([$m, $n, $k]),*];
+    ($($menu:ident, $launch:ident into $lc:ty, if $kept:expr => $([$m:literal, $n:literal, $k:ident] in $stages:literal + $panels:literal),*;)*) => {$(
+        const $menu: Menu = &[$((!B::ACROSS || $kept($n), [$m, $n, $k])),*];
 
         fn $launch<U: Float, D: Element>(
             (gpu, [a, b]): (&Device, [DeviceTensor<T, 3>; 2]),
@@ -96,42 +114,53 @@ macro_rules! menus {
             let shares = [plan.splits, plan.steps].map(|count| count as u32);
             let grid = Grid::new([plan.resident * plan.cluster[0], plan.cluster[1]], 128 + 2 * plan.tile[0]).in_clusters(plan.cluster);
             match plan.tile {
-                $([$m, $n, _] if const { suits($n, B_BY_ROWS) } => gpu.launch(grid, gemm_hopper::<T, U, D, LA, LB, $m, $n, $k, $stages, $panels>(a, b, c, shares, epilogue, data)),)*
+                $([$m, $n, _] if const { !B::ACROSS || $kept($n) } => gpu.launch(grid, gemm_hopper::<T, U, D, A::Left, B::Right, $lc, $m, $n, $k, $stages, $panels>(a, b, c, shares, epilogue, data)),)*
                 tile => unreachable!("a plan takes its tile from the menu, and that has no {tile:?}"),
             }
         }
     )*};
 }
 
-impl<
-    T: Factor,
-    LA: Arrangement,
-    LB: Arrangement,
-    const B_BY_ROWS: bool,
-    const K: usize,
-    const DEEP_K: usize,
-    const DEPTH: usize,
-> Kernels<T, LA, LB, B_BY_ROWS, K, DEEP_K, DEPTH>
+/// Lines that run across any other tile would come in pieces of 32 bytes.
+const fn has_long_pieces(columns: usize) -> bool {
+    columns.is_multiple_of(32)
+}
+
+impl<T: Factor, A: Lines, B: Lines, const K: usize, const DEEP_K: usize, const DEPTH: usize>
+    Kernels<T, A, B, K, DEEP_K, DEPTH>
 where
     f32: Accumulates<T, T>,
 {
     // Each tile has as many stages, and then panels for its writer, as shared memory holds.
     menus! {
-        WIDE, launch_wide:
-            [192, 192, K] in 4 + 1, [192, 160, K] in 4 + 2, [192, 128, K] in 5 + 1,
-            [128, 256, K] in 4 + 2, [128, 240, K] in 4 + 2, [128, 224, K] in 4 + 3,
-            [128, 208, K] in 5 + 1, [128, 192, K] in 4 + 3, [128, 176, K] in 5 + 2,
+        BY_ROWS, launch_by_rows into Swizzled, if has_long_pieces =>
+            [192, 192, K] in 4 + 1, [192, 160, K] in 4 + 2,
+            [128, 256, K] in 4 + 2, [128, 224, K] in 4 + 3, [128, 208, K] in 5 + 1,
+            [128, 192, K] in 4 + 3, [128, 160, K] in 5 + 2, [128, 144, K] in 5 + 3,
+            [128, 128, K] in 6 + 2, [128, 96, K] in 7 + 1,
+            [64, 192, K] in 6 + 3, [64, 160, K] in 7 + 3, [64, 144, K] in 8 + 2,
+            [64, 128, K] in 8 + 2, [64, 112, K] in 9 + 3, [64, 96, DEEP_K] in 5 + 3,
+            [64, 80, DEEP_K] in 6 + 1, [64, 64, DEEP_K] in 6 + 2, [64, 48, DEEP_K] in 7 + 3,
+            [64, 32, DEEP_K] in 9 + 1;
+        BY_COLUMNS, launch_by_columns into SwizzledColumns, if is_narrow =>
+            [192, 160, K] in 4 + 2, [192, 144, K] in 4 + 2,
+            [128, 256, K] in 4 + 2, [128, 208, K] in 5 + 1, [128, 192, K] in 4 + 3,
             [128, 160, K] in 5 + 2, [128, 144, K] in 5 + 3, [128, 128, K] in 6 + 2,
             [128, 112, K] in 6 + 2, [128, 96, K] in 7 + 1,
-            [64, 192, K] in 6 + 3, [64, 160, K] in 7 + 3, [64, 144, K] in 8 + 2, [64, 128, K] in 8 + 2,
-            [64, 112, K] in 9 + 3, [64, 96, DEEP_K] in 5 + 3, [64, 80, DEEP_K] in 6 + 1,
-            [64, 64, DEEP_K] in 6 + 2, [64, 48, DEEP_K] in 7 + 3, [64, 32, DEEP_K] in 9 + 1;
-        NARROW, launch_narrow: [64, 32, DEEP_K] in 8 + 1, [64, 16, DEEP_K] in 10 + 1;
-        SPLIT, launch_split:
+            [64, 208, K] in 6 + 2, [64, 160, K] in 7 + 3, [64, 144, K] in 8 + 2,
+            [64, 128, K] in 8 + 2, [64, 112, K] in 9 + 3, [64, 96, DEEP_K] in 5 + 2,
+            [64, 80, DEEP_K] in 6 + 1, [64, 64, DEEP_K] in 6 + 1, [64, 48, DEEP_K] in 7 + 1,
+            [64, 32, DEEP_K] in 8 + 1, [64, 16, DEEP_K] in 10 + 1;
+        SPLIT, launch_split into Swizzled, if has_long_pieces =>
             [128, 128, K] in 6 + 2, [64, 64, DEEP_K] in 6 + 2, [64, 32, DEEP_K] in 8 + 1;
     }
 
-    fn run<U: Float, D: Element, const IS_NARROW: bool>(
+    const MENUS: Menus = Menus {
+        whole: [Self::BY_ROWS, Kernels::<T, B, A, K, DEEP_K, DEPTH>::BY_COLUMNS],
+        split: Self::SPLIT,
+    };
+
+    fn run<U: Float, D: Element>(
         gpu: &Device,
         factors @ [a, b]: [DeviceTensor<T, 3>; 2],
         c: DeviceTensorMut<U, 3>,
@@ -139,33 +168,54 @@ where
         data: &DeviceSlice<D>,
     ) -> Result<(), Error> {
         let [planes, m, n] = c.shape();
-        if const { !IS_NARROW } && gpu.capability() != 90 {
-            let tiles =
-                planes.saturating_mul(m.div_ceil(mma::TILE)).saturating_mul(n.div_ceil(mma::TILE));
-            return gpu.launch(
-                Grid::new(tiles, mma::THREADS),
-                gemm_mma::<T, U, D, LA, LB, K, DEPTH>(a, b, c, epilogue, data),
-            );
+        if gpu.capability() == 90 {
+            let mut problem = Problem::new(gpu, factors, [A::ACROSS, B::ACROSS]);
+            problem.stores_in_bulk = c.has_aligned_lines(2);
+            problem.reads_by_column = !data.is_empty() && data.len().is_multiple_of(n);
+            let plan = problem.best_plan(gpu, Self::MENUS)?;
+            return Self::follow((gpu, factors), plan, c, epilogue, data);
         }
-        let plan = Problem::new(gpu, factors, B_BY_ROWS).best_plan(
-            gpu,
-            if IS_NARROW { Self::NARROW } else { Self::WIDE },
-            Self::SPLIT,
-        )?;
-        if plan.splits > 1 {
-            let (shape, pitch) = ([plan.splits * planes, m, n], n.next_multiple_of(4));
-            let mut room = gpu.scratch::<f32>(shape[0] * m * pitch)?;
-            let parts = room.strided_tensor_mut(shape, [m * pitch, pitch, 1])?;
-            Self::launch_split((gpu, factors), plan, parts, Unchanged, &*gpu.scratch(0)?)?;
-            gpu.launch(
-                Grid::cover(planes * m * pitch / 4),
-                add_up(&room, plan.splits, c, epilogue, data),
-            )
-        } else if const { IS_NARROW } {
-            Self::launch_narrow((gpu, factors), plan, c, epilogue, data)
-        } else {
-            Self::launch_wide((gpu, factors), plan, c, epilogue, data)
-        }
+        let tiles =
+            planes.saturating_mul(m.div_ceil(mma::TILE)).saturating_mul(n.div_ceil(mma::TILE));
+        gpu.launch(
+            Grid::new(tiles, mma::THREADS),
+            gemm_mma::<T, U, D, A::Left, B::Right, K, DEPTH>(a, b, c, epilogue, data),
+        )
+    }
+
+    fn follow<U: Float, D: Element>(
+        given @ (gpu, [a, b]): (&Device, [DeviceTensor<T, 3>; 2]),
+        plan: Plan,
+        c: DeviceTensorMut<U, 3>,
+        epilogue: impl Epilogue<D>,
+        data: &DeviceSlice<D>,
+    ) -> Result<(), Error> {
+        let launch = match (plan.is_transposed, plan.splits) {
+            (false, 1) => return Self::launch_by_rows(given, plan, c, epilogue, data),
+            (false, _) => return Self::launch_in_parts(given, plan, c, epilogue, data),
+            (true, 1) => Kernels::<T, B, A, K, DEEP_K, DEPTH>::launch_by_columns,
+            (true, _) => Kernels::<T, B, A, K, DEEP_K, DEPTH>::launch_in_parts,
+        };
+        let exchanged = [b.permute(FLIP)?, a.permute(FLIP)?];
+        launch((gpu, exchanged), plan, c.permute(FLIP)?, Transposed(epilogue), data)
+    }
+
+    fn launch_in_parts<U: Float, D: Element>(
+        given @ (gpu, _): (&Device, [DeviceTensor<T, 3>; 2]),
+        plan: Plan,
+        c: DeviceTensorMut<U, 3>,
+        epilogue: impl Epilogue<D>,
+        data: &DeviceSlice<D>,
+    ) -> Result<(), Error> {
+        let [planes, m, n] = c.shape();
+        let (shape, pitch) = ([plan.splits * planes, m, n], n.next_multiple_of(4));
+        let mut room = gpu.scratch::<f32>(shape[0] * m * pitch)?;
+        let parts = room.strided_tensor_mut(shape, [m * pitch, pitch, 1])?;
+        Self::launch_split(given, plan, parts, Unchanged, &*gpu.scratch(0)?)?;
+        gpu.launch(
+            Grid::cover(planes * m * pitch / 4),
+            add_up(&room, plan.splits, c, epilogue, data),
+        )
     }
 }
 
@@ -173,40 +223,103 @@ where
 mod tests {
     use super::*;
 
-    type Usual = Kernels<bf16, Swizzled, SwizzledColumns, false, 64, 128, 16>;
-
-    #[test]
-    fn a_remembered_plan_is_for_its_own_menu() -> Result<(), Error> {
-        let gpu = Device::simulator();
-        let lines = gpu.zeros::<bf16>(1 << 20)?;
-        let problem = Problem::new(&gpu, [lines.tensor([1, 1024, 1024])?; 2], false);
-        for menu in [Usual::WIDE, Usual::NARROW].repeat(2) {
-            let plan = problem.best_plan(&gpu, menu, &[])?;
-            assert!(menu.contains(&plan.tile), "{plan:?}");
+    /// Runs each tile that there is a kernel for, on a ragged product of so many steps that the
+    /// consumers stagger. The planner would pick most only for products too large to simulate.
+    fn check_every_tile<A: Lines, B: Lines>(
+        takes: impl Fn([usize; 3]) -> bool,
+    ) -> Result<(), Error> {
+        let (gpu, [m, n, k]) = (Device::auto()?, [200, 216, 392]);
+        let value = |line: usize, at: usize| ((line * 7 + at * at) % 5) as f32 - 2.0;
+        let dots = Vec::from_iter(
+            (0..25).map(|i| (0..k).map(|at| value(i / 5, at) * value(i % 5, at)).sum()),
+        );
+        let expected =
+            Vec::from_iter((0..m * n).map(|i| bf16::from_f32(dots[i / n % 5 * 5 + i % n % 5])));
+        let upload = |count: usize, across: bool| {
+            let at = |i| if across { value(i % count, i / count) } else { value(i / k, i % k) };
+            gpu.upload(&Vec::from_iter((0..count * k).map(|i| bf16::from_f32(at(i)))))
+        };
+        let (a, b) = (upload(m, A::ACROSS)?, upload(n, B::ACROSS)?);
+        let factors = [
+            a.strided_tensor([1, m, k], if A::ACROSS { [0, 1, m] } else { [0, k, 1] })?,
+            b.strided_tensor([1, k, n], if B::ACROSS { [0, n, 1] } else { [0, 1, k] })?,
+        ];
+        let problem = Problem::new(&gpu, factors, [A::ACROSS, B::ACROSS]);
+        let mut clusters = [[2, 1], [1, 2], [1, 1], [1, 4], [4, 1]].into_iter().cycle();
+        let menus = Kernels::<bf16, A, B, 64, 128, 16>::MENUS.whole;
+        for (problem, menu) in [problem, problem.transposed()].into_iter().zip(menus) {
+            let tiles = menu.iter().filter(|&&(exists, tile)| exists && takes(tile));
+            for (&(_, tile), cluster) in tiles.zip(&mut clusters) {
+                let (plan, mut c) = (problem.plan(tile, cluster, 1), gpu.zeros::<bf16>(m * n)?);
+                let (result, none) = (c.tensor_mut([1, m, n])?, gpu.scratch(0)?);
+                Kernels::<_, A, B, 64, 128, 16>::follow(
+                    (&gpu, factors),
+                    plan,
+                    result,
+                    Unchanged,
+                    &none,
+                )?;
+                assert!(c.to_vec()? == expected, "{plan:?}");
+            }
         }
         Ok(())
     }
 
-    /// The planner would pick most of these only for products that are too large to simulate.
+    /// These were the fastest on an H100, or within a percent of that.
     #[test]
-    fn every_wide_tile_gives_the_same_product() -> Result<(), Error> {
-        let (gpu, [m, n, k]) = (Device::auto()?, [136, 264, 72]);
-        let value = |line: usize, at: usize| ((line * 7 + at * at) % 5) as f32 - 2.0;
-        let lines = Vec::from_iter((0..n * k).map(|i| bf16::from_f32(value(i / k, i % k))));
-        let dot = |i, j| (0..k).map(|at| value(i, at) * value(j, at)).sum();
-        let expected = Vec::from_iter((0..m * n).map(|i| bf16::from_f32(dot(i / n, i % n))));
+    fn the_planner_picks_what_was_measured_to_be_best() -> Result<(), Error> {
+        let gpu = Device::simulator();
+        let lines = gpu.scratch::<bf16>(1 << 26)?;
+        let best = |[m, n, k]: [usize; 3], change: fn(&mut Problem)| {
+            let factors = [
+                lines.strided_tensor([1, m, k], [0, k, 1])?,
+                lines.strided_tensor([1, k, n], [0, 1, k])?,
+            ];
+            let mut problem = Problem::new(&gpu, factors, [false; 2]);
+            problem.multiprocessors = 132;
+            change(&mut problem);
+            let menus = Kernels::<bf16, Along, Along, 64, 128, 16>::MENUS;
+            let plan = problem.search(menus, |blocks| Ok(120 / blocks))?;
+            Ok::<_, Error>((plan.is_transposed, [plan.tile[0], plan.tile[1]], plan.cluster))
+        };
+        for (sizes, expected) in [
+            ([1024; 3], (false, [64, 128], [1, 2])),
+            ([4096; 3], (false, [128, 256], [1, 1])),
+            ([4000, 4008, 4104], (false, [128, 256], [2, 1])),
+            ([16, 14336, 4096], (true, [64, 16], [1, 1])),
+            ([577, 1280, 5120], (true, [64, 112], [4, 2])),
+        ] {
+            assert_eq!(best(sizes, |_| ())?, expected, "{sizes:?}");
+        }
+        assert!(best([4096; 3], |problem| problem.reads_by_column = true)?.0);
+        assert!(!best([1024, 50257, 768], |problem| problem.stores_in_bulk = false)?.0);
+        Ok(())
+    }
 
-        let lines = gpu.upload(&lines)?;
-        let b = lines.tensor([1, n, k])?.permute([0, 2, 1])?;
-        let factors = [lines.strided_tensor([1, m, k], [0, k, 1])?, b];
-        for (&tile, cluster) in Usual::WIDE.iter().zip([[2, 1], [1, 2], [1, 1]].into_iter().cycle())
-        {
-            let plan = Problem::new(&gpu, factors, false).plan(tile, cluster, 1);
-            let mut c = gpu.zeros::<bf16>(m * n)?;
-            let result = c.tensor_mut([1, m, n])?;
-            Usual::launch_wide((&gpu, factors), plan, result, Unchanged, &*gpu.scratch(0)?)?;
-            assert!(c.to_vec()? == expected, "{plan:?}");
+    #[test]
+    fn there_is_a_plan_for_any_small_product() -> Result<(), Error> {
+        let gpu = Device::simulator();
+        let (lines, sizes) = (gpu.scratch::<bf16>(1 << 16)?, [1, 16, 32, 33, 65, 200]);
+        for [m, n] in sizes.into_iter().flat_map(|m| sizes.map(|n| [m, n])) {
+            let factors = [
+                lines.strided_tensor([1, m, 8], [0, 1, 256])?,
+                lines.strided_tensor([1, 8, n], [0, 256, 1])?,
+            ];
+            let menus = Kernels::<bf16, Across, Across, 64, 128, 16>::MENUS;
+            let plan = Problem::new(&gpu, factors, [true; 2]).search(menus, |_| Ok(0))?;
+            assert!(plan.cluster[0] * plan.cluster[1] <= 2, "{plan:?} has no room");
         }
         Ok(())
+    }
+
+    #[test]
+    fn every_tile_gives_the_same_product() -> Result<(), Error> {
+        check_every_tile::<Along, Along>(|_| true)
+    }
+
+    #[test]
+    fn so_do_some_for_factors_whose_lines_run_across() -> Result<(), Error> {
+        check_every_tile::<Along, Across>(|[rows, columns, _]| rows == 192 || columns == 144)?;
+        check_every_tile::<Across, Across>(|[_, columns, _]| columns <= 32)
     }
 }

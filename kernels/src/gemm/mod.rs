@@ -1,5 +1,6 @@
 //! Matrix multiplication on the tensor cores.
 
+mod estimate;
 mod hopper;
 mod instances;
 mod mma;
@@ -109,13 +110,19 @@ pub fn gemm_with<T: GemmFactor, U: Float, D: Element, const RANK: usize>(
         )));
     }
 
-    // A tile's rows that overhang cost more than real ones, and tiles can be narrower than they can
-    // be low.
-    if m <= plan::MAX_NARROW && m < n && gpu.capability() == 90 {
-        let ([a, b], c) = ([b.permute(FLIP)?, a.permute(FLIP)?], c.permute(FLIP)?);
-        return multiply::<T, U, D, true>(gpu, [a, b], c, Transposed(epilogue), data);
-    }
-    multiply::<T, U, D, false>(gpu, [a, b], c, epilogue, data)
+    // The tensor cores transpose only 16-bit factors. A copy keeps the arrangement, if they can
+    // take that.
+    let runs_across = |factor: DeviceTensor<T, 3>, outer: usize| {
+        size_of::<T>() == 2 && factor.strides()[outer] == 1 && factor.strides()[3 - outer] != 1
+    };
+    let across = [runs_across(a, 1), runs_across(b, 2)];
+    let aligned = |factor: _, by_columns, room| {
+        let axes = if by_columns { FLIP } else { [0, 1, 2] };
+        with_aligned_rows(gpu, DeviceTensor::permute(factor, axes)?, room)?.permute(axes)
+    };
+    let [room_a, room_b] = &mut [None, None];
+    let factors = [aligned(a, across[0], room_a)?, aligned(b, !across[1], room_b)?];
+    T::multiply(gpu, factors, across, c, epilogue, data)
 }
 
 const FLIP: [usize; 3] = [0, 2, 1];
@@ -132,30 +139,6 @@ impl<D, E: Epilogue<D>> Epilogue<D> for Transposed<E> {
     }
 }
 
-/// Copies the factors if it must. If the result `IS_NARROW`, only the kernels for that are
-/// compiled.
-fn multiply<T: GemmFactor, U: Float, D: Element, const IS_NARROW: bool>(
-    gpu: &Device,
-    [a, b]: [DeviceTensor<T, 3>; 2],
-    c: DeviceTensorMut<U, 3>,
-    epilogue: impl Epilogue<D>,
-    data: &DeviceSlice<D>,
-) -> Result<(), Error> {
-    // The tensor cores transpose only 16-bit factors. A copy keeps the arrangement, if they can
-    // take that.
-    let runs_across = |factor: DeviceTensor<T, 3>, outer: usize| {
-        size_of::<T>() == 2 && factor.strides()[outer] == 1 && factor.strides()[3 - outer] != 1
-    };
-    let flips = [runs_across(a, 1), !runs_across(b, 2)];
-    let aligned = |factor: _, flips, room| {
-        let axes = if flips { FLIP } else { [0, 1, 2] };
-        with_aligned_rows(gpu, DeviceTensor::permute(factor, axes)?, room)?.permute(axes)
-    };
-    let [room_a, room_b] = &mut [None, None];
-    let factors = [aligned(a, flips[0], room_a)?, aligned(b, flips[1], room_b)?];
-    T::multiply::<U, D, IS_NARROW>(gpu, factors, flips, c, epilogue, data)
-}
-
 /// What `epilogue` makes of the sums from `corner` on, in a result of this `shape`.
 #[device]
 fn finished<U: Float, D, S: Scope, const M: usize, const N: usize>(
@@ -166,7 +149,10 @@ fn finished<U: Float, D, S: Scope, const M: usize, const N: usize>(
     data: &[D],
 ) -> Matrix<U, M, N, Accumulator, S> {
     // What overhangs the result is dropped, but the epilogue must not see it.
+    let inside = |first: usize, own: usize, size: usize| {
+        (first as u32 + own as u32).min(size as u32 - 1) as usize
+    };
     sums.map(|i, j, sum| {
-        U::from_f32(epilogue.apply(sum, [plane, (top + i).min(m - 1), (left + j).min(n - 1)], data))
+        U::from_f32(epilogue.apply(sum, [plane, inside(top, i, m), inside(left, j, n)], data))
     })
 }

@@ -1,5 +1,7 @@
 //! Stores a warpgroup's matrices by way of shared memory, while the warpgroup goes on.
 
+use std::marker::PhantomData;
+
 use warpweft_macros::library;
 
 use super::{barriers::fence_proxy, bulk::wait_stores, windows::TILE_ALIGN};
@@ -8,7 +10,10 @@ use crate::library::{
     matrix::{Accumulator, Matrix, Warpgroup},
     position::lane_id,
     tensor::{Clamp, TensorMut},
-    tile::{BANK_BYTES, CHUNK_BYTES, address::Address, matrices::registers, panel_width},
+    tile::{
+        Arrangement, BANK_BYTES, CHUNK_BYTES, Swizzled, address::Address, matrices::registers,
+        panel_width,
+    },
     unchecked::{advance, aligned, expect_common, store_rows},
     warp,
 };
@@ -18,11 +23,12 @@ const PANEL_BYTES: usize = 16 * BANK_BYTES;
 
 /// What [`Consumer::writer`](super::Consumer::writer) gives.
 #[library]
-pub struct TileWriter<const PANELS: usize> {
+pub struct TileWriter<const PANELS: usize, L: Arrangement = Swizzled> {
     panels: Address,
     turn: usize,
     /// The warp's position in its warpgroup.
     warp: usize,
+    arrangement: PhantomData<L>,
 }
 
 #[library]
@@ -36,7 +42,25 @@ impl<const PANELS: usize> TileWriter<PANELS> {
                 .plus(PANELS * PANEL_BYTES * own),
             turn: 0,
             warp: own % 4,
+            arrangement: PhantomData,
         }
+    }
+
+    /// This writer, with panels that are arranged as `L`. Those of
+    /// [`SwizzledColumns`](crate::library::tile::SwizzledColumns) suit a tensor whose columns are
+    /// contiguous.
+    pub fn arranged<L: Arrangement>(self) -> TileWriter<PANELS, L> {
+        const { assert!(L::SWIZZLES, "a writer's panels are swizzled") };
+        let Self { panels, turn, warp, .. } = self;
+        TileWriter { panels, turn, warp, arrangement: PhantomData }
+    }
+}
+
+#[library]
+impl<const PANELS: usize, L: Arrangement> TileWriter<PANELS, L> {
+    /// The rows and columns of the parts in which it stores a matrix of `T`s with `N` columns.
+    pub fn part_shape<T, const N: usize>() -> [usize; 2] {
+        [16, const { part_columns::<T, L>(N) }]
     }
 
     /// Starts to store `matrix`, which has a multiple of 16 columns, in a window of its shape.
@@ -54,8 +78,7 @@ impl<const PANELS: usize> TileWriter<PANELS> {
     /// A [`store`](Self::store) that leaves out so many of the first `rows` and `columns`, which
     /// suits a tile that overlaps its neighbours.
     ///
-    /// It is a fault unless `rows` is a multiple of 16, and `columns` one of 128 bytes or of the
-    /// largest power of two that divides `N`.
+    /// It is a fault unless they are multiples of the [`part_shape`](Self::part_shape).
     pub fn store_after<
         T: Element,
         const M: usize,
@@ -71,11 +94,11 @@ impl<const PANELS: usize> TileWriter<PANELS> {
         const { assert!(N.is_multiple_of(16), "a writer stores a multiple of 16 columns") };
         window.expect_plane(M, N);
         expect_common(window.first);
-        let width = const { panel_width(N * size_of::<T>()) };
-        let across = width / size_of::<T>();
+        let across = const { part_columns::<T, L>(N) };
+        let width = across * size_of::<T>();
         assert!(
             rows.is_multiple_of(16) & columns.is_multiple_of(across),
-            "{rows}×{columns} elements are not whole panels of 16×{across}"
+            "{rows}×{columns} elements are not whole parts of 16×{across}"
         );
         let is_wanted = |top, left| (top >= rows) & (left >= columns);
         let (offsets, bounds) = (window.offsets, window.bounds);
@@ -83,6 +106,10 @@ impl<const PANELS: usize> TileWriter<PANELS> {
             window.drops_stores() | window.is_inside(),
             "{M}×{N} elements at {offsets:?} are outside a tensor of {bounds:?}"
         );
+        // From here on, the window's rows are the contiguous lines.
+        let window =
+            if L::FLIPS { window.permute(TensorMut::<T, RANK, C>::FLIPPED) } else { window };
+        let in_lines = |top, left| if L::FLIPS { (left, top) } else { (top, left) };
         let (boxes, in_bulk) = window.boxes::<true>([16, across]);
         let (per_slab, parts, panels) = (N / across, M / 64 * (N / across), self.panels);
         let corner =
@@ -91,12 +118,12 @@ impl<const PANELS: usize> TileWriter<PANELS> {
             #[unroll]
             for column in (0..across).step_by(16) {
                 let piece = matrix.piece(part / per_slab, part % per_slab * across + column);
-                put(piece, panel, width, column);
+                put::<T, L>(piece, panel, width, column);
             }
         };
         if in_bulk {
             // Narrow parts share a panel. An earlier call may have left fewer stores in each.
-            let per_panel = const { BANK_BYTES / panel_width(N * size_of::<T>()) };
+            let per_panel = BANK_BYTES / width;
             if per_panel > 1 {
                 wait_stores(0);
             }
@@ -119,7 +146,11 @@ impl<const PANELS: usize> TileWriter<PANELS> {
                     #[unroll]
                     for part in first..end {
                         let (top, left) = corner(part);
-                        boxes.at(top, left).outside_unless(is_wanted(top, left)).store(place(part));
+                        let (line, along) = in_lines(top, left);
+                        boxes
+                            .at(line, along)
+                            .outside_unless(is_wanted(top, left))
+                            .store(place(part));
                     }
                 }
             }
@@ -138,11 +169,17 @@ impl<const PANELS: usize> TileWriter<PANELS> {
             warp::sync();
             let (top, left) = corner(part);
             if is_wanted(top, left) {
-                let rest = window.slice(window.in_plane(top, left), window.shape());
+                let (line, along) = in_lines(top, left);
+                let rest = window.slice(window.in_plane(line, along), window.shape());
                 store_singly(panels, width, rest);
             }
         }
     }
+}
+
+/// A part has 16 lines, and a warp holds 16 rows.
+const fn part_columns<T, L: Arrangement>(columns: usize) -> usize {
+    if L::FLIPS { 16 } else { panel_width(columns * size_of::<T>()) / size_of::<T>() }
 }
 
 /// Stores what is inside the tensor of a panel at the start of `window`.
@@ -202,11 +239,29 @@ fn element<T>(panel: Address, width: usize, row: usize, column: usize) -> Addres
 
 /// Writes `piece` into a panel, from `column` on.
 #[library]
-fn put<T: Element>(piece: &Matrix<T, 16, 16>, panel: Address, width: usize, column: usize) {
+fn put<T: Element, L: Arrangement>(
+    piece: &Matrix<T, 16, 16>,
+    panel: Address,
+    width: usize,
+    column: usize,
+) {
     if const { size_of::<T>() == 2 } {
-        let row = panel.swizzled(width, lane_id() % 16, column / 8 + lane_id() / 16);
-        store_rows::<T, 4>(row.target(), registers(piece, 0), false);
+        // Each eight lanes point at the lines of one block of 8×8.
+        let (down, across) = (lane_id() / 8 % 2, lane_id() / 16);
+        let (line, chunk) = if L::FLIPS {
+            (8 * across + lane_id() % 8, down)
+        } else {
+            (lane_id() % 16, column / 8 + across)
+        };
+        store_rows::<T, 4>(
+            panel.swizzled(width, line, chunk).target(),
+            registers(piece, 0),
+            L::FLIPS,
+        );
     } else {
-        piece.for_each(|i, j, x| element::<T>(panel, width, i, column + j).store(x));
+        piece.for_each(|i, j, x| {
+            let (line, along) = if L::FLIPS { (j, i) } else { (i, column + j) };
+            element::<T>(panel, width, line, along).store(x);
+        });
     }
 }
