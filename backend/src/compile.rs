@@ -4,7 +4,7 @@ use std::{cell::Cell, thread};
 
 use warpweft_core::{
     front::{BuiltKernel, Function, build_kernel},
-    ir::{KernelOp, KernelShape, base::*, verify_kernel},
+    ir::{KernelOp, KernelShape, base::*, verify_kernel, verify_limits},
     messages::Messages,
     passes,
 };
@@ -31,8 +31,8 @@ const MAX_LOCAL_BYTES: u64 = 512 << 10;
 /// Beyond any use, and well below what `ptxas` refuses.
 const MAX_ALIGNMENT: u64 = 64 << 10;
 
-/// Who made a kernel's ops. The macro's are well-formed and only their limits can be wrong, so they
-/// are verified in SSA form, where a quarter of them are left.
+/// Who made a kernel's ops. The macro's are well-formed and only their limits can be wrong, so just
+/// those are checked, in SSA form, where a quarter of the ops are left.
 #[derive(PartialEq)]
 enum Origin {
     Macro,
@@ -90,7 +90,8 @@ impl Compiled {
         passes::mark_collectives(ctx, kernel);
         passes::build_ssa(ctx, kernel);
         if origin == Origin::Macro {
-            verify_kernel(ctx, kernel)?;
+            verify_limits(ctx, kernel)?;
+            debug_assert!(verify_kernel(ctx, kernel).is_ok(), "the macro's ops are malformed");
         }
         dump.stage(ctx, kernel, "ssa")?;
         own.run(ctx, kernel, &mut dump)?;

@@ -189,9 +189,12 @@ pub fn compiler(case: &str, what: &str) -> Result<Measurement> {
         "saxpy" => microseconds(|| Ok(build::check("sm_90", Grid::cover(1), saxpy)?)),
         "gemm" => {
             let gpu = Device::simulator();
-            let (a, mut c) = (gpu.zeros::<bf16>(1 << 24)?, gpu.zeros::<bf16>(1 << 24)?);
+            // The simulator's four multiprocessors get the tile that an H100's do for 4096³.
+            let sizes @ [m, n, k] = [256, 512, 4096];
+            let (a, b) = (gpu.zeros::<bf16>(m * k)?, gpu.zeros::<bf16>(n * k)?);
+            let mut c = gpu.zeros::<bf16>(m * n)?;
             // A capture compiles its kernels, and runs none.
-            let launch = |gpu: &Device| crate::gemm::multiply(gpu, [4096; 3], &a, &a, &mut c);
+            let launch = |gpu: &Device| crate::gemm::multiply(gpu, sizes, &a, &b, &mut c);
             microseconds(|| Ok(gpu.capture(launch).map(drop)?))
         }
         _ => {

@@ -450,14 +450,12 @@ fn a_tile_cannot_be_stored_in_a_variable() {
         )
     }
 
-    // On a GPU the second fault would end CUDA for the other tests.
     let (gpu, grid) = (Device::simulator(), Grid::new(1, 256));
     let mut out = gpu.zeros(1).unwrap();
-    for fault in
-        [fault_of(&gpu, grid, by_block(&mut out)), fault_of(&gpu, grid, by_writer(&mut out))]
-    {
-        assert!(fault.message().contains("cannot store a tile in a variable"), "{fault}");
-    }
+    let fault = fault_of(&gpu, grid, by_block(&mut out));
+    assert!(fault.message().contains("cannot store a tile in a variable"), "{fault}");
+    let error = gpu.launch(grid, by_writer(&mut out)).unwrap_err().to_string();
+    assert!(error.contains("sure to be into a buffer"), "{error}");
 }
 
 #[test]

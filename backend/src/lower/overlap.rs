@@ -5,7 +5,7 @@
 
 use warpweft_core::{
     ir::{base::*, *},
-    passes::graph::{self, Dominators, Order},
+    passes::graph::{self, Dominators, Loop, Loops, Order},
 };
 
 use super::selection::Selector;
@@ -25,7 +25,7 @@ pub(super) fn first_accesses(
     order: &Order,
 ) -> HMap<Ptr<Operation>, Wait> {
     let dominators = Dominators::new(ctx, kernel);
-    let tree = dominators.loops(ctx, kernel);
+    let loops = Loops::new(ctx, order);
     let (mut accesses, mut headers, mut senders) = (HMap::new(), HSet::new(), HSet::new());
     for &block in &order.blocks {
         let is_access = |&op: &_| needs_wait(ctx, &*Operation::get_op_dyn(op, ctx));
@@ -34,8 +34,8 @@ pub(super) fn first_accesses(
         // Most loops wait before they start. There, `ptxas` moves the wait up past the work on a
         // first tile's place, which would delay its loads by hundreds of cycles.
         match Operation::is_op::<BulkLoadOp>(op, ctx) {
-            true => senders.extend(dominators.tree.idom(&block)),
-            false => headers.extend(tree.block_loop_parent(&block).map(|id| tree.loop_header(id))),
+            true => senders.extend(dominators.parent(block)),
+            false => headers.extend(loops.around(block).next().map(Loop::header)),
         }
     }
     let (mut firsts, mut unwaited) = (HMap::new(), HSet::new());

@@ -5,7 +5,7 @@
 
 use warpweft_core::{
     ir::{base::*, *},
-    passes::graph::{self, Dominators},
+    passes::graph::{self, Loop, Loops, Order},
 };
 
 /// The ops before which a thread must exit if there has been a fault.
@@ -14,12 +14,11 @@ pub(super) fn polling_points(ctx: &Context, kernel: KernelOp) -> HSet<Ptr<Operat
     if !kernel.ops(ctx).into_iter().any(|op| synchronizes(ctx, op)) {
         return points;
     }
-    let (tree, hearsay) = (Dominators::new(ctx, kernel).loops(ctx, kernel), hearsay(ctx, kernel));
-    let listens =
-        |&id: &_| tree.blocks(id).flat_map(|block| block.iter(ctx)).any(|op| synchronizes(ctx, op));
-    let listening = HSet::from_iter(tree.loops().filter(listens));
-    for id in tree.loops() {
-        let (header, blocks) = (tree.loop_header(id), ISet::from_iter(tree.blocks(id)));
+    let (loops, hearsay) = (Loops::new(ctx, &Order::new(ctx, kernel)), hearsay(ctx, kernel));
+    let listens = |found: &&Loop| found.ops(ctx).any(|op| synchronizes(ctx, op));
+    let listening = HSet::from_iter(loops.all.iter().filter(listens).map(Loop::header));
+    for found in &loops.all {
+        let (header, blocks) = (found.header(), &found.blocks);
         let exits = blocks.iter().filter(|&&block| {
             graph::successors(ctx, block).iter().any(|successor| !blocks.contains(successor))
         });
@@ -28,18 +27,17 @@ pub(super) fn polling_points(ctx: &Context, kernel: KernelOp) -> HSet<Ptr<Operat
             graph::ends_with::<BranchOp>(ctx, header).map(|branch| branch.condition(ctx));
         let bounds =
             own_test.filter(|test| tests.contains(test)).map_or(tests.clone(), |test| vec![test]);
-        if listening.contains(&id) && !is_counted(ctx, header, &blocks, tests) {
+        if listening.contains(&header) && !is_counted(ctx, header, blocks, tests) {
             points.extend(header.deref(ctx).get_head());
         } else if bounds.iter().any(|test| hearsay.contains(test)) {
             // Nothing new can be heard inside a loop that does not listen.
-            let around = std::iter::successors(Some(id), |&id| {
-                tree.loop_parent(id).filter(|outer| !listening.contains(outer))
-            });
-            let outermost = around.last().unwrap_or(id);
-            let entries = tree.loop_header(outermost).preds(ctx).into_iter();
+            let around = loops.around(header).skip(1);
+            let deaf = around.take_while(|outer| !listening.contains(&outer.header()));
+            let outermost = deaf.last().unwrap_or(found);
+            let entries = outermost.header().preds(ctx).into_iter();
             points.extend(
                 entries
-                    .filter(|from| !tree.contains(outermost, from))
+                    .filter(|from| !outermost.blocks.contains(from))
                     .map(|from| terminator(ctx, from)),
             );
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use warpweft_core::{
     error::Trace,
     ir::{base::*, declare::OpExt, *},
-    passes::graph::{self, Dominators, Order},
+    passes::graph::{self, Loops, Order},
 };
 
 use super::{Hopper, Instruction, InstructionOp, Type, lines::LineTable};
@@ -163,10 +163,10 @@ impl Listing {
 
     pub fn new(ctx: &Context, kernel: KernelOp, resources: Resources) -> Self {
         // A loop's blocks go before its exits, and a fault's after everything else.
-        let loops = Dominators::new(ctx, kernel).loops(ctx, kernel);
+        let loops = Loops::new(ctx, &Order::new(ctx, kernel));
         let order = Order::preferring(ctx, kernel, |block| {
             let mut successors = graph::successors(ctx, block);
-            successors.sort_by_key(|next| std::cmp::Reverse(loops.block_loop_depth(next)));
+            successors.sort_by_key(|next| std::cmp::Reverse(loops.around(*next).count()));
             successors
         });
         let listing = Self {

@@ -126,7 +126,14 @@ impl Printer<'_> {
     }
 
     fn name(&self, register: Register) -> String {
-        format!("{}{register}", prefix(self.listing.registers[register as usize].bits))
+        // Names are most of the text, and `format!` takes several times as long.
+        let mut name = String::with_capacity(12);
+        name.push_str(prefix(self.listing.registers[register as usize].bits));
+        let places = (0..=register.max(1).ilog10()).rev();
+        name.extend(
+            places.filter_map(|place| char::from_digit(register / 10u32.pow(place) % 10, 10)),
+        );
+        name
     }
 
     pub fn register(&mut self, register: Register) -> String {
@@ -148,7 +155,12 @@ impl Printer<'_> {
     }
 
     pub fn list(&mut self, registers: &[Register]) -> String {
-        registers.iter().map(|&register| self.register(register)).collect::<Vec<_>>().join(", ")
+        let mut list = String::with_capacity(8 * registers.len());
+        for &register in registers {
+            let separator = if list.is_empty() { "" } else { ", " };
+            list.extend([separator, &self.register(register)]);
+        }
+        list
     }
 
     /// One register, or several in braces.

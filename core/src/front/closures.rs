@@ -129,9 +129,13 @@ impl Builder<'_, '_> {
                 let fields = (0..).map(position_name).zip(l.values(arguments)?);
                 l.construct(&ty, variant, fields.collect(), None)
             }),
-            Some((closure, ClosureBody::Written(Written { calls, parent, borrowed }))) => {
+            Some((target, ClosureBody::Written(Written { calls, parent, borrowed }))) => {
                 let terms = self.attempt(site, |l| {
-                    let mut terms = l.open_captures(&closure, borrowed.as_deref())?;
+                    let is_shared = matches!(
+                        l.term(closure).ty().kind(),
+                        Kind::Reference { mutable: false, .. }
+                    );
+                    let mut terms = l.open_captures(&target, is_shared, borrowed.as_deref())?;
                     terms.extend(l.values(arguments)?.into_iter().map(Term::Value));
                     Ok(terms)
                 });
@@ -184,10 +188,17 @@ impl Lowering<'_> {
     }
 
     /// What a call's body takes for each variable that `closure` has captured.
-    fn open_captures(&mut self, closure: &Term, borrowed: Option<&[Hold]>) -> Outcome<Vec<Term>> {
+    fn open_captures(
+        &mut self,
+        closure: &Term,
+        is_shared: bool,
+        borrowed: Option<&[Hold]>,
+    ) -> Outcome<Vec<Term>> {
         let Some(holds) = borrowed else {
-            // A closure that owns its captures may change them, even when it is a temporary.
-            let closure = Term::Place(self.locate(closure, true)?);
+            // A closure that owns its captures may change them, even when it is a temporary,
+            // unless it is called through a shared reference.
+            let closure =
+                if is_shared { closure.clone() } else { Term::Place(self.locate(closure, true)?) };
             return Ok((0..closure.ty().fields().len())
                 .map(|at| self.project(&closure, at))
                 .collect());
@@ -197,7 +208,10 @@ impl Lowering<'_> {
             let capture = self.read(&capture)?;
             Ok(match hold {
                 Hold::Value => Term::Value(capture),
-                Hold::Address(view) => Term::Place(Place { view, ..self.dereference(&capture)? }),
+                Hold::Address(view) => match self.follow(&Term::Value(capture))? {
+                    Term::Place(place) => Term::Place(Place { view, ..place }),
+                    lent => lent,
+                },
                 Hold::Both(variable) => {
                     let parts = self.parts(&capture);
                     let original = self.dereference(&parts[0])?;

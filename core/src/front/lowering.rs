@@ -25,6 +25,9 @@ pub enum Data {
     Parts(Rc<[Data]>),
     /// An array, at an address whose contents do not change while the value is in use.
     Memory(Value),
+    /// A shared reference to this value, which gets an address only if something needs one. Most
+    /// are just followed again.
+    Lent(Rc<Operand>),
     /// A field of a variant that is not the active one.
     Undefined,
 }
@@ -112,6 +115,10 @@ pub(super) struct Cut {
 }
 
 impl Place {
+    fn new(ty: &Ty, ptr: Value) -> Self {
+        Self { ty: ty.clone(), ptr, len: None, frozen: false, cut: None, view: None }
+    }
+
     /// `&self` or `&mut self`.
     pub fn reference(self, mutable: bool) -> Operand {
         let (ty, ptr) = (Ty::reference(self.ty, mutable), self.ptr);
@@ -205,6 +212,7 @@ impl Lowering<'_> {
     pub fn scalar(&mut self, operand: &Operand) -> Outcome<Value> {
         match (&operand.data, operand.ty.ir_type(self.emit.ctx)) {
             (Data::Leaf(value), _) => Ok(*value),
+            (Data::Lent(target), _) => Ok(self.spill(target).ptr),
             (Data::Undefined, Some(ty)) => Ok(self.emit.undefined(ty)),
             _ => Err("expected a number or a reference here".into()),
         }
@@ -249,15 +257,12 @@ impl Lowering<'_> {
 
     /// A new local variable.
     pub fn variable(&mut self, ty: &Ty) -> Place {
-        let ptr = self.emit.allocate(AddressSpace::Local, ty.extent());
-        Place { ty: ty.clone(), ptr, len: None, frozen: false, cut: None, view: None }
+        Place::new(ty, self.emit.allocate(AddressSpace::Local, ty.extent()))
     }
 
     /// A new local variable that holds `value`.
     pub fn spill(&mut self, value: &Operand) -> Place {
-        let place = self.variable(&value.ty);
-        super::memory::store(&mut self.emit, place.ptr, value);
-        place
+        Place::new(&value.ty, super::memory::spill(&mut self.emit, value))
     }
 
     /// The value that is in `place` now.
@@ -280,7 +285,7 @@ impl Lowering<'_> {
             true => self.scalars(pointer).map(|parts| (parts[0], Some(parts[1])))?,
             false => (self.scalar(pointer)?, None),
         };
-        Ok(Place { ty, ptr, len, frozen: false, cut: None, view: None })
+        Ok(Place { len, ..Place::new(&ty, ptr) })
     }
 
     pub(super) fn read(&mut self, term: &Term) -> Outcome<Operand> {
@@ -308,7 +313,7 @@ impl Lowering<'_> {
                 Place { ty: ty.clone(), len: *len, ..self.element(&copy, cut.start)? }
             }
             Term::Value(value) if !mutable && let Some(ptr) = value.address() => {
-                Place { ty: value.ty.clone(), ptr, len: None, frozen: true, cut: None, view: None }
+                Place { frozen: true, ..Place::new(&value.ty, ptr) }
             }
             // A reference may outlive the loop's turn that took it, so each element needs its own.
             Term::Element(array, index) => {
@@ -324,13 +329,26 @@ impl Lowering<'_> {
 
     /// `&term` or `&mut term`.
     pub(super) fn borrow(&mut self, term: &Term, mutable: bool) -> Outcome<Operand> {
-        Ok(self.locate(term, mutable)?.reference(mutable))
+        Ok(match term {
+            Term::Value(value)
+                if !mutable && !value.ty.needs_address() && value.address().is_none() =>
+            {
+                Operand {
+                    ty: Ty::reference(value.ty.clone(), false),
+                    data: Data::Lent(Rc::new(value.clone())),
+                }
+            }
+            _ => self.locate(term, mutable)?.reference(mutable),
+        })
     }
 
     /// `*term`.
     pub(super) fn follow(&mut self, term: &Term) -> Outcome<Term> {
         let pointer = self.read(term)?;
-        self.dereference(&pointer).map(Term::Place)
+        match &pointer.data {
+            Data::Lent(target) => Ok(Term::Value(Operand::clone(target))),
+            _ => self.dereference(&pointer).map(Term::Place),
+        }
     }
 
     /// Dereferences `term` until it is `depth` pointers away from its target.

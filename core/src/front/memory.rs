@@ -1,6 +1,6 @@
 //! Moves Rust values between memory, IR values and the host's words.
 
-use super::{Data, Kind, Lowering, Operand, Outcome, Sink, Ty};
+use super::{Data, Kind, Lowering, Operand, Outcome, Sink, Ty, lowering::Term};
 use crate::{
     ir::{base::*, *},
     messages::Messages,
@@ -15,7 +15,9 @@ pub(super) fn split(emit: &mut Emitter, value: &Operand) -> Vec<Operand> {
             load(emit, ptr, &ty)
         }
         Data::Undefined => Operand { ty, data: Data::Undefined },
-        Data::Leaf(_) => unreachable!("a type that is held as one value has no parts"),
+        Data::Leaf(_) | Data::Lent(_) => {
+            unreachable!("a type that is held as one value has no parts")
+        }
     };
     value.ty.parts().into_iter().enumerate().map(part).collect()
 }
@@ -78,6 +80,10 @@ pub(super) fn store(emit: &mut Emitter, ptr: Value, value: &Operand) {
             let leaf = as_stored(emit, &value.ty, *leaf);
             emit.store(ptr, leaf);
         }
+        Data::Lent(target) => {
+            let address = spill(emit, target);
+            store(emit, ptr, &Operand::leaf(&value.ty, address));
+        }
         Data::Memory(source) if value.ty.is_large() => copy_array(emit, ptr, *source, &value.ty),
         Data::Memory(_) | Data::Parts(_) => {
             for ((offset, _), part) in value.ty.parts().into_iter().zip(split(emit, value)) {
@@ -88,17 +94,21 @@ pub(super) fn store(emit: &mut Emitter, ptr: Value, value: &Operand) {
     }
 }
 
+/// The address of a new local variable that holds `value`.
+pub(super) fn spill(emit: &mut Emitter, value: &Operand) -> Value {
+    let ptr = emit.allocate(AddressSpace::Local, value.ty.extent());
+    store(emit, ptr, value);
+    ptr
+}
+
 /// Appends the IR values that carry `value` along a jump. A large array goes by address.
 pub(super) fn flatten(emit: &mut Emitter, value: &Operand, leaves: &mut Vec<Value>) {
     let leaf = match (&value.data, value.ty.ir_type(emit.ctx)) {
         (Data::Leaf(leaf), _) => *leaf,
+        (Data::Lent(target), _) => spill(emit, target),
         (_, Some(ir_type)) => emit.undefined(ir_type),
         (Data::Memory(ptr), _) if value.ty.is_large() => *ptr,
-        _ if value.ty.is_large() => {
-            let copy = emit.allocate(AddressSpace::Local, value.ty.extent());
-            store(emit, copy, value);
-            copy
-        }
+        _ if value.ty.is_large() => spill(emit, value),
         _ => return split(emit, value).iter().for_each(|part| flatten(emit, part, leaves)),
     };
     leaves.push(as_stored(emit, &value.ty, leaf));
@@ -193,7 +203,7 @@ impl Lowering<'_> {
                     _ => target.clone(),
                 };
                 let value = self.constant_from(&sized, words)?;
-                let reference = self.borrow(&super::lowering::Term::Value(value), false)?;
+                let reference = self.borrow(&Term::Value(value), false)?;
                 return self.coerce(reference, ty);
             }
             Kind::Array(..)
@@ -248,8 +258,8 @@ impl Lowering<'_> {
                 return Err("a message cannot show a slice; show its elements, or an array".into());
             }
             Kind::Reference { .. } => {
-                let place = self.dereference(value)?;
-                let target = self.load(&place)?;
+                let target = self.follow(&Term::Value(value.clone()))?;
+                let target = self.read(&target)?;
                 self.send(&target, words)?;
             }
             Kind::Enum(variants) => {

@@ -28,8 +28,9 @@ impl<'c> Emitter<'c> {
     /// An emitter at the end of `kernel`'s entry block.
     pub fn new(ctx: &'c mut Context, kernel: KernelOp) -> Self {
         let entry = kernel.entry(ctx);
-        let (mut constants, mut is_leading) = (HMap::new(), true);
-        for op in ops_of(ctx, entry) {
+        let ops = ops_of(ctx, entry);
+        let (mut constants, mut is_leading) = (HMap::with_capacity(ops.len().min(256)), true);
+        for op in ops {
             let Some(constant) = Operation::get_op::<ConstantOp>(op, ctx) else {
                 is_leading = false;
                 continue;
@@ -173,7 +174,8 @@ impl<'c> Emitter<'c> {
 
     /// Erases `op`, and gives the users of its results `values` instead.
     pub fn replace(&mut self, op: Ptr<Operation>, values: &[Value]) {
-        for (old, new) in results(self.ctx, op).iter().zip(values) {
+        for (position, new) in values.iter().enumerate() {
+            let old = op.deref(self.ctx).get_result(position);
             old.replace_all_uses_with(self.ctx, new);
         }
         Operation::erase(op, self.ctx);
@@ -241,6 +243,11 @@ impl<'c> Emitter<'c> {
 
     /// See [`CompareOp`].
     pub fn compare(&mut self, kind: Comparison, lhs: Value, rhs: Value) -> Value {
+        if let Some(b) = constant_bits(self.ctx, rhs)
+            && let (Some(a), Some(ty)) = (constant_bits(self.ctx, lhs), Scalar::of(self.ctx, lhs))
+        {
+            return self.bool(kind.holds(ty, a, b));
+        }
         self.value(|ctx| CompareOp::new(ctx, kind, lhs, rhs))
     }
 
@@ -262,6 +269,17 @@ impl<'c> Emitter<'c> {
     pub fn cast(&mut self, kind: Cast, value: Value, to: Scalar) -> Value {
         if Scalar::of(self.ctx, value) == Some(to) {
             return value;
+        } else if kind == Cast::Unsigned {
+            // Narrowing makes these by the hundred.
+            if let Some(bits) = constant_bits(self.ctx, value) {
+                return self.constant(to, bits);
+            } else if let Some(inner) = defined_by::<CastOp>(self.ctx, value)
+                && let (from, wide) = inner.types(self.ctx)
+                && (inner.kind(self.ctx), from) == (Cast::Unsigned, to)
+                && to.bits() < wide.bits()
+            {
+                return inner.value(self.ctx);
+            }
         }
         self.value(|ctx| CastOp::new(ctx, kind, value, to))
     }
@@ -278,17 +296,22 @@ impl<'c> Emitter<'c> {
 
     /// See [`OffsetOp`].
     pub fn offset(&mut self, ptr: Value, bytes: Value) -> Value {
+        if let Some(bytes) = constant_bits(self.ctx, bytes) {
+            return self.offset_by(ptr, bytes);
+        }
         self.value(|ctx| OffsetOp::new(ctx, ptr, bytes))
     }
 
     /// An [`OffsetOp`] by a constant.
     pub fn offset_by(&mut self, ptr: Value, bytes: u64) -> Value {
+        let (ptr, earlier) = if bytes == 0 { (ptr, 0) } else { OffsetOp::split(self.ctx, ptr) };
+        let bytes = bytes.wrapping_add(earlier);
         if bytes == 0 && type_as::<PointerType>(self.ctx, ptr).is_some_and(|p| p.pointee.is_none())
         {
             return ptr;
         }
         let bytes = self.index(bytes);
-        self.offset(ptr, bytes)
+        self.insert(|ctx| OffsetOp::new(ctx, ptr, bytes)).result(self.ctx)
     }
 
     /// The address of element `index` of those at `ptr`, which are `size` bytes each.

@@ -30,7 +30,7 @@ pub use pliron;
 pub use tensor::*;
 pub use text::{parse_kernel, print_kernel};
 pub use types::*;
-pub use verify::verify_kernel;
+pub use verify::{verify_kernel, verify_limits};
 
 /// What nearly every file that handles IR needs from pliron.
 pub mod base {

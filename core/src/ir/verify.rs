@@ -8,7 +8,7 @@ use crate::{
     passes::graph::{Dominators, Order},
 };
 
-/// pliron's tree of loops lists a block in each loop around it, which takes quadratic memory.
+/// A block is listed in each loop around it, which takes quadratic memory.
 const MAX_LOOP_DEPTH: usize = 256;
 
 /// Checks everything that the passes rely on: each op's own rules, that each block ends in its one
@@ -22,11 +22,35 @@ pub fn verify_kernel(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError
         verifier.structure(block)?;
     }
     verifier.adopt(&kernel.loc(ctx), Verify::verify(&kernel, ctx))?;
-    let order = Order::new(ctx, kernel);
-    verifier.loops(&order)?;
-    verifier.dominance(&order)?;
+    verifier.loops(&Order::new(ctx, kernel))?;
+    verifier.dominance()?;
     let mut ops = kernel.ops(ctx).into_iter();
     ops.try_for_each(|op| verifier.adopt(op.deref(ctx).loc(), op.verify(ctx)))
+}
+
+/// The part of [`verify_kernel`] that the macro's output can fail: the depth of its loops, and the
+/// rules of the ops that are not plain arithmetic, accesses or control flow.
+#[doc(hidden)]
+pub fn verify_limits(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError> {
+    let verifier = Verifier { ctx, kernel };
+    verifier.adopt(&kernel.loc(ctx), Verify::verify(&kernel, ctx))?;
+    verifier.loops(&Order::new(ctx, kernel))?;
+    let is_plain = |&op: &Ptr<Operation>| {
+        use super::{BinaryOp, CastOp, CompareOp, ConstantOp, LoadOp, OffsetOp};
+        let op = Operation::get_op_dyn(op, ctx);
+        op.is::<BinaryOp>()
+            || op.is::<CastOp>()
+            || op.is::<CompareOp>()
+            || op.is::<ConstantOp>()
+            || op.is::<LoadOp>()
+            || op.is::<OffsetOp>()
+            || op.is::<JumpOp>()
+            || op.is::<BranchOp>()
+    };
+    kernel.ops(ctx).into_iter().filter(|op| !is_plain(op)).try_for_each(|op| {
+        op.deref(ctx).results().try_for_each(|result| verifier.value_type(result))?;
+        verifier.adopt(op.deref(ctx).loc(), op.verify(ctx))
+    })
 }
 
 struct Verifier<'c> {
@@ -121,10 +145,10 @@ impl Verifier<'_> {
     }
 
     /// pliron's own check of dominance takes quadratic time.
-    fn dominance(&self, order: &Order) -> Result<(), CompileError> {
+    fn dominance(&self) -> Result<(), CompileError> {
         let (ctx, dominators) = (self.ctx, Dominators::new(self.ctx, self.kernel));
         let mut homes: HMap<Value, Block> = HMap::new();
-        for &block in &order.blocks {
+        for &block in &dominators.order.blocks {
             homes.extend(block.deref(ctx).arguments().map(|argument| (argument, block)));
             for op in block.iter(ctx) {
                 let defined = op.deref(ctx).operands().all(|operand| {

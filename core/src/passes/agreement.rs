@@ -8,7 +8,7 @@ use pliron::graph::{
     dominance::compute_post_dominator_tree,
 };
 
-use super::graph::{self, Order};
+use super::graph::{self, Needed, Order};
 use crate::ir::{base::*, bits::upwards, *};
 
 /// The blocks of a kernel that a thread can run without being sure to fault. No one waits for a
@@ -115,27 +115,34 @@ pub struct Agreement {
 }
 
 impl Agreement {
-    /// A single thread agrees with itself, so for that scope there need be no `controllers`.
+    /// It covers only the `wanted` values, which must include the conditions of the `controllers`.
+    /// A single thread agrees with itself, so for that scope there need be none.
     pub fn new(
         ctx: &Context,
         survivors: &Survivors,
         controllers: &HMap<Block, ISet<Block>>,
         scope: SyncScope,
+        wanted: &Needed,
     ) -> Self {
         let (bits, origins, splits, outdated) = Default::default();
         let mut this = Self { scope, bits, origins, splits, outdated, is_settled: false };
+        let steps = Vec::from_iter(survivors.blocks().map(|block| {
+            let mut merged = Vec::from_iter(block.deref(ctx).arguments().enumerate());
+            merged.retain(|(_, argument)| wanted.arguments.contains(argument));
+            (block, merged, Vec::from_iter(block.iter(ctx).filter(|op| wanted.ops.contains(op))))
+        }));
         let mut is_first_sweep = true;
         while !std::mem::replace(&mut this.is_settled, true) {
-            for block in survivors.blocks() {
+            for &(block, ref merged, ref ops) in &steps {
                 controllers
                     .get(&block)
                     .into_iter()
                     .flatten()
                     .for_each(|&by| this.control(ctx, block, by));
-                for (position, argument) in arguments(ctx, block).into_iter().enumerate() {
+                for &(position, argument) in merged {
                     this.merge(ctx, (block, &survivors.predecessors[&block]), position, argument);
                 }
-                for op in block.iter(ctx) {
+                for &op in ops {
                     if this.outdated.remove(&op) | is_first_sweep {
                         this.visit(ctx, block, op);
                     }
@@ -190,9 +197,6 @@ impl Agreement {
 
     fn visit(&mut self, ctx: &Context, block: Block, op: Ptr<Operation>) {
         let results = results(ctx, op);
-        if results.is_empty() {
-            return;
-        }
         let (object, values) = (Operation::get_op_dyn(op, ctx), operands(ctx, op));
         let operands = Vec::from_iter(values.iter().map(|value| self.bits[value]));
         let levels = operands

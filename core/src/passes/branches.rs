@@ -6,8 +6,7 @@ use crate::ir::{base::*, declare::OpExt, *};
 /// Skips empty blocks, turns branches that lead only to a fault into checks, and merges blocks that
 /// always run one after the other.
 pub fn simplify_branches(ctx: &mut Context, kernel: KernelOp) {
-    graph::remove_unreachable(ctx, kernel);
-    let order = Order::new(ctx, kernel);
+    let order = graph::remove_unreachable(ctx, kernel);
     let emit = &mut Emitter::new(ctx, kernel);
     for &block in order.blocks.iter().rev() {
         simplify_branch(emit, block);
@@ -15,9 +14,8 @@ pub fn simplify_branches(ctx: &mut Context, kernel: KernelOp) {
             skip_if_empty(emit, &order, block);
         }
     }
-    graph::remove_unreachable(ctx, kernel);
     let mut merged = HSet::new();
-    for block in Order::new(ctx, kernel).blocks {
+    for block in graph::remove_unreachable(ctx, kernel).blocks {
         while !merged.contains(&block)
             && let Some(next) = absorb_successor(ctx, block)
         {

@@ -1,10 +1,10 @@
 //! Common-subexpression elimination for pure ops.
 
-use std::any::TypeId;
+use std::{array::from_fn, iter::successors};
 
 use pliron::builtin::attributes::ATTR_KEY_GIVEN_NAMES;
 
-use super::graph::{Dominators, Order};
+use super::graph::Dominators;
 use crate::ir::{base::*, *};
 
 /// How many earlier look-alikes an op is compared with, which keeps the pass linear.
@@ -13,9 +13,12 @@ const CANDIDATES: usize = 64;
 /// Replaces each pure op or read-only load with an equal one that dominates it.
 pub fn share_common_values(ctx: &mut Context, kernel: KernelOp) {
     let dominators = Dominators::new(ctx, kernel);
-    let mut seen: HMap<(TypeId, Vec<Value>), Vec<Ptr<Operation>>> =
-        HMap::with_capacity(kernel.ops(ctx).len());
-    for block in Order::new(ctx, kernel).blocks {
+    // The last op that was kept of each kind and first operands. Each names the one before it.
+    let (mut latest, mut kept) = (
+        HMap::with_capacity(8 * dominators.order.blocks.len()),
+        Vec::<(Ptr<Operation>, Option<usize>)>::new(),
+    );
+    for &block in &dominators.order.blocks {
         for op in ops_of(ctx, block) {
             let object = Operation::get_op_dyn(op, ctx);
             // The emitter shares constants already.
@@ -25,20 +28,23 @@ pub fn share_common_values(ctx: &mut Context, kernel: KernelOp) {
             if object.is::<ConstantOp>() || !(is_pure(ctx, &*object) || never_changes) {
                 continue;
             }
-            let earlier = seen.entry((object.as_any().type_id(), operands(ctx, op))).or_default();
-            let equal = earlier.iter().rev().take(CANDIDATES).find(|&&other| {
+            let first: [_; 3] = from_fn(|i| op.deref(ctx).operands().nth(i));
+            let key = (object.as_any().type_id(), first);
+            let earlier = successors(latest.get(&key).copied(), |&at: &usize| kept[at].1);
+            let equal = earlier.take(CANDIDATES).map(|at| kept[at].0).find(|&other| {
                 let (this, that) = (op.deref(ctx), other.deref(ctx));
-                same_attributes(&this, &that)
+                this.operands().eq(that.operands())
+                    && same_attributes(&this, &that)
                     && this.result_types().eq(that.result_types())
                     && dominators.dominates(block_of(ctx, other), block)
             });
-            if let Some(&equal) = equal {
+            if let Some(equal) = equal {
                 for (old, new) in results(ctx, op).iter().zip(results(ctx, equal)) {
                     old.replace_all_uses_with(ctx, &new);
                 }
                 Operation::erase(op, ctx);
             } else {
-                earlier.push(op);
+                kept.push((op, latest.insert(key, kept.len())));
             }
         }
     }

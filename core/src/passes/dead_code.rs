@@ -1,43 +1,29 @@
 //! Mark-and-sweep removal of unused values. Unlike pliron's, it removes dead cycles through loops.
 
-use pliron::value::DefiningEntity;
-
+use super::graph::Needed;
 use crate::ir::{base::*, *};
 
 /// Removes the ops and block arguments that no side effect depends on.
 pub fn remove_dead_code(ctx: &mut Context, kernel: KernelOp) {
     let ops = kernel.ops(ctx);
-    let mut live_ops = HSet::with_capacity(ops.len());
-    let (mut live_arguments, mut needed) = (HSet::new(), Vec::new());
+    let (mut lasting, mut needed) = (HSet::with_capacity(ops.len()), Vec::new());
     for &op in &ops {
         if has_side_effects(ctx, &*Operation::get_op_dyn(op, ctx)) {
-            live_ops.insert(op);
+            lasting.insert(op);
             // A jump needs an operand only if its target needs the argument.
             if !Operation::is_op::<JumpOp>(op, ctx) {
                 needed.extend(op.deref(ctx).operands());
             }
         }
     }
-    while let Some(value) = needed.pop() {
-        match value.defining_entity() {
-            DefiningEntity::Op(op) if live_ops.insert(op) => {
-                needed.extend(op.deref(ctx).operands())
-            }
-            DefiningEntity::Block(block) if live_arguments.insert(value) => {
-                let index = value.find_index(ctx);
-                let jumps = block.preds(ctx).into_iter().map(|source| terminator(ctx, source));
-                needed.extend(jumps.map(|jump| jump.deref(ctx).get_operand(index)));
-            }
-            DefiningEntity::Op(_) | DefiningEntity::Block(_) => {}
-        }
-    }
+    let live = Needed { ops: lasting, arguments: HSet::new() }.and(ctx, needed);
 
-    let dead: Vec<_> = ops.into_iter().filter(|op| !live_ops.contains(op)).collect();
+    let dead: Vec<_> = ops.into_iter().filter(|op| !live.ops.contains(op)).collect();
     dead.iter().for_each(|&op| Operation::drop_all_uses(op, ctx));
     let dead_arguments: Vec<_> = (kernel.blocks(ctx).into_iter().skip(1))
         .flat_map(|block| {
             let all = arguments(ctx, block).into_iter().enumerate().rev();
-            all.filter(|(_, argument)| !live_arguments.contains(argument))
+            all.filter(|(_, argument)| !live.arguments.contains(argument))
                 .map(move |(index, _)| (block, index))
         })
         .collect();

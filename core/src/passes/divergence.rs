@@ -2,7 +2,7 @@
 
 use super::{
     agreement::{Agreement, Survivors},
-    graph::Order,
+    graph::{self, Needed, Order},
 };
 use crate::{
     error::CompileError,
@@ -72,6 +72,8 @@ fn refuse_split(
     collectives: Vec<(Ptr<Operation>, (SyncScope, String))>,
 ) -> Result<(), CompileError> {
     let (controllers, mut agreements) = (survivors.controllers(ctx), HMap::new());
+    let branches = survivors.blocks().filter_map(|block| graph::ends_with::<BranchOp>(ctx, block));
+    let wanted = Needed::default().and(ctx, branches.map(|branch| branch.condition(ctx)).collect());
     for (op, (scope, what)) in collectives {
         let mut among = scope;
         if among == SyncScope::Cluster && kernel.cluster_shape(ctx) == [1; 3] {
@@ -82,7 +84,7 @@ fn refuse_split(
         }
         let agreement = agreements
             .entry(among)
-            .or_insert_with(|| Agreement::new(ctx, survivors, &controllers, among));
+            .or_insert_with(|| Agreement::new(ctx, survivors, &controllers, among, &wanted));
         let Some(&branch) = agreement.splits.get(&block_of(ctx, op)) else { continue };
         let (who, module) = match scope {
             SyncScope::Warp => ("lanes of a warp", Some("warp")),

@@ -7,14 +7,17 @@ use crate::ir::{base::*, declare::OpExt, *};
 pub fn fold(ctx: &mut Context, kernel: KernelOp) {
     let order = Order::new(ctx, kernel);
     let emit = &mut Emitter::new(ctx, kernel);
-    let mut reached = HSet::from_iter([order.blocks[0]]);
+    let mut reached = HSet::with_capacity(order.blocks.len());
+    reached.insert(order.blocks[0]);
     for &block in &order.blocks {
         if !reached.contains(&block) {
             continue;
         }
-        let mut sources = block.preds(emit.ctx);
-        sources.retain(|source| reached.contains(source) || order.is_back_edge(*source, block));
-        remove_settled_arguments(emit.ctx, block, &sources);
+        if block.deref(emit.ctx).get_num_arguments() > 0 {
+            let mut sources = block.preds(emit.ctx);
+            sources.retain(|source| reached.contains(source) || order.is_back_edge(*source, block));
+            remove_settled_arguments(emit.ctx, block, &sources);
+        }
         for op in ops_of(emit.ctx, block) {
             fold_op(emit, op);
         }
@@ -24,9 +27,11 @@ pub fn fold(ctx: &mut Context, kernel: KernelOp) {
             let target = branch.target(emit.ctx, outcome == 1);
             graph::redirect(emit, block, target, vec![]);
         }
-        reached.extend(graph::successors(emit.ctx, block));
+        reached.extend(terminator(emit.ctx, block).deref(emit.ctx).successors());
     }
-    graph::remove_unreachable(ctx, kernel);
+    if reached.len() < kernel.body(ctx).iter::<BasicBlock>(ctx).count() {
+        graph::remove_unreachable(ctx, kernel);
+    }
 }
 
 /// Removes the arguments that get the same value from all of `sources`.

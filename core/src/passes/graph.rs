@@ -1,14 +1,8 @@
 //! Questions about the control-flow graph, and the edits that several passes make to it.
 
-use pliron::{
-    graph::{
-        dominance::{DomTree, compute_dominator_tree},
-        loop_tree::{LoopTree, compute_loop_tree},
-    },
-    region::Region,
-    value::Use,
-};
+use pliron::value::{DefiningEntity, Use};
 
+pub use super::trees::{Dominators, Loop, Loops};
 use crate::ir::{base::*, *};
 
 /// The blocks that `block` can continue at.
@@ -57,7 +51,7 @@ impl Order {
         add_successors: impl Fn(Block, &mut Vec<Block>),
     ) -> Self {
         let count = kernel.body(ctx).iter::<BasicBlock>(ctx).count();
-        let (mut blocks, mut seen) = (Vec::with_capacity(count), HSet::with_capacity(count));
+        let (mut blocks, mut positions) = (Vec::with_capacity(count), HMap::with_capacity(count));
         // Each block on the path owns the unvisited ones from a position on.
         let (mut path, mut unvisited) = (Vec::new(), vec![kernel.entry(ctx)]);
         loop {
@@ -66,13 +60,12 @@ impl Order {
                 continue;
             }
             let Some(next) = unvisited.pop() else { break };
-            if seen.insert(next) {
+            if positions.insert(next, 0).is_none() {
                 path.push((next, unvisited.len()));
                 add_successors(next, &mut unvisited);
             }
         }
         blocks.reverse();
-        let mut positions = HMap::with_capacity(count);
         positions.extend(blocks.iter().copied().zip(0..));
         Self { blocks, positions }
     }
@@ -80,6 +73,11 @@ impl Order {
     /// Where `block` is in the order, if it is reachable.
     pub fn position(&self, block: Block) -> Option<usize> {
         self.positions.get(&block).copied()
+    }
+
+    /// The positions of the reachable blocks that can continue at `block`.
+    pub(super) fn sources(&self, ctx: &Context, block: Block) -> Vec<usize> {
+        block.preds(ctx).into_iter().filter_map(|source| self.position(source)).collect()
     }
 
     /// Whether the edge from `source` to `target` closes a loop.
@@ -93,56 +91,40 @@ impl Order {
     }
 }
 
-/// pliron's dominator tree, numbered so that a query takes constant time.
-pub struct Dominators {
-    /// The tree.
-    pub tree: DomTree<Ptr<Region>, Context>,
-    /// The pre-order numbers of each block's subtree.
-    subtrees: HMap<Block, std::ops::Range<usize>>,
+/// Ops and block arguments that something depends on.
+#[derive(Default)]
+pub(super) struct Needed {
+    pub ops: HSet<Ptr<Operation>>,
+    pub arguments: HSet<Value>,
 }
 
-impl Dominators {
-    /// The dominators of `kernel`'s reachable blocks.
-    pub fn new(ctx: &Context, kernel: KernelOp) -> Self {
-        let tree = compute_dominator_tree(ctx, &kernel.body(ctx));
-        let (mut subtrees, mut count) = (HMap::new(), 0);
-        let mut stack = vec![(kernel.entry(ctx), None)];
-        while let Some((block, entered)) = stack.pop() {
-            if let Some(first) = entered {
-                subtrees.insert(block, first..count);
-            } else {
-                stack.push((block, Some(count)));
-                stack.extend(tree.children(&block).map(|child| (child, None)));
-                count += 1;
+impl Needed {
+    /// These, and whatever `values` are computed from.
+    pub fn and(mut self, ctx: &Context, mut values: Vec<Value>) -> Self {
+        while let Some(value) = values.pop() {
+            match value.defining_entity() {
+                DefiningEntity::Op(op) if self.ops.insert(op) => {
+                    values.extend(op.deref(ctx).operands())
+                }
+                DefiningEntity::Block(block) if self.arguments.insert(value) => {
+                    let index = value.find_index(ctx);
+                    let jumps = block.preds(ctx).into_iter().map(|source| terminator(ctx, source));
+                    values.extend(jumps.map(|jump| jump.deref(ctx).get_operand(index)));
+                }
+                DefiningEntity::Op(_) | DefiningEntity::Block(_) => {}
             }
         }
-        Self { tree, subtrees }
-    }
-
-    /// Whether every path to `block` passes through `dominator`.
-    pub fn dominates(&self, dominator: Block, block: Block) -> bool {
-        let both = self.subtrees.get(&dominator).zip(self.subtrees.get(&block));
-        both.is_some_and(|(outer, inner)| outer.contains(&inner.start))
-    }
-
-    /// The kernel's loops.
-    pub fn loops(&self, ctx: &Context, kernel: KernelOp) -> LoopTree<Ptr<Region>, Context> {
-        compute_loop_tree(ctx, &kernel.body(ctx), &self.tree)
+        self
     }
 }
 
-/// Erases the blocks that no path from the entry reaches.
-pub fn remove_unreachable(ctx: &mut Context, kernel: KernelOp) {
-    let (mut dead, mut pending) = (kernel.blocks(ctx), vec![kernel.entry(ctx)]);
-    let mut reached = HSet::with_capacity(dead.len());
-    while let Some(block) = pending.pop() {
-        if reached.insert(block) {
-            pending.extend(terminator(ctx, block).deref(ctx).successors());
-        }
-    }
-    dead.retain(|block| !reached.contains(block));
+/// Erases the blocks that no path from the entry reaches, and gives the order of the rest.
+pub fn remove_unreachable(ctx: &mut Context, kernel: KernelOp) -> Order {
+    let (order, mut dead) = (Order::new(ctx, kernel), kernel.blocks(ctx));
+    dead.retain(|&block| order.position(block).is_none());
     dead.iter().for_each(|&block| BasicBlock::drop_all_uses(block, ctx));
     dead.into_iter().for_each(|block| BasicBlock::erase(block, ctx));
+    order
 }
 
 /// Removes a block's argument, and the operand that each jump passes for it.

@@ -3,7 +3,7 @@
 //! Each integer has an interval where it is defined. Passing a branch or a check adds facts that
 //! hold from there on: tighter intervals, and comparisons between unknown values.
 
-use super::graph::{self, Dominators, Order};
+use super::graph::{self, Dominators};
 use crate::ir::{base::*, declare::OpExt, *};
 
 /// How many facts about one value are consulted, which keeps the pass linear.
@@ -11,15 +11,22 @@ const RECENT_FACTS: usize = 32;
 
 pub(super) struct Analysis {
     dominators: Dominators,
-    order: Order,
     intervals: HMap<Value, Interval>,
     /// What is known in the blocks that a block dominates, and in the rest of that block.
     bounds: HMap<Value, Vec<(Block, Interval)>>,
     /// By the left side.
     relations: HMap<Value, Vec<(Block, Comparison, Value)>>,
+    /// What the last sweep found of each op, which holds while its operands' intervals do.
+    inferred: HMap<Ptr<Operation>, Inferred>,
     here: Block,
 }
 
+struct Inferred {
+    operands: Vec<(Value, Interval)>,
+    rewrite: Option<Rewrite>,
+}
+
+#[derive(Clone, Copy)]
 pub(super) enum Rewrite {
     /// The op's result is this constant.
     Result(u64),
@@ -63,10 +70,11 @@ fn integer_type(ctx: &Context, value: Value) -> Option<Scalar> {
 
 impl Analysis {
     pub fn settled(ctx: &Context, kernel: KernelOp) -> (Self, Vec<(Ptr<Operation>, Rewrite)>) {
+        let count = kernel.ops(ctx).len();
         let mut analysis = Self {
             dominators: Dominators::new(ctx, kernel),
-            order: Order::new(ctx, kernel),
-            intervals: HMap::with_capacity(kernel.ops(ctx).len()),
+            intervals: HMap::with_capacity(count),
+            inferred: HMap::with_capacity(count),
             bounds: HMap::new(),
             relations: HMap::new(),
             here: kernel.entry(ctx),
@@ -88,8 +96,8 @@ impl Analysis {
         self.bounds.clear();
         self.relations.clear();
         let (mut rewrites, mut settled) = (Vec::new(), true);
-        for index in 0..self.order.blocks.len() {
-            self.here = self.order.blocks[index];
+        for index in 0..self.dominators.order.blocks.len() {
+            self.here = self.dominators.order.blocks[index];
             if let [source] = self.here.preds(ctx)[..]
                 && let Some(branch) = graph::ends_with::<BranchOp>(ctx, source)
             {
@@ -106,10 +114,11 @@ impl Analysis {
     }
 
     fn visit(&mut self, ctx: &Context, op: Ptr<Operation>) -> Option<Rewrite> {
-        let object = Operation::get_op_dyn(op, ctx);
-        if object.is::<ConstantOp>() && self.intervals.contains_key(&object.result(ctx)) {
-            return None;
+        let holds = |&(value, interval): &_| self.interval(ctx, value) == interval;
+        if let Some(last) = self.inferred.get(&op).filter(|last| last.operands.iter().all(holds)) {
+            return last.rewrite;
         }
+        let object = Operation::get_op_dyn(op, ctx);
         if object.is::<CheckOp>() || object.is::<BranchOp>() || object.is::<SelectOp>() {
             let condition = object.operand(ctx, 0);
             let is_open = constant_bits(ctx, condition).is_none();
@@ -129,7 +138,8 @@ impl Analysis {
         }
         let inference = op_cast::<dyn InferInterval>(&*object)?;
         let result = object.result(ctx);
-        if object.downcast_ref::<BinaryOp>().is_some_and(|op| op.kind(ctx) == Binary::UMin) {
+        let kind = object.downcast_ref::<BinaryOp>().map(|op| op.kind(ctx));
+        if kind == Some(Binary::UMin) {
             let sides =
                 object.operands(ctx).into_iter().map(|side| (self.here, Comparison::ULe, side));
             self.relations.entry(result).or_default().extend(sides);
@@ -138,10 +148,16 @@ impl Analysis {
         let operands = Vec::from_iter(op.deref(ctx).operands().map(|v| self.interval(ctx, v)));
         let interval = inference.interval(ctx, &operands).unwrap_or(Interval::up_to(ty.mask()));
         self.intervals.insert(result, interval);
-        if let Some(bits) = interval.single() {
-            return (!object.is::<ConstantOp>()).then_some(Rewrite::Result(bits));
+        let rewrite = match interval.single() {
+            Some(bits) => (!object.is::<ConstantOp>()).then_some(Rewrite::Result(bits)),
+            None => kind.and_then(|kind| Self::cheapen(kind, ty, operands[0], operands[1])),
+        };
+        // These two also give or use relations, which each sweep finds afresh.
+        if kind != Some(Binary::UMin) && !object.is::<SelectOp>() {
+            let operands = op.deref(ctx).operands().zip(operands).collect();
+            self.inferred.insert(op, Inferred { operands, rewrite });
         }
-        Self::cheapen(object.downcast_ref::<BinaryOp>()?.kind(ctx), ty, operands[0], operands[1])
+        rewrite
     }
 
     fn cheapen(kind: Binary, ty: Scalar, a: Interval, b: Interval) -> Option<Rewrite> {
@@ -165,7 +181,7 @@ impl Analysis {
     /// Widens the target's arguments. Gives `false` if that outdates blocks already visited.
     fn pass_arguments(&mut self, ctx: &Context, jump: JumpOp) -> bool {
         let target = jump.target(ctx);
-        let loops_back = self.order.is_back_edge(self.here, target);
+        let loops_back = self.dominators.order.is_back_edge(self.here, target);
         let mut settled = true;
         for (argument, value) in arguments(ctx, target).into_iter().zip(jump.operands(ctx)) {
             let Some(ty) = integer_type(ctx, argument) else { continue };

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use super::{
     agreement::{Agreement, Survivors},
     aliases::Aliases,
+    graph::Needed,
 };
 use crate::ir::{base::*, declare::OpExt, *};
 
@@ -26,13 +27,14 @@ type Batch = IMap<(Value, CacheHint), BTreeMap<i64, Access>>;
 /// access.
 pub fn merge_accesses(ctx: &mut Context, kernel: KernelOp) -> bool {
     let survivors = Survivors::new(ctx, kernel);
-    let known = Agreement::new(ctx, &survivors, &HMap::new(), SyncScope::Thread).bits;
     let (aliases, mut runs) = (Aliases::new(ctx, kernel), Vec::new());
-    for batch in survivors.blocks().flat_map(|block| batches(ctx, &aliases, block)) {
-        for ((base, hint), accesses) in batch {
-            let align = 1 << (known[&base].ones | WIDEST_ACCESS).trailing_zeros();
-            runs.extend(aligned_runs(accesses, align).into_iter().map(|run| (hint, run)));
-        }
+    let all = survivors.blocks().flat_map(|block| batches(ctx, &aliases, block)).flatten();
+    let groups = Vec::from_iter(all.filter(|(_, accesses)| accesses.len() > 1));
+    let wanted = Needed::default().and(ctx, groups.iter().map(|((base, _), _)| *base).collect());
+    let known = Agreement::new(ctx, &survivors, &HMap::new(), SyncScope::Thread, &wanted).bits;
+    for ((base, hint), accesses) in groups {
+        let align = 1 << (known[&base].ones | WIDEST_ACCESS).trailing_zeros();
+        runs.extend(aligned_runs(accesses, align).into_iter().map(|run| (hint, run)));
     }
     let emit = &mut Emitter::new(ctx, kernel);
     for (hint, run) in &runs {

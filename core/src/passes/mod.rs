@@ -20,6 +20,7 @@ mod narrow;
 mod promote;
 mod selects;
 mod thread_jumps;
+mod trees;
 
 pub use address_spaces::infer_address_spaces;
 pub use aliases::{forward_stores, mark_read_only_loads};

@@ -8,8 +8,6 @@
 
 use std::collections::BTreeMap;
 
-use pliron::graph::dominance::DomFrontierMap;
-
 use super::graph::{self, Dominators};
 use crate::ir::{base::*, declare::OpExt, *};
 
@@ -26,14 +24,18 @@ struct Variables {
 
 /// Turns local storage into SSA values wherever its address is not needed.
 pub fn promote_locals(ctx: &mut Context, kernel: KernelOp) -> bool {
+    let is_local = |op| {
+        Operation::get_op::<AllocateOp>(op, ctx)
+            .filter(|found| AddressSpace::of(ctx, found.result(ctx)) == Some(AddressSpace::Local))
+    };
+    let allocations = Vec::from_iter(kernel.entry(ctx).iter(ctx).filter_map(is_local));
+    if allocations.is_empty() {
+        return false;
+    }
     graph::remove_unreachable(ctx, kernel);
     let mut variables = Variables::default();
-    for op in ops_of(ctx, kernel.entry(ctx)) {
-        if let Some(allocation) = Operation::get_op::<AllocateOp>(op, ctx)
-            && AddressSpace::of(ctx, allocation.result(ctx)) == Some(AddressSpace::Local)
-        {
-            variables.add_if_promotable(ctx, allocation);
-        }
+    for allocation in allocations {
+        variables.add_if_promotable(ctx, allocation);
     }
     if variables.addresses.is_empty() && variables.accesses.is_empty() {
         return false;
@@ -135,7 +137,7 @@ impl Variables {
         if spanning.is_empty() {
             return merges;
         }
-        let frontiers = DomFrontierMap::new(ctx, &kernel.body(ctx), &dominators.tree);
+        let frontiers = dominators.frontiers(ctx);
         for (variable, [stored, mut live]) in spanning {
             let mut next = 0;
             while let Some(&block) = live.get_index(next) {
@@ -144,7 +146,7 @@ impl Variables {
             }
             let mut pending = Vec::from_iter(stored);
             while let Some(block) = pending.pop() {
-                for &merge in frontiers.frontier(&block) {
+                for &merge in frontiers.get(&block).into_iter().flatten() {
                     if live.swap_remove(&merge) {
                         merges.entry(merge).or_default().push(variable);
                         pending.push(merge);
@@ -161,36 +163,31 @@ impl Variables {
         dominators: &Dominators,
         merges: &IMap<Block, Vec<usize>>,
     ) {
-        enum Step {
-            Enter(Block),
-            Restore(usize, Option<Value>),
-        }
-        let mut current: Vec<Option<Value>> = vec![None; self.types.len()];
-        let mut steps = vec![Step::Enter(emit.kernel().entry(emit.ctx))];
-        while let Some(step) = steps.pop() {
-            let block = match step {
-                Step::Enter(block) => block,
-                Step::Restore(variable, value) => {
-                    current[variable] = value;
-                    continue;
-                }
-            };
+        // Each variable's values, with the blocks that gave them. In this order, a block that does
+        // not dominate the current one dominates no later one either.
+        let mut values: Vec<Vec<(Block, Value)>> = vec![Vec::new(); self.types.len()];
+        let current = |emit: &mut Emitter, values: &mut [Vec<_>], variable: usize, block| {
+            let values: &mut Vec<(Block, Value)> = &mut values[variable];
+            let is_stale =
+                |&mut (home, _): &mut _| home != block && !dominators.dominates(home, block);
+            while values.pop_if(is_stale).is_some() {}
+            values.last().map_or_else(|| emit.undefined(self.types[variable]), |last| last.1)
+        };
+        for block in dominators.preorder() {
             for &variable in merges.get(&block).into_iter().flatten() {
                 let index = BasicBlock::push_argument(block, emit.ctx, self.types[variable]);
                 let argument = block.deref(emit.ctx).get_argument(index);
-                steps.push(Step::Restore(variable, current[variable].replace(argument)));
+                values[variable].push((block, argument));
             }
             for op in ops_of(emit.ctx, block) {
                 let Some(&variable) = self.accesses.get(&op) else { continue };
                 if let Some(store) = Operation::get_op::<StoreOp>(op, emit.ctx) {
-                    let value = store.value(emit.ctx);
-                    steps.push(Step::Restore(variable, current[variable].replace(value)));
+                    values[variable].push((block, store.value(emit.ctx)));
                     if !self.kept.contains(&op) {
                         emit.replace(op, &[]);
                     }
                 } else {
-                    let value =
-                        current[variable].unwrap_or_else(|| emit.undefined(self.types[variable]));
+                    let value = current(emit, &mut values, variable, block);
                     emit.replace(op, &[value]);
                 }
             }
@@ -198,12 +195,10 @@ impl Variables {
                 let Some(merged) = merges.get(&target) else { continue };
                 let jump = jump_on_edge(emit, block, edge).get_operation();
                 for &variable in merged {
-                    let value =
-                        current[variable].unwrap_or_else(|| emit.undefined(self.types[variable]));
+                    let value = current(emit, &mut values, variable, block);
                     Operation::push_operand(jump, emit.ctx, value);
                 }
             }
-            steps.extend(dominators.tree.children(&block).map(Step::Enter));
         }
     }
 }

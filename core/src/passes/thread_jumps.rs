@@ -10,6 +10,10 @@ use crate::ir::{base::*, declare::OpExt, *};
 
 /// Threads jumps through blocks that only branch on one of their arguments.
 pub fn thread_jumps(ctx: &mut Context, kernel: KernelOp) -> bool {
+    let has_none = |block| shortcuts(ctx, block).is_none_or(|found| found.is_empty());
+    if kernel.blocks(ctx).into_iter().all(has_none) {
+        return false;
+    }
     let order = Order::new(ctx, kernel);
     let emit = &mut Emitter::new(ctx, kernel);
     let mut changed = false;
@@ -42,13 +46,13 @@ pub fn thread_jumps(ctx: &mut Context, kernel: KernelOp) -> bool {
 /// The predecessors that decide `block`'s branch, each with the block that it would go on to.
 fn shortcuts(ctx: &Context, block: Block) -> Option<Vec<(Block, Block)>> {
     let branch = graph::ends_with::<BranchOp>(ctx, block)?;
-    let own = arguments(ctx, block);
+    let own = Some(arguments(ctx, block)).filter(|own| !own.is_empty())?;
     // Only the computation of the condition may be skipped.
     let steps: Vec<Ptr<Operation>> = block.iter(ctx).rev().skip(1).take(4).collect();
     let is_private = |step: &Ptr<Operation>| {
         step.deref(ctx).uses().all(|used| block_of(ctx, used.user_op()) == block)
     };
-    if own.is_empty() || steps.len() == 4 || !steps.iter().all(is_private) {
+    if steps.len() == 4 || !steps.iter().all(is_private) {
         return None;
     }
     let decide = |source: Block| {

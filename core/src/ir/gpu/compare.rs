@@ -1,6 +1,6 @@
 //! Comparing scalars, and choosing by the outcome.
 
-use super::{Binary, constant_bits, widen};
+use super::{Binary, BinaryOp, Cast, CastOp, constant_bits, widen};
 use crate::ir::{Emitter, Interval, Scalar, bits::upwards, declare::prelude::*, size_in_memory};
 
 /// What a [`CompareOp`] asks. `U` reads integers as unsigned and `S` as signed. `F` is for floats,
@@ -23,6 +23,21 @@ pub enum Comparison {
 }
 
 impl Comparison {
+    pub(crate) fn holds(self, ty: Scalar, a: u64, b: u64) -> bool {
+        match self {
+            Self::Eq => a == b,
+            Self::Ne => a != b,
+            Self::ULt => a < b,
+            Self::ULe => a <= b,
+            Self::SLt => ty.signed(a) < ty.signed(b),
+            Self::SLe => ty.signed(a) <= ty.signed(b),
+            Self::FEq => widen(ty, a) == widen(ty, b),
+            Self::FNe => widen(ty, a) != widen(ty, b),
+            Self::FLt => widen(ty, a) < widen(ty, b),
+            Self::FLe => widen(ty, a) <= widen(ty, b),
+        }
+    }
+
     fn is_float(self) -> bool {
         matches!(self, Self::FEq | Self::FNe | Self::FLt | Self::FLe)
     }
@@ -82,19 +97,8 @@ impl Verify for CompareOp {
 #[op_interface_impl]
 impl Evaluate for CompareOp {
     fn evaluate(&self, ctx: &Context, operands: &[u64]) -> Option<u64> {
-        let (ty, a, b) = (Scalar::expect(ctx, self.lhs(ctx)), operands[0], operands[1]);
-        Some(u64::from(match self.kind(ctx) {
-            Comparison::Eq => a == b,
-            Comparison::Ne => a != b,
-            Comparison::ULt => a < b,
-            Comparison::ULe => a <= b,
-            Comparison::SLt => ty.signed(a) < ty.signed(b),
-            Comparison::SLe => ty.signed(a) <= ty.signed(b),
-            Comparison::FEq => widen(ty, a) == widen(ty, b),
-            Comparison::FNe => widen(ty, a) != widen(ty, b),
-            Comparison::FLt => widen(ty, a) < widen(ty, b),
-            Comparison::FLe => widen(ty, a) <= widen(ty, b),
-        }))
+        let ty = Scalar::expect(ctx, self.lhs(ctx));
+        Some(self.kind(ctx).holds(ty, operands[0], operands[1]).into())
     }
 }
 
@@ -103,8 +107,28 @@ impl Simplify for CompareOp {
     fn simplify(&self, emit: &mut Emitter) -> Option<Value> {
         use Comparison::*;
         let (kind, lhs, rhs) = (self.kind(emit.ctx), self.lhs(emit.ctx), self.rhs(emit.ctx));
+        if matches!(kind, Eq | Ne)
+            && constant_bits(emit.ctx, rhs) == Some(0)
+            && is_raised(emit.ctx, lhs)
+        {
+            return Some(emit.bool(kind == Ne));
+        }
         (lhs == rhs && !kind.is_float()).then(|| emit.bool(matches!(kind, Eq | ULe | SLe)))
     }
+}
+
+/// Whether `value` is like `count.max(1)`. Range analysis would find that too, but only after the
+/// code for a count of zero had been built.
+fn is_raised(ctx: &Context, value: Value) -> bool {
+    let widened = defined_by::<CastOp>(ctx, value).filter(|cast| {
+        let (from, to) = cast.types(ctx);
+        cast.kind(ctx) == Cast::Unsigned
+            && from.is_integer()
+            && to.is_integer()
+            && from.bits() < to.bits()
+    });
+    let value = widened.map_or(value, |cast| cast.operand(ctx, 0));
+    BinaryOp::with_constant(ctx, value, Binary::UMax).is_some_and(|(_, least)| least > 0)
 }
 
 #[op_interface_impl]

@@ -125,7 +125,10 @@ impl KernelOp {
 
     /// All ops, likewise.
     pub fn ops(&self, ctx: &Context) -> Vec<Ptr<Operation>> {
-        self.body(ctx).iter::<BasicBlock>(ctx).flat_map(|block| block.iter(ctx)).collect()
+        // `flat_map` takes twice as long.
+        let mut ops = Vec::new();
+        self.body(ctx).iter::<BasicBlock>(ctx).for_each(|block| ops.extend(block.iter(ctx)));
+        ops
     }
 }
 

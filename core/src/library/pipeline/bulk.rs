@@ -37,16 +37,15 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>> TensorOf<'a, A, 
     /// Faults unless the window is `rows` by `columns` in the last two axes, and 1 along the
     /// others.
     pub(super) fn expect_plane(self, rows: usize, columns: usize) {
-        let (window, mut fits) = (self.window, true);
-        #[unroll]
-        for axis in 0..RANK {
-            fits &= self.window[axis]
+        let window = self.window;
+        let fits = all_axes::<RANK>(|axis| {
+            window[axis]
                 == match RANK - axis {
                     1 => columns,
                     2 => rows,
                     _ => 1,
-                };
-        }
+                }
+        });
         assert!(fits, "a window of {window:?} is not {rows}×{columns} in its last two axes");
     }
 
@@ -57,35 +56,38 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>> TensorOf<'a, A, 
 
     /// Whether all of the window is in the tensor.
     pub(super) fn is_inside(self) -> bool {
-        let mut is_inside = true;
-        #[unroll]
-        for axis in 0..RANK {
-            let at = self.offsets[axis];
-            is_inside &= (at >= 0) & (at as usize + self.window[axis] <= self.bounds[axis]);
-        }
-        is_inside
+        let Self { offsets, window, bounds, .. } = self;
+        all_axes::<RANK>(|axis| {
+            (offsets[axis] >= 0) & (offsets[axis] as usize + window[axis] <= bounds[axis])
+        })
     }
 
     /// The window as boxes of this shape, and whether bulk loads can move those, or bulk stores if
     /// `STORES`.
     pub(super) fn boxes<const STORES: bool>(self, shape: [usize; 2]) -> (Boxes<'a, T, RANK>, bool) {
-        let (map, mut is_usable) = map_tensor(self.first, shape, self.bounds, self.strides);
-        #[unroll]
-        for at in self.offsets {
-            // A load's coordinate may wrap within the window, since it is outside the tensor either
-            // way.
-            is_usable &=
-                if STORES { at as usize <= MAX_MAPPED_SIZE } else { at as i32 as isize == at };
-        }
-        is_usable &=
-            (self.offsets[RANK - 1] as u32).is_multiple_of((CHUNK_BYTES / size_of::<T>()) as u32);
-        if STORES {
-            let (left, columns) = (self.offsets[RANK - 1] as usize, self.bounds[RANK - 1]);
-            is_usable &= (columns * size_of::<T>()).is_multiple_of(CHUNK_BYTES)
-                | (left + self.window[RANK - 1] <= columns);
-        }
+        let Self { offsets, window, bounds, .. } = self;
+        let (map, is_mapped) = map_tensor(self.first, shape, bounds, self.strides);
+        // A load's coordinate may wrap within the window, since it is outside the tensor either way.
+        let is_near = all_axes::<RANK>(|axis| match STORES {
+            true => offsets[axis] as usize <= MAX_MAPPED_SIZE,
+            false => offsets[axis] as i32 as isize == offsets[axis],
+        });
+        let (left, columns) = (offsets[RANK - 1] as usize, bounds[RANK - 1]);
+        let starts_chunk = (left as u32).is_multiple_of((CHUNK_BYTES / size_of::<T>()) as u32);
+        let ends_chunk = !STORES
+            || (columns * size_of::<T>()).is_multiple_of(CHUNK_BYTES)
+                | (left + window[RANK - 1] <= columns);
+        let is_usable = is_mapped & is_near & starts_chunk & ends_chunk;
         (Boxes { first: self.first, map, corner: self.offsets }, is_usable)
     }
+}
+
+/// Whether each axis passes `test`. A loop would take several times as long to compile.
+#[library]
+fn all_axes<const RANK: usize>(test: impl Fn(usize) -> bool) -> bool {
+    const { assert!(MAX_RANK == 5) };
+    let passes = |axis| if axis < RANK { test(axis) } else { true };
+    passes(0) & passes(1) & passes(2) & passes(3) & passes(4)
 }
 
 #[library]

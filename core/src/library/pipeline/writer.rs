@@ -11,10 +11,12 @@ use crate::library::{
     position::lane_id,
     tensor::{Clamp, TensorMut},
     tile::{
-        Arrangement, BANK_BYTES, CHUNK_BYTES, Swizzled, address::Address, matrices::registers,
+        Arrangement, BANK_BYTES, CHUNK_BYTES, Swizzled,
+        address::{Address, swizzled_chunk},
+        matrices::registers,
         panel_width,
     },
-    unchecked::{advance, aligned, expect_common, store_rows},
+    unchecked::{advance, aligned, store_rows},
     warp,
 };
 
@@ -93,7 +95,6 @@ impl<const PANELS: usize, L: Arrangement> TileWriter<PANELS, L> {
     ) {
         const { assert!(N.is_multiple_of(16), "a writer stores a multiple of 16 columns") };
         window.expect_plane(M, N);
-        expect_common(window.first);
         let across = const { part_columns::<T, L>(N) };
         let width = across * size_of::<T>();
         assert!(
@@ -114,11 +115,12 @@ impl<const PANELS: usize, L: Arrangement> TileWriter<PANELS, L> {
         let (per_slab, parts, panels) = (N / across, M / 64 * (N / across), self.panels);
         let corner =
             |part: usize| (64 * (part / per_slab) + 16 * self.warp, part % per_slab * across);
+        let own = own_line::<L>(width);
         let fill = |panel, part: usize| {
             #[unroll]
             for column in (0..across).step_by(16) {
                 let piece = matrix.piece(part / per_slab, part % per_slab * across + column);
-                put::<T, L>(piece, panel, width, column);
+                put::<T, L>(piece, panel, width, [own, column]);
             }
         };
         if in_bulk {
@@ -237,27 +239,26 @@ fn element<T>(panel: Address, width: usize, row: usize, column: usize) -> Addres
     panel.swizzled(width, row, byte / CHUNK_BYTES).plus(byte % CHUNK_BYTES)
 }
 
-/// Writes `piece` into a panel, from `column` on.
+/// The line that this lane points at for `stmatrix`, in bytes into a panel. Each eight lanes have
+/// one block of 8×8.
+#[library]
+fn own_line<L: Arrangement>(width: usize) -> usize {
+    let (down, across) = (lane_id() / 8 % 2, lane_id() / 16);
+    let (line, chunk) =
+        if L::FLIPS { (8 * across + lane_id() % 8, down) } else { (lane_id() % 16, across) };
+    swizzled_chunk(width, line, chunk) * CHUNK_BYTES + line * width
+}
+
+/// Writes `piece` into a panel, from `column` on, with this lane's [`own_line`].
 #[library]
 fn put<T: Element, L: Arrangement>(
     piece: &Matrix<T, 16, 16>,
     panel: Address,
     width: usize,
-    column: usize,
+    [own, column]: [usize; 2],
 ) {
     if const { size_of::<T>() == 2 } {
-        // Each eight lanes point at the lines of one block of 8×8.
-        let (down, across) = (lane_id() / 8 % 2, lane_id() / 16);
-        let (line, chunk) = if L::FLIPS {
-            (8 * across + lane_id() % 8, down)
-        } else {
-            (lane_id() % 16, column / 8 + across)
-        };
-        store_rows::<T, 4>(
-            panel.swizzled(width, line, chunk).target(),
-            registers(piece, 0),
-            L::FLIPS,
-        );
+        store_rows::<T, 4>(panel.plus(own ^ (2 * column)).target(), registers(piece, 0), L::FLIPS);
     } else {
         piece.for_each(|i, j, x| {
             let (line, along) = if L::FLIPS { (j, i) } else { (i, column + j) };

@@ -46,7 +46,7 @@ impl Address {
     /// Where a chunk is in the panel that starts here, whose lines have `width` bytes. Eight lines
     /// further on, the same chunk is just eight lines' bytes further.
     pub fn swizzled(self, width: usize, line: usize, chunk: usize) -> Self {
-        self.plus((chunk ^ (line % 8 / (BANK_BYTES / width))) * CHUNK_BYTES).plus(line * width)
+        self.plus(swizzled_chunk(width, line, chunk) * CHUNK_BYTES).plus(line * width)
     }
 
     /// What is there.
@@ -67,4 +67,10 @@ impl Address {
 #[library]
 pub(super) fn starts_chunk<T>(element: &T) -> bool {
     address(element).is_multiple_of(CHUNK_BYTES)
+}
+
+/// Where a `chunk` is in its `line`, in a panel of this `width`.
+#[library]
+pub fn swizzled_chunk(width: usize, line: usize, chunk: usize) -> usize {
+    chunk ^ (line % 8 / (BANK_BYTES / width))
 }

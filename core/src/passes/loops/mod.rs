@@ -13,7 +13,7 @@ pub use partial::unroll_partly;
 pub use strength::reduce_strength;
 pub use version::hoist_checks;
 
-use super::graph::{self, Dominators, Order, is_free};
+use super::graph::{self, Dominators, Loop, Loops, is_free};
 use crate::ir::{base::*, declare::OpExt, *};
 
 /// A loop with none inside it, one way in and one way round.
@@ -30,15 +30,8 @@ impl Innermost {
     /// All of them, the last first: what is added before one may use the results of those before
     /// it.
     fn all(ctx: &Context, kernel: KernelOp) -> Vec<Self> {
-        let order = Order::new(ctx, kernel);
-        if !order.blocks.iter().any(|&block| order.is_header(ctx, block)) {
-            return Vec::new();
-        }
         let dominators = Dominators::new(ctx, kernel);
-        let tree = dominators.loops(ctx, kernel);
-        let simple = |id| {
-            let mut blocks: ISet<Block> = tree.blocks(id).collect();
-            blocks.sort_by_key(|&block| order.position(block));
+        let simple = |Loop { blocks, .. }| {
             let mut sources: [Block; 2] = blocks[0].preds(ctx).try_into().ok()?;
             sources.sort_by_key(|source| blocks.contains(source));
             let [entry, latch] = sources.map(|source| graph::ends_with(ctx, source));
@@ -46,10 +39,8 @@ impl Innermost {
             let spine = (!blocks.contains(&sources[0])).then(|| spine.collect())?;
             Some(Self { spine, entry: entry?, latch: latch?, blocks })
         };
-        let leaves = tree.loops().filter(|&id| tree.subloops(id).next().is_none());
-        let mut loops = Vec::from_iter(leaves.filter_map(simple));
-        loops.sort_by_key(|found| std::cmp::Reverse(order.position(found.header())));
-        loops
+        let all = Loops::new(ctx, &dominators.order).all.into_iter().rev();
+        all.filter(|found| found.children.is_empty()).filter_map(simple).collect()
     }
 
     fn header(&self) -> Block {

@@ -11,7 +11,7 @@ use crate::{
     ir::{base::*, declare::OpExt, *},
     passes::{
         MAX_OPS,
-        graph::{self, Dominators, Order},
+        graph::{self, Loops, Order},
     },
 };
 
@@ -42,20 +42,23 @@ pub fn unroll_marked_loops(ctx: &mut Context, kernel: KernelOp) -> bool {
 }
 
 fn unroll(ctx: &mut Context, kernel: KernelOp, takes_small_loops: bool) -> bool {
-    let order = Order::new(ctx, kernel);
-    let tree = Dominators::new(ctx, kernel).loops(ctx, kernel);
+    let loops = Loops::new(ctx, &Order::new(ctx, kernel)).all;
     let mut room = MAX_OPS.saturating_sub(kernel.ops(ctx).len());
-    let (mut pending, mut chosen) = (Vec::from_iter(tree.top_level_loops()), Vec::new());
-    while let Some(id) = pending.pop() {
-        let is_demanded = tree.latches(id).any(|latch| demanding_jump(ctx, latch).is_some());
+    let mut pending = Vec::from_iter(loops.iter().filter(|found| found.parent.is_none()));
+    let (headers, mut chosen) =
+        (HSet::from_iter(loops.iter().map(graph::Loop::header)), Vec::new());
+    while let Some(found) = pending.pop() {
+        let inside = found.children.iter().map(|&child| &loops[child]);
+        let mut latches = found.header().preds(ctx);
+        latches.retain(|source| found.blocks.contains(source));
+        let is_demanded = latches.into_iter().any(|latch| demanding_jump(ctx, latch).is_some());
         if !(is_demanded || takes_small_loops) {
-            pending.extend(tree.subloops(id));
+            pending.extend(inside);
             continue;
         }
-        let mut blocks: ISet<Block> = tree.blocks(id).collect();
-        blocks.sort_by_key(|&block| order.position(block));
-        let inner_headers = blocks.iter().copied().skip(1).filter(|&b| order.is_header(ctx, b));
-        let candidate = Loop { inner_headers: inner_headers.collect(), blocks };
+        let inner_headers = found.blocks.iter().copied().skip(1).filter(|b| headers.contains(b));
+        let candidate =
+            Loop { inner_headers: inner_headers.collect(), blocks: found.blocks.clone() };
         let size = candidate.ops(ctx).count();
         let budget = match (candidate.inner_headers.is_empty(), candidate.indexes_local_array(ctx))
         {
@@ -76,7 +79,7 @@ fn unroll(ctx: &mut Context, kernel: KernelOp, takes_small_loops: bool) -> bool 
             None if is_demanded && candidate.trip_count(ctx, MAX_OPS / size).is_some() => {
                 return false;
             }
-            None => pending.extend(tree.subloops(id)),
+            None => pending.extend(inside),
         }
     }
     let emit = &mut Emitter::new(ctx, kernel);
