@@ -3,7 +3,11 @@
 import json
 import sys
 
-TESTS = {"behaviour": "test-behaviour", "warpweft_backend": "test-backend"}
+TESTS = {
+    "behaviour": "test-behaviour",
+    "warpweft_backend": "test-backend",
+    "warpweft_kernels": "test-kernels",
+}
 
 
 def main() -> None:

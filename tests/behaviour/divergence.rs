@@ -274,3 +274,21 @@ fn the_lanes_of_a_warp_leave_a_strided_loop_together() {
     gpu.launch(Grid::new(1, 64), strided_sums(2, &mut out)).unwrap();
     assert_eq!(out.to_vec().unwrap(), expected.map(|sum| [sum; 32]).concat());
 }
+
+#[test]
+fn one_reference_that_arrives_by_two_ways_is_still_uniform() {
+    #[kernel]
+    fn rounds(n: u32, flag: bool, out: &mut [u32]) {
+        let whole = &(n, 7);
+        let (chosen, extra) = if flag { (whole, 1) } else { (&*whole, 2) };
+        for _ in 0..chosen.0 + extra {
+            sync_block();
+            out[thread_idx().x] += chosen.1;
+        }
+    }
+
+    let gpu = gpu();
+    let mut out = gpu.zeros(64).unwrap();
+    gpu.launch(Grid::new(1, 64), rounds(3, false, &mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [35; 64]);
+}

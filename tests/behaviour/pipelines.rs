@@ -384,7 +384,7 @@ fn a_writer_stores_by_columns() {
 
 /// Consumer `r` sums `steps` products of rows of `r + 1` with ones, twice.
 #[kernel]
-fn staggered(steps: usize, x: Tensor<f16, 2>, out: &mut [f32]) {
+fn summing<const STAGGERS: bool>(steps: usize, x: Tensor<f16, 2>, out: &mut [f32]) {
     let readers = warpweft::warp_count() - 4;
     let (mut sender, mut receiver) = block_pipeline::<SharedTile<f16, 384, 16>, 3>(readers);
     specialize::<40>(
@@ -394,7 +394,9 @@ fn staggered(steps: usize, x: Tensor<f16, 2>, out: &mut [f32]) {
             }
         },
         |consumer| {
-            receiver.stagger(consumer);
+            if STAGGERS {
+                receiver.stagger(consumer);
+            }
             for round in 0..2 {
                 let sum: Matrix<f32, 64, 8, _, _> = receiver.sum_products(steps, |x| {
                     (x.view().rows::<64>(64 * consumer.rank()), x.view().rows::<8>(0).transposed())
@@ -411,12 +413,21 @@ fn staggered_consumers_give_the_same_sums_for_any_number_of_steps() {
         let x = gpu.upload(&table(384, 16, |i, _| f16::from_f32((i / 64 + 1) as f32))).unwrap();
         for (consumers, steps) in [(1, 5), (2, 0), (2, 3), (2, 4), (4, 9), (5, 9)] {
             let mut out = gpu.zeros(1024 * consumers).unwrap();
-            let kernel = staggered(steps, x.tensor([384, 16]).unwrap(), &mut out);
+            let kernel = summing::<true>(steps, x.tensor([384, 16]).unwrap(), &mut out);
             gpu.launch(Grid::new(1, 128 + 128 * consumers), kernel).unwrap();
             let expected = table(consumers, 1024, |rank, _| (16 * steps * (rank + 1)) as f32);
             assert!(out.to_vec().unwrap() == expected, "{consumers} consumers, {steps} steps");
         }
     }
+}
+
+#[test]
+fn consumers_that_are_not_staggered_need_no_optimization() {
+    let (gpu, grid) = (gpu().unoptimized(), Grid::new(1, 256));
+    let (x, mut out) = (gpu.upload(&[f16::ONE; 384 * 16]).unwrap(), gpu.zeros(1024).unwrap());
+    gpu.launch(grid, summing::<false>(5, x.tensor([384, 16]).unwrap(), &mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [80.0; 1024]);
+    assert!(!gpu.inspect(grid, summing::<false>).unwrap().ptx.contains("bar.sync 16"));
 }
 
 #[test]

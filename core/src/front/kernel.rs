@@ -4,7 +4,9 @@ use std::{cell::RefCell, rc::Rc};
 
 use pliron::location::Source;
 
-use super::{Body, Builder, Data, Function, Kind, Lowering, Operand, Ty, builder::position};
+use super::{
+    Body, Builder, Data, Function, Kind, Lowering, Operand, Ty, builder::position, loans::Loans,
+};
 use crate::{
     error::CompileError,
     ir::{base::*, *},
@@ -49,6 +51,7 @@ pub fn build_kernel(
         error: None,
         messages: Messages::default(),
         changed: Vec::new(),
+        loans: Loans::default(),
     };
     let mut arguments = Vec::new();
     for ty in (0..function.inputs).map(|row| function.ty(row)) {

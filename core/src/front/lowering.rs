@@ -6,6 +6,7 @@ use super::{
     Kind, Ty,
     closures::{Changes, ViewId},
     control::Edge,
+    loans::{Loan, Loans},
 };
 use crate::{
     error::CompileError,
@@ -25,9 +26,8 @@ pub enum Data {
     Parts(Rc<[Data]>),
     /// An array, at an address whose contents do not change while the value is in use.
     Memory(Value),
-    /// A shared reference to this value, which gets an address only if something needs one. Most
-    /// are just followed again.
-    Lent(Rc<Operand>),
+    /// A shared reference to a value that is not in memory.
+    Lent(Rc<Loan>),
     /// A field of a variant that is not the active one.
     Undefined,
 }
@@ -205,6 +205,7 @@ pub struct Lowering<'c> {
     pub(super) messages: Messages,
     /// One for each variable that a closure holds a snapshot of.
     pub(super) changed: Vec<Changes>,
+    pub(super) loans: Loans,
 }
 
 impl Lowering<'_> {
@@ -212,7 +213,7 @@ impl Lowering<'_> {
     pub fn scalar(&mut self, operand: &Operand) -> Outcome<Value> {
         match (&operand.data, operand.ty.ir_type(self.emit.ctx)) {
             (Data::Leaf(value), _) => Ok(*value),
-            (Data::Lent(target), _) => Ok(self.spill(target).ptr),
+            (Data::Lent(loan), _) => Ok(loan.address(&mut self.emit)),
             (Data::Undefined, Some(ty)) => Ok(self.emit.undefined(ty)),
             _ => Err("expected a number or a reference here".into()),
         }
@@ -330,14 +331,7 @@ impl Lowering<'_> {
     /// `&term` or `&mut term`.
     pub(super) fn borrow(&mut self, term: &Term, mutable: bool) -> Outcome<Operand> {
         Ok(match term {
-            Term::Value(value)
-                if !mutable && !value.ty.needs_address() && value.address().is_none() =>
-            {
-                Operand {
-                    ty: Ty::reference(value.ty.clone(), false),
-                    data: Data::Lent(Rc::new(value.clone())),
-                }
-            }
+            Term::Value(value) if !mutable && let Some(lent) = self.loans.lend(value) => lent,
             _ => self.locate(term, mutable)?.reference(mutable),
         })
     }
@@ -346,7 +340,7 @@ impl Lowering<'_> {
     pub(super) fn follow(&mut self, term: &Term) -> Outcome<Term> {
         let pointer = self.read(term)?;
         match &pointer.data {
-            Data::Lent(target) => Ok(Term::Value(Operand::clone(target))),
+            Data::Lent(loan) => Ok(Term::Value(loan.target.clone())),
             _ => self.dereference(&pointer).map(Term::Place),
         }
     }

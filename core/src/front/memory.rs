@@ -80,8 +80,8 @@ pub(super) fn store(emit: &mut Emitter, ptr: Value, value: &Operand) {
             let leaf = as_stored(emit, &value.ty, *leaf);
             emit.store(ptr, leaf);
         }
-        Data::Lent(target) => {
-            let address = spill(emit, target);
+        Data::Lent(loan) => {
+            let address = loan.address(emit);
             store(emit, ptr, &Operand::leaf(&value.ty, address));
         }
         Data::Memory(source) if value.ty.is_large() => copy_array(emit, ptr, *source, &value.ty),
@@ -105,7 +105,7 @@ pub(super) fn spill(emit: &mut Emitter, value: &Operand) -> Value {
 pub(super) fn flatten(emit: &mut Emitter, value: &Operand, leaves: &mut Vec<Value>) {
     let leaf = match (&value.data, value.ty.ir_type(emit.ctx)) {
         (Data::Leaf(leaf), _) => *leaf,
-        (Data::Lent(target), _) => spill(emit, target),
+        (Data::Lent(loan), _) => loan.address(emit),
         (_, Some(ir_type)) => emit.undefined(ir_type),
         (Data::Memory(ptr), _) if value.ty.is_large() => *ptr,
         _ if value.ty.is_large() => spill(emit, value),

@@ -13,6 +13,7 @@ mod device_type;
 mod fingerprint;
 mod intrinsics;
 mod kernel;
+mod loans;
 mod lowering;
 mod memory;
 mod operators;

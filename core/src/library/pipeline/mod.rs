@@ -168,7 +168,8 @@ impl<T: Tiles, const STAGES: usize> Receiver<T, STAGES> {
     /// Has the consumers end each later [`sum_products`](Self::sum_products) in the order of their
     /// ranks, so that one's stores overlap with the next one's products.
     ///
-    /// They all call this, and then sum the same stages. With over four, it does nothing.
+    /// They all call this, and then sum the same stages. It does nothing with over four of them,
+    /// or for a sum of at most `STAGES` steps.
     pub fn stagger(&mut self, consumer: Consumer) {
         self.relay = Relay::new(consumer);
     }
@@ -200,9 +201,9 @@ impl<T: Tiles, const STAGES: usize> Receiver<T, STAGES> {
         let mut sum = start_product(a.moved::<M, K>(0), b.moved::<K, N>(0));
         // One that waits holds a stage, so the ring has room for those before it to go this far on.
         let (lead, relay) = (STAGES - 1, self.relay);
-        let pause = if relay.follows & (steps > STAGES) { steps - lead } else { 0 };
+        let pause = if steps > STAGES { steps - lead } else { 0 };
         for step in 1..steps {
-            if step == pause {
+            if relay.follows & (step == pause) {
                 relay.wait();
             }
             let next = self.receive();

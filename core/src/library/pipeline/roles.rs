@@ -88,7 +88,7 @@ impl Consumer {
 
     /// A way to store matrices, with 8 KiB of shared memory for each consumer and each of the
     /// `PANELS`. A panel holds 128 bytes of each row, and a store that has room for all of its own
-    /// does not wait.
+    /// does not wait, unless its parts are narrower than that.
     pub fn writer<const PANELS: usize>(self) -> TileWriter<PANELS> {
         TileWriter::new(
             4 * (warpgroup::count() - 1),
