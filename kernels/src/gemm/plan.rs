@@ -133,7 +133,10 @@ impl Problem {
             let blocks = cluster[0] * cluster[1];
             let fits = blocks <= self.multiprocessors && (blocks <= 2 || waves == 1);
             // The estimate flatters many narrow tiles side by side.
-            is_filled && fits && !(self.is_transposed && is_narrow(tile[1]) && counts[1] > 2)
+            let is_flattered = self.is_transposed && is_narrow(tile[1]) && counts[1] > 2;
+            // Three consumers have no registers left for so many columns' data.
+            let spills = self.reads_by_column && tile[..2] == [192, 192];
+            is_filled && fits && !is_flattered && !spills
         };
         let whole = tiles(whole)
             .flat_map(move |tile| CLUSTERS.map(|cluster| self.plan(tile, cluster.shape, 1)));
