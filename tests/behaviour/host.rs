@@ -292,3 +292,22 @@ fn dumps_are_the_same_from_run_to_run_and_every_op_has_its_place() {
         assert_eq!(ir.lines().find(|line| line.starts_with("    ") && !is_placed(line)), None);
     }
 }
+
+#[test]
+fn devices_come_and_go_on_many_threads_and_each_starts_afresh() {
+    const BYTES: usize = 1 << 22;
+    std::thread::scope(|scope| {
+        for thread in 0..8 {
+            scope.spawn(move || {
+                for _ in 0..10 {
+                    let gpu = gpu();
+                    let first = gpu.memory_use().unwrap();
+                    assert!(first.peak < first.used + BYTES, "{first:?}");
+                    let buffer = gpu.upload(&vec![thread as u8; BYTES]).unwrap();
+                    assert_eq!(buffer.view(BYTES - 1..).unwrap().to_vec().unwrap(), [thread as u8]);
+                    assert!(gpu.memory_use().unwrap().peak >= first.used + BYTES);
+                }
+            });
+        }
+    });
+}

@@ -1,29 +1,57 @@
 //! A pool of the driver's, which allocates and frees in stream order.
 
-use std::ptr;
+use std::{ptr, sync::Mutex};
 
 use cudarc::driver::{
     DriverError,
     sys::{self, CUmemPool_attribute::*},
 };
 
-use crate::executor::MemoryUse;
+use crate::{executor::MemoryUse, lock};
 
 /// The share of the card's memory that is kept past a wait. Without any, each scratch buffer would
 /// take half a millisecond to map again.
 const KEPT_SHARE: usize = 16;
 
+/// The emptied pools of devices that were dropped, each with its card. None is ever destroyed,
+/// since that can crash the driver (580, at least) while other threads use it.
+static SPARE: Mutex<Vec<(usize, Handle)>> = Mutex::new(Vec::new());
+
+struct Handle(sys::CUmemoryPool);
+
+// SAFETY: a pool belongs to its card, and not to a thread or a context.
+unsafe impl Send for Handle {}
+
 /// It is a device's own, so that its settings and figures are apart from other libraries'. Its
-/// methods need the context to be current.
-pub struct Pool(sys::CUmemoryPool);
+/// methods need the context to be current, and its owner waits for all frees before dropping it.
+pub struct Pool {
+    handle: sys::CUmemoryPool,
+    ordinal: usize,
+}
 
 impl Pool {
     pub fn new(ordinal: usize, memory_bytes: usize) -> Result<Self, DriverError> {
-        let (mut pool, mut kept) = (ptr::null_mut(), (memory_bytes / KEPT_SHARE) as u64);
+        let spare = lock(&SPARE).extract_if(.., |(card, _)| *card == ordinal).next();
+        let pool = match spare {
+            Some((_, Handle(handle))) => Self { handle, ordinal },
+            None => Self::create(ordinal)?,
+        };
+        let kept = (memory_bytes / KEPT_SHARE) as u64;
+        for (attribute, mut bytes) in
+            [(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, kept), (CU_MEMPOOL_ATTR_USED_MEM_HIGH, 0)]
+        {
+            // SAFETY: the pool is live, and each of these attributes is a 64-bit integer.
+            unsafe { sys::cuMemPoolSetAttribute(pool.handle, attribute, (&raw mut bytes).cast()) }
+                .result()?;
+        }
+        Ok(pool)
+    }
+
+    fn create(ordinal: usize) -> Result<Self, DriverError> {
+        let mut handle = ptr::null_mut();
         let mut properties = std::mem::MaybeUninit::<sys::CUmemPoolProps>::zeroed();
         // SAFETY: the driver wants zeros in the fields that are not set, which differ between its
-        // versions. The location is its kind and then a number in all of them, and the attribute is
-        // a 64-bit integer.
+        // versions. The location is its kind and then a number in all of them.
         unsafe {
             let properties = properties.as_mut_ptr();
             (&raw mut (*properties).allocType)
@@ -31,22 +59,15 @@ impl Pool {
             let location =
                 [sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE as u32, ordinal as u32];
             (&raw mut (*properties).location).cast::<[u32; 2]>().write(location);
-            sys::cuMemPoolCreate(&raw mut pool, properties).result()?;
-            let pool = Self(pool);
-            sys::cuMemPoolSetAttribute(
-                pool.0,
-                CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
-                (&raw mut kept).cast(),
-            )
-            .result()?;
-            Ok(pool)
+            sys::cuMemPoolCreate(&raw mut handle, properties).result()?;
         }
+        Ok(Self { handle, ordinal })
     }
 
     pub fn allocate(&self, stream: sys::CUstream, bytes: usize) -> Result<u64, DriverError> {
         let mut address = 0;
         // SAFETY: the pool and the stream are live.
-        unsafe { sys::cuMemAllocFromPoolAsync(&raw mut address, bytes, self.0, stream) }
+        unsafe { sys::cuMemAllocFromPoolAsync(&raw mut address, bytes, self.handle, stream) }
             .result()
             .map(|()| address)
     }
@@ -55,7 +76,7 @@ impl Pool {
         let read = |attribute| {
             let mut bytes = 0u64;
             // SAFETY: each of these attributes is a 64-bit integer.
-            unsafe { sys::cuMemPoolGetAttribute(self.0, attribute, (&raw mut bytes).cast()) }
+            unsafe { sys::cuMemPoolGetAttribute(self.handle, attribute, (&raw mut bytes).cast()) }
                 .result()
                 .map(|()| bytes as usize)
         };
@@ -68,14 +89,15 @@ impl Pool {
 
     pub fn trim(&self) -> Result<(), DriverError> {
         // SAFETY: the pool is live.
-        unsafe { sys::cuMemPoolTrimTo(self.0, 0) }.result()
+        unsafe { sys::cuMemPoolTrimTo(self.handle, 0) }.result()
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        // SAFETY: the pool is live, and the driver keeps it until its last allocation has been
-        // freed.
-        _ = unsafe { sys::cuMemPoolDestroy(self.0) };
+        // If this fails the context is lost, and the pool may never be empty.
+        if self.trim().is_ok() {
+            lock(&SPARE).push((self.ordinal, Handle(self.handle)));
+        }
     }
 }

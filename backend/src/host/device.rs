@@ -76,6 +76,8 @@ impl Drop for Shared {
             eprintln!("warpweft: a device was dropped before anyone waited for this: {error}");
         }
         self.executor.free(&self.first_queue, self.mailboxes.0);
+        // The next device may get this one's pool. A failure here has been reported above.
+        _ = self.first_queue.synchronize();
     }
 }
 
