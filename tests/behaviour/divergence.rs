@@ -276,6 +276,7 @@ fn the_lanes_of_a_warp_leave_a_strided_loop_together() {
 }
 
 #[test]
+#[allow(clippy::borrow_deref_ref, reason = "a reborrow must keep the address too")]
 fn one_reference_that_arrives_by_two_ways_is_still_uniform() {
     #[kernel]
     fn rounds(n: u32, flag: bool, out: &mut [u32]) {

@@ -29,7 +29,7 @@ pub fn verify_kernel(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError
 }
 
 /// The part of [`verify_kernel`] that the macro's output can fail: the depth of its loops, and the
-/// rules of the ops that are not plain arithmetic, accesses or control flow.
+/// rules of the ops that are not plain arithmetic, loads or control flow.
 #[doc(hidden)]
 pub fn verify_limits(ctx: &Context, kernel: KernelOp) -> Result<(), CompileError> {
     let verifier = Verifier { ctx, kernel };

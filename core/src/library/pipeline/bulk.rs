@@ -67,7 +67,7 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>> TensorOf<'a, A, 
     pub(super) fn boxes<const STORES: bool>(self, shape: [usize; 2]) -> (Boxes<'a, T, RANK>, bool) {
         let Self { offsets, window, bounds, .. } = self;
         let (map, is_mapped) = map_tensor(self.first, shape, bounds, self.strides);
-        // A load's coordinate may wrap within the window, since it is outside the tensor either way.
+        // A load's coordinate may wrap within the window, being outside the tensor either way.
         let is_near = all_axes::<RANK>(|axis| match STORES {
             true => offsets[axis] as usize <= MAX_MAPPED_SIZE,
             false => offsets[axis] as i32 as isize == offsets[axis],

@@ -147,8 +147,8 @@ impl<T: Tiles, const STAGES: usize> Sender<T, STAGES> {
                 arrive(full, start_loads(full));
             }
         };
-        // Small stages come no faster than the sender's loop goes round, and each branch in it takes
-        // about 25 cycles. So the usual case has a copy of its own, in which the other tests fold.
+        // Small stages come no faster than the sender's loop goes round, and each branch in it
+        // takes about 25 cycles. So the usual case has its own copy, in which the other tests fold.
         if in_bulk {
             return start();
         }
