@@ -35,6 +35,7 @@ mod own_ir;
 mod passes;
 mod pipelines;
 mod pitfalls;
+mod references;
 mod samples;
 mod sanitizer;
 mod standard_library;

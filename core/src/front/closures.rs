@@ -160,13 +160,15 @@ impl Lowering<'_> {
             Term::Place(place) => place.view,
             Term::Value(_) | Term::Element(..) | Term::Declared(_) => None,
         };
-        let (address, ty) = (self.borrow(variable, false)?, variable.ty());
+        let ty = variable.ty();
         if ty.as_primitive().is_some()
             || stays_in_place(ty.kind())
             || matches!(variable, Term::Declared(_))
         {
-            return Ok((Hold::Address(within), address));
+            return Ok((Hold::Address(within), self.borrow(variable, false)?));
         }
+        // A call may change a closure in it, so a value gets a copy that no other reference shares.
+        let address = self.locate(variable, false)?.reference(false);
         let hold = Hold::Both(self.changed.len());
         self.changed.push(Changes { bytes: Vec::new(), views: Vec::new(), within });
         Ok((hold, Operand::tuple(vec![address, self.snapshot(variable)?])))

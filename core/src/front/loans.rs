@@ -3,7 +3,7 @@
 
 use std::{cell::OnceCell, rc::Rc};
 
-use super::{Data, Operand, Ty, memory};
+use super::{Data, Kind, Operand, Ty, memory};
 use crate::ir::{base::*, *};
 
 /// What a [`Data::Lent`] refers to.
@@ -26,7 +26,11 @@ impl Loan {
 
 #[derive(PartialEq, Eq, Hash)]
 enum Identity {
-    Leaf(Value),
+    /// A reference is stored in another form than a `Shared` with the same address.
+    Leaf {
+        value: Value,
+        is_reference: bool,
+    },
     Parts(*const Data),
     Lent(*const Loan),
 }
@@ -41,7 +45,10 @@ impl Loans {
     pub fn lend(&mut self, value: &Operand) -> Option<Operand> {
         let identity = match &value.data {
             _ if value.ty.needs_address() || value.address().is_some() => return None,
-            Data::Leaf(leaf) => Identity::Leaf(*leaf),
+            Data::Leaf(leaf) => Identity::Leaf {
+                value: *leaf,
+                is_reference: matches!(value.ty.kind(), Kind::Reference { .. }),
+            },
             Data::Parts(parts) => Identity::Parts(parts.as_ptr()),
             Data::Lent(loan) => Identity::Lent(Rc::as_ptr(loan)),
             Data::Memory(_) | Data::Undefined => return None,
