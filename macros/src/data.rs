@@ -126,19 +126,19 @@ impl<'a> Data<'a> {
         self.variants.iter().any(|variant| variant.discriminant.is_some())
     }
 
-    /// A constant `i64` expression for each variant's discriminant.
+    /// A constant `i128` expression for each variant's discriminant.
     pub fn discriminants(&self) -> Vec<TokenStream> {
         if self.variants.iter().all(|variant| matches!(variant.fields, Fields::Unit)) {
             return self
                 .variants
                 .iter()
-                .map(|Variant { path, .. }| quote!(const { #path as i64 }))
+                .map(|Variant { path, .. }| quote!(const { #path as i128 }))
                 .collect();
         }
         // An enum with fields cannot be cast, so this counts on from the last written value.
         let ty = Ident::new(self.discriminant_type(), Span::call_site());
         let mut base = quote!(0);
-        let mut distance = -1i64;
+        let mut distance = -1i128;
         let next = |variant: &Variant| {
             distance += 1;
             if let Some(value) = variant.discriminant {
@@ -146,7 +146,7 @@ impl<'a> Data<'a> {
                 distance = 0;
             }
             quote!(const {
-                (::core::convert::identity::<#ty>(#base) as i64).wrapping_add(#distance)
+                (::core::convert::identity::<#ty>(#base) as i128).wrapping_add(#distance)
             })
         };
         self.variants.iter().map(next).collect()
@@ -162,14 +162,8 @@ impl<'a> Data<'a> {
             let message = "a device cannot read unaligned fields; use `#[repr(C)]`";
             return Some(Error::new_spanned(packed, message));
         }
-        let message = match self.representations()[..] {
-            ["u128" | "i128"] => Some("device code has no 128-bit integers, even as discriminants"),
-            [_, _, ..] => {
-                Some("device code cannot follow `#[cfg_attr]` to the type of a discriminant")
-            }
-            _ => None,
-        };
-        if let Some(message) = message.filter(|_| self.has_discriminants()) {
+        if self.representations().len() > 1 && self.has_discriminants() {
+            let message = "device code cannot follow `#[cfg_attr]` to the type of a discriminant";
             return Some(Error::new(self.name.span(), message));
         }
         let fields =

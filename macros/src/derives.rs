@@ -173,8 +173,12 @@ fn pairwise(
 /// Compares the discriminants of `self` and `other`.
 fn variant_order(data: &Data) -> TokenStream {
     let other = hidden("other");
-    let is_unsigned = data.discriminant_type().starts_with('u');
-    let ty = if is_unsigned { quote!(u64) } else { quote!(i64) };
+    let ty = match data.discriminant_type() {
+        "u128" => quote!(u128),
+        "i128" => quote!(i128),
+        unsigned if unsigned.starts_with('u') => quote!(u64),
+        _ => quote!(i64),
+    };
     let discriminants = data.discriminants();
     let discriminant_of = |value| {
         let paths = data.variants.iter().map(|variant| &variant.path);

@@ -27,18 +27,20 @@ use crate::{
 
 /// The types that a blanket `impl` is tested on. These are the primitives, and an instance of each
 /// generic standard type that has many inherent methods.
-const STANDARD_TYPES: [&str; 24] = [
+const STANDARD_TYPES: [&str; 26] = [
     "bool",
     "char",
     "u8",
     "u16",
     "u32",
     "u64",
+    "u128",
     "usize",
     "i8",
     "i16",
     "i32",
     "i64",
+    "i128",
     "isize",
     "f32",
     "f64",

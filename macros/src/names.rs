@@ -38,9 +38,9 @@ pub fn is_all_caps(path: &Path) -> bool {
 
 /// Whether `name` is one of the types whose names are in lower case.
 pub fn is_primitive(name: &Ident) -> bool {
-    const PRIMITIVES: [&str; 16] = [
-        "bool", "char", "u8", "u16", "u32", "u64", "usize", "i8", "i16", "i32", "i64", "isize",
-        "f16", "bf16", "f32", "f64",
+    const PRIMITIVES: [&str; 18] = [
+        "bool", "char", "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64",
+        "i128", "isize", "f16", "bf16", "f32", "f64",
     ];
     PRIMITIVES.iter().any(|primitive| name == primitive)
 }

@@ -13,7 +13,7 @@ use std::{
 use pliron::{combine::stream::position::SourcePosition, location::Source};
 
 use super::{
-    Body, Data, DeviceType, Function, KernelBuilder, Kind, Label, Operand, Outcome, Row, Ty,
+    Body, Data, Function, KernelBuilder, Kind, Label, Operand, Outcome, Row, Ty,
     closures::ClosureBody,
     coerce::{array_of, common_type, completed},
     growth::Plan,
@@ -153,38 +153,6 @@ impl<'a, 'c> Builder<'a, 'c> {
     ) -> Handle {
         let handle = self.attempt(site, |kernel| step(kernel).map(|entry| kernel.keep(entry)));
         handle.unwrap_or(Handle::UNIT)
-    }
-
-    /// An integer, `bool` or `char` of the type in `row`.
-    pub fn integer(&self, site: Site, row: usize, bits: u64) -> Handle {
-        self.step(site, |k| k.constant(&self.function.ty(row), |sink| sink.word(bits)))
-    }
-
-    /// A float of the type in `row`, as rustc rounds its literal to each.
-    pub fn float(&self, site: Site, row: usize, single: u32, double: u64) -> Handle {
-        let is_single = self.function.ty(row).extent().size == Scalar::F32.bytes();
-        self.integer(site, row, if is_single { single.into() } else { double })
-    }
-
-    /// A literal whose type is plain to see.
-    pub fn literal<T: DeviceType>(&self, site: Site, value: T) -> Handle {
-        self.step(site, |k| k.constant(&T::device_type(), |sink| value.to_words(sink)))
-    }
-
-    /// The literal of `5 as T`, which is a `T` if it can be and otherwise an `i32`.
-    pub fn integer_before_cast(&self, site: Site, row: usize, bits: u64) -> Handle {
-        match self.function.ty(row).as_primitive() {
-            Some(target) if target.scalar.is_integer() => self.integer(site, row, bits),
-            _ => self.literal(site, bits as i32),
-        }
-    }
-
-    /// The literal of `0.5 as T`, which is an `f32` if `T` is and otherwise an `f64`.
-    pub fn float_before_cast(&self, site: Site, row: usize, single: u32, double: u64) -> Handle {
-        match self.function.ty(row).as_primitive() {
-            Some(target) if target.scalar == Scalar::F32 => self.integer(site, row, single.into()),
-            _ => self.literal(site, f64::from_bits(double)),
-        }
     }
 
     /// A `const`, a `static`, a const parameter, a unit variant, or a function as a value.

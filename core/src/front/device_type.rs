@@ -36,7 +36,7 @@ pub trait Sink {
 
 /// A type that device code can hold. Put `#[device]` on a struct or enum to make it one.
 ///
-/// The numbers of up to 64 bits, `bool`, `char`, and tuples, arrays, slices, references, `Option`s
+/// The numbers, `bool`, `char`, and tuples, arrays, slices, references, `Option`s
 /// and `Result`s of device types are device types. `#[device]` adds this bound to each type
 /// parameter that needs it, so it seldom has to be written.
 ///
@@ -48,7 +48,7 @@ pub trait Sink {
     message = "`{Self}` cannot be used in device code",
     label = "not a device type",
     note = "put `#[device]` on your own structs and enums",
-    note = "kernels have no heap, no `dyn`, no raw or function pointers, and no 128-bit integers",
+    note = "kernels have no heap, no `dyn` and no function pointers",
     note = "to pass a function, wrap it in a closure"
 )]
 pub unsafe trait DeviceType {
@@ -124,6 +124,35 @@ primitives! {
     f32: F32, false, |x| x.to_bits().into(), |bits| f32::from_bits(bits as _);
     f64: F64, false, f64::to_bits, f64::from_bits;
 }
+
+macro_rules! wide_integers {
+    ($($ty:ty: $signed:literal;)*) => {$(
+        // SAFETY: It is described, written and read as its low half and then its high half, which
+        // is how a little-endian host has them.
+        unsafe impl DeviceType for $ty {
+            const WORDS: usize = 2;
+
+            fn device_type() -> Ty {
+                Ty::wide_integer($signed)
+            }
+
+            fn to_words(&self, sink: &mut dyn Sink) {
+                sink.word(*self as u64);
+                sink.word((*self >> 64) as u64);
+            }
+
+            fn from_words(words: &mut Words) -> Box<Self> {
+                let low = Self::from(words.word());
+                Box::new(Self::from(words.word()) << 64 | low)
+            }
+        }
+
+        // SAFETY: A number has no reference in it.
+        unsafe impl Argument for $ty {}
+    )*};
+}
+
+wide_integers!(u128: false; i128: true;);
 
 const _: () = assert!(usize::BITS == 64, "a kernel's `usize` has 64 bits, so the host's must too");
 

@@ -92,6 +92,7 @@ mod intrinsics;
 mod kernel;
 mod kernel_builder;
 mod lazy_references;
+mod literals;
 mod memory;
 mod moves;
 mod operators;
@@ -102,6 +103,7 @@ pub mod probe;
 mod table;
 mod ty;
 mod values;
+mod wide_integers;
 mod words;
 
 pub use builder::{Builder, Handle, Site};

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     function_of,
     ir::{base::*, *},
-    library::math::remainder,
+    library::{math::remainder, std::long_arithmetic::divide},
 };
 
 /// The sign of an `f16` or a `bf16`.
@@ -47,10 +47,15 @@ impl Builder<'_, '_> {
         self.kernel.borrow().entries[operand.0].term.ty().innermost().as_primitive()
     }
 
+    /// Whether `operand` is a number, `bool` or `char`, behind any references.
+    fn is_number(&self, operand: Handle) -> bool {
+        self.kernel.borrow().entries[operand.0].term.ty().innermost().is_number()
+    }
+
     /// An operand of a comparison: a primitive is read now, and anything else is borrowed.
     pub fn compared(&self, site: Site, operand: Handle) -> Handle {
         self.step(site, |k| match k.term(operand) {
-            term if term.ty().as_primitive().is_some() => k.read(&term).map(Term::Value),
+            term if term.ty().is_number() => k.read(&term).map(Term::Value),
             term => Ok(term),
         })
     }
@@ -64,12 +69,12 @@ impl Builder<'_, '_> {
         lhs: Handle,
         rhs: Handle,
     ) -> Handle {
-        match self.primitive(lhs).zip(self.primitive(rhs)) {
-            Some(_) => self.builtin(site, operator, lhs, rhs),
-            None if operator.compares() => {
-                self.call(site, row, &[lhs, rhs].map(|operand| self.borrow(site, operand, false)))
-            }
-            None => self.call(site, row, &[lhs, rhs]),
+        if self.is_number(lhs) && self.is_number(rhs) {
+            self.builtin(site, operator, lhs, rhs)
+        } else if operator.compares() {
+            self.call(site, row, &[lhs, rhs].map(|operand| self.borrow(site, operand, false)))
+        } else {
+            self.call(site, row, &[lhs, rhs])
         }
     }
 
@@ -84,6 +89,17 @@ impl Builder<'_, '_> {
             let operands = [lhs, rhs].map(|operand| self.convert(site, operand, &wide));
             let function = function_of!(remainder::twin(any(), any()));
             return self.convert(site, self.inline(site, function(), &operands), &ty);
+        }
+        let is_long = |k: &mut KernelBuilder| k.value(rhs).and_then(|d| k.needs_long_division(&d));
+        if matches!(operator, Operator::Div | Operator::Rem)
+            && self.attempt(site, is_long) == Some(true)
+        {
+            let function = match self.kernel.borrow().term(lhs).ty().is_signed() {
+                true => function_of!(divide::twin::<i128>(any(), any(), any())),
+                false => function_of!(divide::twin::<u128>(any(), any(), any())),
+            };
+            let wants_remainder = self.literal(site, operator == Operator::Rem);
+            return self.inline(site, function(), &[lhs, rhs, wants_remainder]);
         }
         self.step(site, |k| {
             let lhs = k.value(lhs)?;
@@ -107,20 +123,27 @@ impl Builder<'_, '_> {
         value: Handle,
         place: Handle,
     ) -> Handle {
-        match self.primitive(place).zip(self.primitive(value)) {
-            Some(_) => self.assign(site, self.builtin(site, operator, place, value), place),
-            None => self.call(site, row, &[self.borrow(site, place, true), value]),
+        if self.is_number(place) && self.is_number(value) {
+            self.assign(site, self.builtin(site, operator, place, value), place)
+        } else {
+            self.call(site, row, &[self.borrow(site, place, true), value])
         }
     }
 
     /// `-operand`, or `!operand` unless `negate`. `row` has the trait's method, unless the operand
     /// is a literal.
     pub fn unary(&self, site: Site, row: Option<usize>, negate: bool, operand: Handle) -> Handle {
-        let Some(Primitive { scalar, .. }) = self.primitive(operand) else {
+        if !self.is_number(operand) {
             return row.map_or(Handle::UNIT, |row| self.call(site, row, &[operand]));
-        };
+        }
         self.step(site, |k| {
             let operand = k.follow_to(&k.term(operand), 0).and_then(|term| k.read(&term))?;
+            let Some(Primitive { scalar, .. }) = operand.ty.as_primitive() else {
+                let (operator, lhs) =
+                    if negate { (Operator::Sub, 0) } else { (Operator::BitXor, u128::MAX) };
+                let lhs = k.number(&operand.ty, lhs)?;
+                return k.operate(operator, &lhs, &operand);
+            };
             let value = k.scalar(&operand)?;
             let emit = &mut k.emit;
             let result = if !negate {
@@ -160,8 +183,13 @@ fn widen(emit: &mut Emitter, value: Value) -> Value {
 impl KernelBuilder<'_> {
     /// `value as ty`. The 16-bit floats convert by way of `f32`.
     pub fn cast(&mut self, value: Operand, ty: &Ty) -> Outcome<Operand> {
-        let Some(to) = ty.as_primitive() else { return self.coerce(value, ty) };
-        let value = self.discriminant(value)?;
+        if !ty.is_number() {
+            return self.coerce(value, ty);
+        }
+        let value = self.discriminant(value, ty.is_wide_integer())?;
+        let Some(to) = ty.as_primitive().filter(|_| !value.ty.is_wide_integer()) else {
+            return self.cast_wide(value, ty);
+        };
         let from =
             value.ty.as_primitive().ok_or("device code cannot cast this type to a number")?;
         let value = self.scalar(&value)?;
@@ -191,27 +219,23 @@ impl KernelBuilder<'_> {
         Ok(Operand::leaf(ty, result))
     }
 
-    /// An enum as its `i64` discriminant. Anything else is left as it is.
-    fn discriminant(&mut self, value: Operand) -> Outcome<Operand> {
+    /// An enum as its discriminant: an `i128` if `is_wide`, and otherwise an `i64`. Anything else
+    /// is left as it is.
+    fn discriminant(&mut self, value: Operand, is_wide: bool) -> Outcome<Operand> {
         let Kind::Enum(variants) = value.ty.kind() else { return Ok(value) };
         let tag = memory::split(&mut self.emit, &value).remove(Ty::TAG);
         let tag = self.scalar(&tag)?;
-        let emit = &mut self.emit;
-        // Most discriminants count up from the first, and only the others need a select.
-        let mut result = emit.cast(Cast::Unsigned, tag, Scalar::I64);
-        let first = variants.first().map_or(0, |variant| variant.discriminant);
-        result = emit.binary_with(Binary::Add, result, first as u64);
-        for (position, variant) in (0..).zip(variants) {
-            if variant.discriminant != first.wrapping_add(position) {
-                let is_it = emit.compare_with(Comparison::Eq, tag, position as u64);
-                let own = emit.index(variant.discriminant as u64);
-                result = emit.select(is_it, own, result);
-            }
-        }
-        Ok(Operand::leaf(&Ty::primitive(Scalar::I64, true), result))
+        let mut half = |shift: u32| {
+            let choices = variants.iter().map(|variant| (variant.discriminant >> shift) as u64);
+            look_up(&mut self.emit, tag, &Vec::from_iter(choices))
+        };
+        Ok(match is_wide {
+            true => Operand::of_leaves(&Ty::wide_integer(true), [half(0), half(64)]),
+            false => Operand::leaf(&Ty::primitive(Scalar::I64, true), half(0)),
+        })
     }
 
-    /// `lhs operator rhs` on primitives, but for the remainder of floats.
+    /// `lhs operator rhs` on numbers, but for the remainder of floats and for long divisions.
     pub(super) fn operate(
         &mut self,
         operator: Operator,
@@ -219,9 +243,13 @@ impl KernelBuilder<'_> {
         rhs: &Operand,
     ) -> Outcome<Operand> {
         use Binary::*;
+        if lhs.ty.is_wide_integer() {
+            return self.operate_wide(operator, lhs, rhs);
+        }
         let Primitive { scalar, signed } = lhs.ty.as_primitive().ok_or("expected a number here")?;
         let a = self.scalar(lhs)?;
-        let b = self.scalar(rhs)?;
+        // Only a shift's amount can be 128 bits here, and only its low half counts.
+        let b = if rhs.ty.is_wide_integer() { self.scalars(rhs)?[0] } else { self.scalar(rhs)? };
         let emit = &mut self.emit;
         let a = widen(emit, a);
         let mut b = widen(emit, b);
@@ -258,6 +286,22 @@ impl KernelBuilder<'_> {
         // This narrows a 16-bit float again, and leaves any other type as it is.
         Ok(Operand::leaf(&lhs.ty, emit.cast(Cast::Float, result, scalar)))
     }
+}
+
+/// The one of `choices` at `position`, as an `i64`.
+fn look_up(emit: &mut Emitter, position: Value, choices: &[u64]) -> Value {
+    // Most discriminants count up from the first, and only the others need a select.
+    let first = choices.first().copied().unwrap_or_default();
+    let mut result = emit.cast(Cast::Unsigned, position, Scalar::I64);
+    result = emit.binary_with(Binary::Add, result, first);
+    for (at, &choice) in (0..).zip(choices) {
+        if choice != first.wrapping_add(at) {
+            let is_it = emit.compare_with(Comparison::Eq, position, at);
+            let choice = emit.index(choice);
+            result = emit.select(is_it, choice, result);
+        }
+    }
+    result
 }
 
 /// Faults where Rust panics even in a release build: on a divisor of zero, and on `MIN / -1`.

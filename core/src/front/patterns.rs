@@ -145,21 +145,6 @@ impl Builder<'_, '_> {
         })
     }
 
-    /// An integer, `bool` or `char` literal in a pattern, which has the type of `subject`.
-    pub fn integer_like(&self, site: Site, subject: Handle, bits: u64) -> Handle {
-        self.float_like(site, subject, bits as u32, bits)
-    }
-
-    /// A float literal in a pattern, which has the type of `subject`. `single` and `double` are its
-    /// bits as an `f32` and as an `f64`.
-    pub fn float_like(&self, site: Site, subject: Handle, single: u32, double: u64) -> Handle {
-        self.step(site, |k| {
-            let ty = k.term(subject).ty().innermost().clone();
-            let bits = if ty.extent().size == Scalar::F32.bytes() { single.into() } else { double };
-            k.constant(&ty, |sink| sink.word(bits))
-        })
-    }
-
     /// Tests `subject` against a literal or constant, or against one bound of a range.
     pub fn test(
         &self,
@@ -206,7 +191,7 @@ impl KernelBuilder<'_> {
         }
         let subject = self.read(&subject)?;
         let constant = self.read(&constant)?;
-        if subject.ty.as_primitive().is_some() {
+        if subject.ty.is_number() {
             let holds = self.operate(operator, &subject, &constant)?;
             let holds = self.scalar(&holds)?;
             self.require(holds, otherwise);

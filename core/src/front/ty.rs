@@ -7,7 +7,7 @@
 //! rustc cannot describe a closure's type to us. So a table has [`Kind::Unknown`] there, and the
 //! value brings the real type with it. Hence two values of one Rust type can have different `Ty`s.
 
-use std::{convert::Infallible, ops::Range, rc::Rc};
+use std::{any::type_name, convert::Infallible, ops::Range, rc::Rc};
 
 use super::closures::ClosureBody;
 use crate::ir::{AddressSpace, Extent, Scalar, base::*};
@@ -48,8 +48,8 @@ pub struct Field {
 pub struct Variant {
     /// The name.
     pub name: &'static str,
-    /// What `as i64` gives, if no variant has fields.
-    pub discriminant: i64,
+    /// What `as i128` gives, if no variant has fields.
+    pub discriminant: i128,
     /// Its positions among the enum's fields.
     pub fields: Range<usize>,
 }
@@ -76,7 +76,7 @@ pub enum Kind {
     Slice(Ty),
     /// A tuple.
     Tuple,
-    /// A struct.
+    /// A struct, or the two halves of a 128-bit integer.
     Struct,
     /// An enum. Its first field is the active variant's position, and the fields of all variants
     /// follow without overlapping, so that each can become a register.
@@ -130,6 +130,15 @@ impl Ty {
     /// A number, `bool` or `char`.
     pub fn primitive(scalar: Scalar, signed: bool) -> Self {
         Self::leaf(Kind::Primitive(Primitive { scalar, signed }), scalar.bytes(), 1)
+    }
+
+    /// `i128` if `signed`, and otherwise `u128`.
+    pub fn wide_integer(signed: bool) -> Self {
+        let halves = vec![
+            ("low", Self::primitive(Scalar::I64, false), 0),
+            ("high", Self::primitive(Scalar::I64, signed), size_of::<u64>()),
+        ];
+        if signed { Self::structure::<i128>(halves) } else { Self::structure::<u128>(halves) }
     }
 
     /// A type that is one IR value, made of `components` 8-byte parts.
@@ -204,7 +213,7 @@ impl Ty {
     /// It keeps the host's layout if its fields all do, so that it can be a buffer's element.
     pub fn structure<T>(fields: Vec<(&'static str, Self, usize)>) -> Self {
         Self::like_host(
-            std::any::type_name::<T>(),
+            type_name::<T>(),
             fields,
             Extent { size: size_of::<T>() as u64, align: align_of::<T>() as u64 },
         )
@@ -237,7 +246,7 @@ impl Ty {
 
     /// An enum, from each variant's name, discriminant and fields.
     #[expect(clippy::type_complexity, reason = "the macro writes these as literals")]
-    pub fn enumeration(variants: Vec<(&'static str, i64, Vec<(&'static str, Self)>)>) -> Self {
+    pub fn enumeration(variants: Vec<(&'static str, i128, Vec<(&'static str, Self)>)>) -> Self {
         let mut all = vec![("", Self::primitive(Scalar::I32, false))];
         let describe = |(name, discriminant, fields)| {
             let first = all.len();
@@ -289,7 +298,22 @@ impl Ty {
         self.0.extent
     }
 
-    /// The number, `bool` or `char` that this is, if it is one.
+    /// Whether this is `u128` or `i128`.
+    pub(super) fn is_wide_integer(&self) -> bool {
+        self.0.name == type_name::<u128>() || self.0.name == type_name::<i128>()
+    }
+
+    /// Whether this is a number of any width, a `bool` or a `char`.
+    pub(super) fn is_number(&self) -> bool {
+        self.as_primitive().is_some() || self.is_wide_integer()
+    }
+
+    /// Whether this is a signed integer of any width.
+    pub(super) fn is_signed(&self) -> bool {
+        self.as_primitive().map_or(self.0.name == type_name::<i128>(), |number| number.signed)
+    }
+
+    /// The number of up to 64 bits, `bool` or `char` that this is, if it is one.
     pub fn as_primitive(&self) -> Option<Primitive> {
         if let Kind::Primitive(primitive) = self.kind() { Some(*primitive) } else { None }
     }
@@ -330,7 +354,7 @@ impl Ty {
     /// Whether this is the same struct as `T`, whatever the generic arguments of each.
     pub(super) fn is_instance_of<T>(&self) -> bool {
         let path = |name: &'static str| name.split('<').next();
-        path(self.0.name) == path(std::any::type_name::<T>())
+        path(self.0.name) == path(type_name::<T>())
     }
 
     pub(super) fn is_slice(&self) -> bool {

@@ -27,6 +27,16 @@ impl Emitter<'_> {
         starts.map(extract).collect()
     }
 
+    /// `a + b + carry`, by a [`CarryingAddOp`].
+    pub fn carrying_add(&mut self, a: Value, b: Value, carry: Value) -> Value {
+        self.value(|ctx| CarryingAddOp::new(ctx, a, b, carry))
+    }
+
+    /// Whether `a + b + carry` wraps, by a [`CarryOp`].
+    pub fn carry(&mut self, a: Value, b: Value, carry: Value) -> Value {
+        self.value(|ctx| CarryOp::new(ctx, a, b, carry))
+    }
+
     /// A [`ShuffleOp`] on a scalar of any width, by a `lane` of any width.
     pub fn shuffle(&mut self, mode: ShuffleMode, value: Value, lane: Value) -> Value {
         let ty = Scalar::expect(self.ctx, value);
@@ -74,6 +84,16 @@ impl Emitter<'_> {
     /// `ptr` as an `i64`, by an [`AddressOp`].
     pub fn address(&mut self, ptr: Value) -> Value {
         self.value(|ctx| AddressOp::new(ctx, ptr))
+    }
+
+    /// The generic address of `ptr`, by a [`PointerToIntegerOp`].
+    pub fn pointer_to_integer(&mut self, ptr: Value) -> Value {
+        self.value(|ctx| PointerToIntegerOp::new(ctx, ptr))
+    }
+
+    /// The generic pointer to `address`, by an [`IntegerToPointerOp`].
+    pub fn integer_to_pointer(&mut self, address: Value) -> Value {
+        self.value(|ctx| IntegerToPointerOp::new(ctx, address))
     }
 
     /// `ptr`, promised to be a multiple of `bytes`, by an [`AssumeAlignedOp`].

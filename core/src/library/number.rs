@@ -141,20 +141,10 @@ pub trait Integer:
     integer_methods!(declare);
 }
 
-/// The integers that have `abs`.
-#[doc(hidden)]
-pub trait SignedInteger: Integer + Neg<Output = Self> {}
-
-/// The integers that have `is_power_of_two`.
-#[doc(hidden)]
-pub trait UnsignedInteger: Integer {}
-
 macro_rules! integers {
     ($($unsigned:ty, $signed:ty;)*) => {$(
         integers!(@one $unsigned, $unsigned, $signed);
         integers!(@one $signed, $unsigned, $signed);
-        impl UnsignedInteger for $unsigned {}
-        impl SignedInteger for $signed {}
     )*};
     (@one $ty:ty, $unsigned:ty, $signed:ty) => {
         number!($ty, $ty, 0, 1);

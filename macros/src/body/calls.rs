@@ -10,7 +10,6 @@ use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Result, Type, spanned::Spann
 use super::{
     Slot, Translation, Translator,
     paths::{associated_twin, heap_twin, name_and_owner, std_function},
-    refusals::{NO_WIDE_INTEGERS, is_wide_integer},
     unsupported,
 };
 use crate::{
@@ -38,9 +37,6 @@ impl Translator {
         };
         let (shadows, calls) = self.arguments(&call.args)?;
         let (name, owner) = name_and_owner(&named.path);
-        if let Some(owner) = owner.filter(|owner| is_wide_integer(owner)) {
-            return unsupported(owner, NO_WIDE_INTEGERS);
-        }
         let arguments = quote_spanned!(call.paren_token.span=> (#(#shadows),*));
         if is_capitalized(name) {
             let fields = (0..).map(|position: u32| position.to_string()).zip(calls).collect();

@@ -6,11 +6,11 @@ use syn::{
     Error, Expr, ExprCast, ExprLit, ExprUnary, Lit, Result, UnOp, spanned::Spanned, visit::Visit,
 };
 
-use super::{Translation, Translator, refusals::NO_WIDE_INTEGERS, refuse_types, unsupported};
+use super::{Translation, Translator, refuse_types, unsupported};
 
 /// A numeric literal's bits. A float has those of each type that it might turn out to be.
 pub enum Number {
-    Integer(u64),
+    Integer(u128),
     Float { single: u32, double: u64 },
 }
 
@@ -22,10 +22,7 @@ impl Number {
             Lit::Float(number) => (number.base10_digits(), true),
             _ => return Ok(None),
         };
-        let too_large = || Error::new_spanned(literal, NO_WIDE_INTEGERS);
-        if matches!(literal.suffix(), "u128" | "i128") {
-            return Err(too_large());
-        }
+        let too_large = || Error::new_spanned(literal, "integer literal is too large");
         Ok(Some(if is_float {
             // Each is parsed by itself, since rounding twice could give another `f32`.
             let mut single: f32 = digits.parse().map_err(|_| too_large())?;
@@ -36,9 +33,10 @@ impl Number {
             }
             Self::Float { single: single.to_bits(), double: double.to_bits() }
         } else {
-            let value: i128 = digits.parse().map_err(|_| too_large())?;
-            u64::try_from(value.unsigned_abs()).map_err(|_| too_large())?;
-            Self::Integer(if negated { value.wrapping_neg() } else { value } as u64)
+            // In a pattern, the sign is part of the literal.
+            let is_negative = negated != digits.starts_with('-');
+            let value: u128 = digits.trim_start_matches('-').parse().map_err(|_| too_large())?;
+            Self::Integer(if is_negative { value.wrapping_neg() } else { value })
         }))
     }
 

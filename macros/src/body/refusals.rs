@@ -1,19 +1,12 @@
 //! What device code lacks and syntax alone shows, so that it gets one error and not one for each
 //! use.
 
-use proc_macro2::Ident;
 use syn::{
     Attribute, Block, Error, Expr, Result, Type,
     visit::{self, Visit},
 };
 
 use crate::names::is_all_caps;
-
-pub const NO_WIDE_INTEGERS: &str = "device code has integers of up to 64 bits; use a pair of `u64`";
-
-pub fn is_wide_integer(name: &Ident) -> bool {
-    name == "u128" || name == "i128"
-}
 
 /// The error for a construct that device code does not have.
 pub fn unsupported<T>(syntax: impl quote::ToTokens, message: &str) -> Result<T> {
@@ -36,13 +29,10 @@ pub struct TypeSearch(Option<Error>);
 
 impl Visit<'_> for TypeSearch {
     fn visit_type(&mut self, ty: &Type) {
-        let message = match ty {
-            Type::TraitObject(_) => {
-                "device code has no `dyn`; use a type parameter, `impl Trait` or an enum"
-            }
-            Type::Path(ty) if ty.path.get_ident().is_some_and(is_wide_integer) => NO_WIDE_INTEGERS,
-            _ => return visit::visit_type(self, ty),
-        };
+        if !matches!(ty, Type::TraitObject(_)) {
+            return visit::visit_type(self, ty);
+        }
+        let message = "device code has no `dyn`; use a type parameter, `impl Trait` or an enum";
         self.0.get_or_insert(Error::new_spanned(ty, message));
     }
 

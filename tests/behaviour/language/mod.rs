@@ -9,3 +9,4 @@ mod pitfalls;
 mod references;
 mod standard_library;
 mod whole_programs;
+mod wide_integers;

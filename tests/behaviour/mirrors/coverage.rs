@@ -88,7 +88,8 @@ fn every_twin_is_in_a_table() {
         assert!(missing.is_empty(), "no table calls {missing:?} of {file}.rs");
     }
 
-    let has_no_twins = ["mirror", "refused", "specialization", "traits"];
+    let has_no_twins =
+        ["long_arithmetic", "mirror", "refused", "specialization", "traits", "widths"];
     for module in names_after(twins!("mod").1, "mod ") {
         let is_listed = files.iter().any(|((file, _), _)| *file == module);
         assert!(is_listed || has_no_twins.contains(&module), "{module}.rs is not listed here");

@@ -7,15 +7,15 @@ use warpweft::Integer;
 use super::table::pairs;
 
 /// Pairs of edge values for an integer of this width, and seeded pairs of every magnitude.
-fn cases<T>(bits: u32, narrow: fn(u64) -> T) -> Vec<[T; 2]> {
+fn cases<T>(bits: u32, narrow: fn(u128) -> T) -> Vec<[T; 2]> {
     let half = 1 << (bits - 1);
-    let root = (u64::MAX >> (64 - bits)).isqrt();
-    let width = u64::from(bits);
+    let root = (u128::MAX >> (128 - bits)).isqrt();
+    let width = u128::from(bits);
     let small = [0, 1, 2, 3, 10, 99, 100, width - 1, width, !0, !1, !9];
     let large = [half - 1, half, half + 1, root, root + 1, root * root - 1, root * root];
     let mut cases = pairs(&[&small[..], &large].concat());
     let mut random = fastrand::Rng::with_seed(1);
-    let mut any = || (random.i64(..) >> random.u32(64 - bits..64)) as u64;
+    let mut any = || (random.i128(..) >> random.u32(128 - bits..128)) as u128;
     cases.extend((0..60).map(|_| [any(), any()]));
     cases.into_iter().map(|pair| pair.map(narrow)).collect()
 }
@@ -54,6 +54,8 @@ macro_rules! widths {
             [a.is_multiple_of(b), a.is_power_of_two()], (a.next_power_of_two(), a.checked_next_power_of_two()),
             a.overflowing_add_signed(b as $signed), a.checked_add_signed(b as $signed),
             [a.wrapping_add_signed(b as $signed), a.saturating_add_signed(b as $signed)],
+            [a.carrying_add(b, a & 1 == 1), a.borrowing_sub(b, a & 1 == 1), a.carrying_add(b, true), a.borrowing_sub(b, false)],
+            [a.carrying_mul(b, !b), a.carrying_mul_add(b, a, b)],
         ]);
 
         integers!($signed_name: $signed, |a, b| [
@@ -72,7 +74,21 @@ widths! {
     of_u16 u16, of_i16 i16;
     of_u32 u32, of_i32 i32;
     of_u64 u64, of_i64 i64;
+    of_u128 u128, of_i128 i128;
 }
+
+// These are written over the methods above, in the same way for every width.
+table!(seldom_used, cases(8, |bits| bits as i8), |[a, b] in [i8; 2], log| [
+    a.overflowing_div_euclid(b), a.overflowing_rem_euclid(b), a.wrapping_div_euclid(b), a.wrapping_rem_euclid(b),
+    a.strict_add(b), a.strict_sub(b), a.strict_mul(b), a.strict_div(b), a.strict_rem(b), a.strict_neg(),
+    a.strict_shl(b as u32), a.strict_shr(b as u32), a.strict_pow(b as u32),
+    // SAFETY: The operands are too small to overflow.
+    unsafe { (a / 16).unchecked_mul(b / 16).unchecked_add(a / 8).unchecked_sub(b / 8) },
+    (a.overflowing_sub_unsigned(b as u8), a.checked_sub_unsigned(b as u8)),
+    [a.wrapping_sub_unsigned(b as u8), a.saturating_sub_unsigned(b as u8)],
+    ((a as u8).overflowing_sub_signed(b), (a as u8).checked_sub_signed(b)),
+    [(a as u8).wrapping_sub_signed(b), (a as u8).saturating_sub_signed(b)], (a as u8).checked_signed_diff(b as u8),
+]);
 
 table!(wrapping, cases(16, |bits| bits as i16), |[a, b] in [i16; 2], log| [
     [(Wrapping(a) + Wrapping(b)).0, (Wrapping(a) - Wrapping(b)).0, (Wrapping(a) * Wrapping(b)).0],

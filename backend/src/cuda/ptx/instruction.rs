@@ -105,6 +105,7 @@ pub enum Arithmetic {
     And,
     Or,
     Xor,
+    Not,
     Shl,
     Shr,
     Sqrt,
@@ -233,6 +234,8 @@ pub enum Instruction {
     Parameter(Type, u32),
     #[format("`(` $0 `, ` $1 `)`")]
     Compute(Arithmetic, Type),
+    /// `addc.cc`, with its carry from a third operand and into a second result. Both are 0 or 1.
+    AddWithCarry(Type),
     Approximate(Approximation),
     #[format("`(` $0 `, ` $1 `)`")]
     Setp(Test, Type),
@@ -302,11 +305,14 @@ impl Instruction {
             Self::Read(Special::Base(space)) => (vec![], vec![address_bits(space)]),
             Self::Read(_) => (vec![], vec![32]),
             Self::Parameter(ty, _) => (vec![], vec![width(ty)]),
-            Self::Mov(ty) | Self::Compute(Sqrt | Brev, ty) => (vec![width(ty)], vec![width(ty)]),
+            Self::Mov(ty) | Self::Compute(Not | Sqrt | Brev, ty) => {
+                (vec![width(ty)], vec![width(ty)])
+            }
             Self::Compute(Popc | Clz, ty) => (vec![width(ty)], vec![32]),
             Self::Compute(Shl | Shr, ty) => (vec![width(ty), 32], vec![width(ty)]),
             Self::Compute(Fma, ty) => (vec![width(ty); 3], vec![width(ty)]),
             Self::Compute(_, ty) => (vec![width(ty); 2], vec![width(ty)]),
+            Self::AddWithCarry(ty) => (vec![width(ty), width(ty), 32], vec![width(ty), 32]),
             Self::Approximate(_) => (vec![32], vec![32]),
             Self::Setp(_, ty) => (vec![width(ty); 2], vec![1]),
             Self::Selp(ty) => (vec![width(ty), width(ty), 1], vec![width(ty)]),
@@ -379,6 +385,7 @@ impl Instruction {
             | Self::Read(_)
             | Self::Parameter(..)
             | Self::Compute(..)
+            | Self::AddWithCarry(_)
             | Self::Approximate(_)
             | Self::Setp(..)
             | Self::Selp(_)
@@ -422,6 +429,7 @@ impl Instruction {
             | Self::Read(_)
             | Self::Parameter(..)
             | Self::Compute(..)
+            | Self::AddWithCarry(_)
             | Self::Approximate(_)
             | Self::Setp(..)
             | Self::Selp(_)

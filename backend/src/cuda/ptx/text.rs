@@ -251,6 +251,20 @@ impl Printer<'_> {
         }
     }
 
+    /// Sets the carry flag, adds with it, and reads it.
+    fn add_with_carry(&mut self, ty: Type, results: &[Register], inputs: &[Register]) -> String {
+        let sum = self.name(results[0]);
+        let carry = self.name(results[1]);
+        let addends = self.operands(&inputs[..2], ty);
+        let addition = match self.operand(inputs[2], Type::U32).as_str() {
+            "0" => format!("add.cc.{ty} {sum}, {addends}"),
+            given => {
+                format!("add.cc.u32 {carry}, {given}, -1;\n\taddc.cc.{ty} {sum}, {addends}")
+            }
+        };
+        format!("{addition};\n\taddc.u32 {carry}, 0, 0")
+    }
+
     fn instruction(
         &mut self,
         instruction: Instruction,
@@ -270,6 +284,7 @@ impl Printer<'_> {
             Compute(kind, ty) => {
                 format!("{}.{ty} {out}, {}", arithmetic_name(kind, ty), self.operands(inputs, ty))
             }
+            AddWithCarry(ty) => self.add_with_carry(ty, results, inputs),
             Approximate(function) => {
                 let flush = if function == Approximation::Tanh { "" } else { ".ftz" };
                 format!("{function}.approx{flush}.f32 {out}, {}", self.register(inputs[0]))

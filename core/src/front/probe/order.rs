@@ -19,7 +19,7 @@ macro_rules! native {
     ($($ty:ty)*) => {$(impl Native for $ty {})*};
 }
 
-native!(bool u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
+native!(bool u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
 
 /// Applies to two primitives.
 pub trait Builtin {

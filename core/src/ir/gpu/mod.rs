@@ -9,6 +9,7 @@ mod async_copy;
 mod atomic;
 mod binary;
 mod builtin;
+mod carry;
 mod cast;
 mod collective;
 mod compare;
@@ -28,6 +29,7 @@ pub use async_copy::*;
 pub use atomic::*;
 pub use binary::*;
 pub use builtin::*;
+pub use carry::*;
 pub use cast::*;
 pub use collective::*;
 pub use compare::*;
@@ -57,6 +59,8 @@ dialect! {
         Barrier(BarrierOp),
         Binary(BinaryOp),
         Branch(BranchOp),
+        Carry(CarryOp),
+        CarryingAdd(CarryingAddOp),
         Cast(CastOp),
         Check(CheckOp),
         CommitCopies(CommitCopiesOp),
@@ -68,6 +72,7 @@ dialect! {
         Fence(FenceOp),
         Fma(FmaOp),
         Inline(InlineOp),
+        IntegerToPointer(IntegerToPointerOp),
         IsLocal(IsLocalOp),
         Jump(JumpOp),
         Kernel(KernelOp),
@@ -77,6 +82,7 @@ dialect! {
         Offset(OffsetOp),
         Packed(PackedOp),
         PointerCast(PointerCastOp),
+        PointerToInteger(PointerToIntegerOp),
         Prefetch(PrefetchOp),
         Print(PrintOp),
         ReadBuiltin(ReadBuiltinOp),

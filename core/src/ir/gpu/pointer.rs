@@ -125,6 +125,73 @@ impl Verify for AddressOp {
     }
 }
 
+/// The generic address of a pointer, as an `i64`. It tells any two places apart.
+#[pliron_op(
+    name = "gpu.pointer_to_integer",
+    format = "$0 ` : ` type($0)",
+    interfaces = [NOpdsInterface<1>, OneResultInterface],
+)]
+pub struct PointerToIntegerOp;
+
+impl PointerToIntegerOp {
+    /// The generic address of `ptr`.
+    pub fn new(ctx: &mut Context, ptr: Value) -> Self {
+        create(ctx, vec![Scalar::I64.get(ctx)], vec![ptr])
+    }
+
+    operands!(0 => ptr);
+}
+
+impl Verify for PointerToIntegerOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        let typed = AddressSpace::of(ctx, self.ptr(ctx)).is_some()
+            && all_are(ctx, &[self.result(ctx)], Scalar::I64);
+        require(ctx, self, typed, "turns a pointer into an i64")
+    }
+}
+
+#[op_interface_impl]
+impl Simplify for PointerToIntegerOp {
+    /// Makes offsets into additions, so that the distance between two pointers can fold.
+    fn simplify(&self, emit: &mut Emitter) -> Option<Value> {
+        let ptr = self.ptr(emit.ctx);
+        if let Some(made) = defined_by::<IntegerToPointerOp>(emit.ctx, ptr) {
+            return Some(made.address(emit.ctx));
+        }
+        if let Some(cast) = defined_by::<PointerCastOp>(emit.ctx, ptr) {
+            return Some(emit.pointer_to_integer(cast.ptr(emit.ctx)));
+        }
+        let moved = defined_by::<OffsetOp>(emit.ctx, ptr)?;
+        let base = emit.pointer_to_integer(moved.ptr(emit.ctx));
+        Some(emit.binary(Binary::Add, base, moved.bytes(emit.ctx)))
+    }
+}
+
+/// The generic pointer with an `i64` for its address. It may point into any memory.
+#[pliron_op(
+    name = "gpu.integer_to_pointer",
+    format = "$0 ` : ` type($0)",
+    interfaces = [NOpdsInterface<1>, OneResultInterface],
+)]
+pub struct IntegerToPointerOp;
+
+impl IntegerToPointerOp {
+    /// The pointer to `address`.
+    pub fn new(ctx: &mut Context, address: Value) -> Self {
+        create(ctx, vec![AddressSpace::Generic.pointer(ctx)], vec![address])
+    }
+
+    operands!(0 => address);
+}
+
+impl Verify for IntegerToPointerOp {
+    fn verify(&self, ctx: &Context) -> Result<()> {
+        let typed = all_are(ctx, &[self.address(ctx)], Scalar::I64)
+            && AddressSpace::of(ctx, self.result(ctx)) == Some(AddressSpace::Generic);
+        require(ctx, self, typed, "turns an i64 into a generic pointer")
+    }
+}
+
 /// Gives its pointer back, with the promise that the address is a multiple of some power of two.
 #[pliron_op(
     name = "gpu.assume_aligned",
@@ -237,6 +304,7 @@ impl Simplify for IsLocalOp {
 }
 
 pure!(OffsetOp, PointerCastOp, AddressOp, RequireSpaceOp, IsLocalOp);
+pure!(PointerToIntegerOp, IntegerToPointerOp);
 
 known_bits!(OffsetOp => |_, _, operands| operands[0].plus(operands[1]));
 known_bits!(PointerCastOp, AddressOp => |_, _, operands| operands[0]);

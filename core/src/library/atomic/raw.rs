@@ -26,7 +26,7 @@ unsafe impl DeviceType for Ordering {
     const WORDS: usize = 1;
 
     fn device_type() -> Ty {
-        Ty::enumeration(ORDERINGS.map(|(name, order, _)| (name, order as i64, Vec::new())).into())
+        Ty::enumeration(ORDERINGS.map(|(name, order, _)| (name, order as i128, Vec::new())).into())
     }
 
     fn to_words(&self, sink: &mut dyn Sink) {

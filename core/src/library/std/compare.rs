@@ -29,7 +29,7 @@ macro_rules! partially_ordered {
     )*};
 }
 
-partially_ordered!(bool char u8 u16 u32 u64 usize i8 i16 i32 i64 isize f16 bf16 f32 f64);
+partially_ordered!(bool char u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f16 bf16 f32 f64);
 
 /// The `partial_cmp` of primitives.
 #[library]
@@ -104,18 +104,24 @@ impl Ord for bool {
     }
 }
 
-#[library(twins)]
-impl Ord for char {
-    fn cmp(&self, other: &Self) -> Ordering {
-        order(*self, *other)
-    }
+/// The IR has no `min` or `max` of these.
+macro_rules! ordered_by_comparing {
+    ($($ty:ty)*) => {$(
+        #[library(twins)]
+        impl Ord for $ty {
+            fn cmp(&self, other: &Self) -> Ordering {
+                order(*self, *other)
+            }
 
-    fn clamp(self, min: Self, max: Self) -> Self {
-        clamp(self, min, max)
-    }
+            fn clamp(self, min: Self, max: Self) -> Self {
+                clamp(self, min, max)
+            }
+        }
+    )*};
 }
 
 ordered!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
+ordered_by_comparing!(char u128 i128);
 
 macro_rules! equal_references {
     ($($lhs:ty, $rhs:ty;)*) => {$(

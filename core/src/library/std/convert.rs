@@ -52,16 +52,13 @@ macro_rules! primitives {
         #[library(twins)]
         impl Default for $ty {
             fn default() -> Self {
-                intrinsic!(|k, _, ty| {
-                    let scalar = ty.as_primitive().ok_or("expected a number")?.scalar;
-                    Ok(crate::front::Operand::leaf(ty, k.emit.constant(scalar, 0)))
-                })
+                intrinsic!(|k, _, ty| k.number(ty, 0))
             }
         }
     )*};
 }
 
-primitives!(bool char u8 u16 u32 u64 usize i8 i16 i32 i64 isize f16 bf16 f32 f64);
+primitives!(bool char u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f16 bf16 f32 f64);
 
 macro_rules! cloned_by_copying {
     ($([$($generics:tt)*] $ty:ty;)*) => {$(
@@ -187,14 +184,16 @@ macro_rules! lossless {
 }
 
 lossless! {
-    bool => u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64;
-    char => u32 u64;
-    u8 => char u16 u32 u64 usize i16 i32 i64 isize f16 bf16 f32 f64;
-    u16 => u32 u64 usize i32 i64 f32 f64;
-    u32 => u64 i64 f64;
-    i8 => i16 i32 i64 isize f16 bf16 f32 f64;
-    i16 => i32 i64 isize f32 f64;
-    i32 => i64 f64;
+    bool => u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64;
+    char => u32 u64 u128;
+    u8 => char u16 u32 u64 u128 usize i16 i32 i64 i128 isize f16 bf16 f32 f64;
+    u16 => u32 u64 u128 usize i32 i64 i128 f32 f64;
+    u32 => u64 u128 i64 i128 f64;
+    u64 => u128 i128;
+    i8 => i16 i32 i64 i128 isize f16 bf16 f32 f64;
+    i16 => i32 i64 i128 isize f32 f64;
+    i32 => i64 i128 f64;
+    i64 => i128;
     f16 => f32 f64;
     bf16 => f32 f64;
     f32 => f64;

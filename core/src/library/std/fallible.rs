@@ -8,12 +8,10 @@ use std::{
 
 use warpweft_macros::library;
 
+use super::widths::AnyInteger;
 use crate::{
     front::{DeviceType, Sink, Ty},
-    library::{
-        number::Integer,
-        primitives::{as_array, convert, uninitialized},
-    },
+    library::primitives::{as_array, convert, uninitialized},
     messages::Words,
 };
 
@@ -45,7 +43,7 @@ errors! {
 
 #[library(twins)]
 #[diagnostic::do_not_recommend]
-impl<A: Integer, B: Integer + HostTryFrom<A, Error: DeviceType>> TryFrom<A> for B {
+impl<A: AnyInteger, B: AnyInteger + HostTryFrom<A, Error: DeviceType>> TryFrom<A> for B {
     fn try_from(value: A) -> Result<B, B::Error> {
         let result: B = convert(value);
         let fits = (convert::<B, A>(result) == value) & ((result < B::ZERO) == (value < A::ZERO));

@@ -2,26 +2,18 @@
 
 use warpweft_macros::library;
 
+use super::{
+    long_arithmetic::{add_with_carry, halves, joined, multiply_high},
+    widths::{AnyInteger, SignedInteger, UnsignedInteger},
+};
 use crate::{
     front::Operand,
-    ir::{Binary, Cast, Scalar, Unary},
-    library::{
-        number::{Integer, Number, SignedInteger, UnsignedInteger},
-        primitives::{self, convert},
-    },
+    ir::{Scalar, Unary},
+    library::primitives::{self, convert},
 };
 
-/// The high half of the full product.
-#[library]
-fn multiply_high<T: Integer>(a: T, b: T) -> T {
-    intrinsic!(|k, arguments, ty| {
-        let kind = if T::SIGNED { Binary::SMulHigh } else { Binary::UMulHigh };
-        primitives::binary(k, kind, arguments, ty)
-    })
-}
-
 #[library(methods)]
-impl<T: Integer> IntegerMethods for T {
+impl<T: AnyInteger> IntegerMethods for T {
     fn from_i64(value: i64) -> T {
         convert(value)
     }
@@ -227,6 +219,78 @@ impl<T: Integer> IntegerMethods for T {
         }
     }
 
+    fn overflowing_div_euclid(self, other: T) -> (T, bool) {
+        if T::SIGNED && self == T::MIN && other == !T::ZERO {
+            (self, true)
+        } else {
+            (self.div_euclid(other), false)
+        }
+    }
+
+    fn overflowing_rem_euclid(self, other: T) -> (T, bool) {
+        if T::SIGNED && other == !T::ZERO {
+            (T::ZERO, self == T::MIN)
+        } else {
+            (self.rem_euclid(other), false)
+        }
+    }
+
+    fn wrapping_div_euclid(self, other: T) -> T {
+        self.overflowing_div_euclid(other).0
+    }
+
+    fn wrapping_rem_euclid(self, other: T) -> T {
+        self.overflowing_rem_euclid(other).0
+    }
+
+    fn strict_add(self, other: T) -> T {
+        self.checked_add(other).expect("attempt to add with overflow")
+    }
+
+    fn strict_sub(self, other: T) -> T {
+        self.checked_sub(other).expect("attempt to subtract with overflow")
+    }
+
+    fn strict_mul(self, other: T) -> T {
+        self.checked_mul(other).expect("attempt to multiply with overflow")
+    }
+
+    fn strict_div(self, other: T) -> T {
+        self / other
+    }
+
+    fn strict_rem(self, other: T) -> T {
+        self % other
+    }
+
+    fn strict_neg(self) -> T {
+        self.checked_neg().expect("attempt to negate with overflow")
+    }
+
+    fn strict_shl(self, amount: u32) -> T {
+        self.checked_shl(amount).expect("attempt to shift left with overflow")
+    }
+
+    fn strict_shr(self, amount: u32) -> T {
+        self.checked_shr(amount).expect("attempt to shift right with overflow")
+    }
+
+    fn strict_pow(self, exponent: u32) -> T {
+        self.checked_pow(exponent).expect("attempt to multiply with overflow")
+    }
+
+    fn unchecked_add(self, other: T) -> T {
+        self + other
+    }
+
+    fn unchecked_sub(self, other: T) -> T {
+        self - other
+    }
+
+    fn unchecked_mul(self, other: T) -> T {
+        self * other
+    }
+
     fn abs_diff(self, other: T) -> T::Unsigned {
         convert(self.max(other) - self.min(other))
     }
@@ -273,6 +337,9 @@ impl<T: Integer> IntegerMethods for T {
 
     fn isqrt(self) -> T {
         assert!(self >= T::ZERO, "argument of integer square root cannot be negative");
+        if T::BITS > 64 {
+            return convert(wide_root(convert(self)));
+        }
         // The float root is off by at most one, and only upwards.
         let value: u64 = convert(self);
         let root = ((value as f64).sqrt() as u64).min(u32::MAX as u64);
@@ -280,15 +347,27 @@ impl<T: Integer> IntegerMethods for T {
     }
 
     fn count_ones(self) -> u32 {
-        intrinsic!(|k, arguments, ty| primitives::unary(k, Unary::CountOnes, arguments, ty))
+        if T::BITS <= 64 {
+            return count_ones_in_word(self);
+        }
+        let (low, high) = halves(self);
+        count_ones_in_word(low) + count_ones_in_word(high)
     }
 
     fn leading_zeros(self) -> u32 {
-        intrinsic!(|k, arguments, ty| primitives::unary(k, Unary::LeadingZeros, arguments, ty))
+        if T::BITS <= 64 {
+            return leading_zeros_in_word(self);
+        }
+        let (low, high) = halves(self);
+        if high == 0 { 64 + leading_zeros_in_word(low) } else { leading_zeros_in_word(high) }
     }
 
     fn reverse_bits(self) -> T {
-        intrinsic!(|k, arguments, ty| primitives::unary(k, Unary::ReverseBits, arguments, ty))
+        if T::BITS <= 64 {
+            return reverse_word(self);
+        }
+        let (low, high) = halves(self);
+        joined(reverse_word(high), reverse_word(low))
     }
 
     fn count_zeros(self) -> u32 {
@@ -318,13 +397,11 @@ impl<T: Integer> IntegerMethods for T {
     }
 
     fn swap_bytes(self) -> T {
-        let bits: u64 = convert(self);
-        let mut swapped = 0u64;
-        #[unroll]
-        for byte in 0..T::BITS / 8 {
-            swapped = swapped << 8 | bits >> (8 * byte) & 0xff;
+        if T::BITS <= 64 {
+            return swap_bytes_in_word(self);
         }
-        convert(swapped)
+        let (low, high) = halves(self);
+        joined(swap_bytes_in_word(high), swap_bytes_in_word(low))
     }
 
     fn to_le(self) -> T {
@@ -345,25 +422,18 @@ impl<T: Integer> IntegerMethods for T {
 
     fn to_le_bytes(self) -> T::Bytes {
         intrinsic!(|k, arguments, ty| {
-            let value = k.scalar(&arguments[0])?;
-            let bytes = (0..T::BITS).step_by(8).map(|shift| {
-                let shifted = k.emit.binary_with(Binary::UShr, value, shift.into());
-                k.emit.cast(Cast::Unsigned, shifted, Scalar::I8)
-            });
-            Ok(Operand::of_leaves(ty, bytes))
+            let words = k.leaves(&arguments[0]).into_iter();
+            Ok(Operand::of_leaves(ty, words.flat_map(|word| k.emit.unpack(word, Scalar::I8))))
         })
     }
 
     fn from_le_bytes(bytes: T::Bytes) -> T {
         intrinsic!(|k, arguments, ty| {
-            let scalar = ty.as_primitive().ok_or("expected an integer")?.scalar;
-            let mut value = k.emit.constant(scalar, 0);
-            for (byte, shift) in k.scalars(&arguments[0])?.into_iter().zip((0..).step_by(8)) {
-                let wide = k.emit.cast(Cast::Unsigned, byte, scalar);
-                let placed = k.emit.binary_with(Binary::Shl, wide, shift);
-                value = k.emit.binary(Binary::Or, placed, value);
-            }
-            Ok(Operand::leaf(ty, value))
+            let word = ty.as_primitive().map_or(Scalar::I64, |number| number.scalar);
+            let bytes = k.scalars(&arguments[0])?;
+            let words = bytes.chunks(word.bytes() as usize).map(|bytes| k.emit.pack(bytes, word));
+            let words = Vec::from_iter(words);
+            Ok(k.assemble(ty, words))
         })
     }
 
@@ -385,13 +455,54 @@ impl<T: Integer> IntegerMethods for T {
 }
 
 #[library]
+fn count_ones_in_word<T>(word: T) -> u32 {
+    intrinsic!(|k, arguments, ty| primitives::unary(k, Unary::CountOnes, arguments, ty))
+}
+
+#[library]
+fn leading_zeros_in_word<T>(word: T) -> u32 {
+    intrinsic!(|k, arguments, ty| primitives::unary(k, Unary::LeadingZeros, arguments, ty))
+}
+
+#[library]
+fn reverse_word<T>(word: T) -> T {
+    intrinsic!(|k, arguments, ty| primitives::unary(k, Unary::ReverseBits, arguments, ty))
+}
+
+#[library]
+fn swap_bytes_in_word<T: AnyInteger>(word: T) -> T {
+    let bits: u64 = convert(word);
+    let mut swapped = 0u64;
+    #[unroll]
+    for byte in 0..T::BITS / 8 {
+        swapped = swapped << 8 | bits >> (8 * byte) & 0xff;
+    }
+    convert(swapped)
+}
+
+/// The square root, rounded down, found a bit at a time.
+#[library]
+fn wide_root(value: u128) -> u64 {
+    let mut root = 0u64;
+    let mut bit = 1u64 << 63;
+    while bit != 0 {
+        let larger = (root | bit) as u128;
+        if larger * larger <= value {
+            root |= bit;
+        }
+        bit >>= 1;
+    }
+    root
+}
+
+#[library]
 fn unless_overflowed<T>((value, overflowed): (T, bool)) -> Option<T> {
     if overflowed { None } else { Some(value) }
 }
 
 /// The value, or if it overflowed, the least number if `downwards` and otherwise the greatest.
 #[library]
-fn saturate<T: Number>((value, overflowed): (T, bool), downwards: bool) -> T {
+fn saturate<T: AnyInteger>((value, overflowed): (T, bool), downwards: bool) -> T {
     match (overflowed, downwards) {
         (false, _) => value,
         (true, true) => T::MIN,
@@ -465,6 +576,23 @@ impl<T: SignedInteger> SignedMethods for T {
     fn saturating_add_unsigned(self, other: T::Unsigned) -> T {
         saturate(self.overflowing_add_unsigned(other), false)
     }
+
+    fn overflowing_sub_unsigned(self, other: T::Unsigned) -> (T, bool) {
+        let rest = self - convert(other);
+        (rest, rest > self)
+    }
+
+    fn wrapping_sub_unsigned(self, other: T::Unsigned) -> T {
+        self.overflowing_sub_unsigned(other).0
+    }
+
+    fn checked_sub_unsigned(self, other: T::Unsigned) -> Option<T> {
+        unless_overflowed(self.overflowing_sub_unsigned(other))
+    }
+
+    fn saturating_sub_unsigned(self, other: T::Unsigned) -> T {
+        saturate(self.overflowing_sub_unsigned(other), true)
+    }
 }
 
 #[library(methods)]
@@ -519,4 +647,57 @@ impl<T: UnsignedInteger> UnsignedMethods for T {
     fn saturating_add_signed(self, other: T::Signed) -> T {
         saturate(self.overflowing_add_signed(other), other < T::Signed::ZERO)
     }
+
+    fn overflowing_sub_signed(self, other: T::Signed) -> (T, bool) {
+        let (rest, borrowed) = self.overflowing_sub(convert(other));
+        (rest, borrowed != (other < T::Signed::ZERO))
+    }
+
+    fn wrapping_sub_signed(self, other: T::Signed) -> T {
+        self.overflowing_sub_signed(other).0
+    }
+
+    fn checked_sub_signed(self, other: T::Signed) -> Option<T> {
+        unless_overflowed(self.overflowing_sub_signed(other))
+    }
+
+    fn saturating_sub_signed(self, other: T::Signed) -> T {
+        saturate(self.overflowing_sub_signed(other), other > T::Signed::ZERO)
+    }
+
+    fn checked_signed_diff(self, other: T) -> Option<T::Signed> {
+        let difference: T::Signed = convert(self - other);
+        unless_overflowed((difference, (self < other) != (difference < T::Signed::ZERO)))
+    }
+
+    fn carrying_add(self, other: T, carry: bool) -> (T, bool) {
+        add_with_carry(self, other, carry)
+    }
+
+    fn borrowing_sub(self, other: T, borrow: bool) -> (T, bool) {
+        let (rest, carry) = add_with_carry(self, !other, !borrow);
+        (rest, !carry)
+    }
+
+    fn carrying_mul(self, other: T, carry: T) -> (T, T) {
+        self.carrying_mul_add(other, carry, T::ZERO)
+    }
+
+    fn carrying_mul_add(self, other: T, carry: T, addend: T) -> (T, T) {
+        if T::BITS <= 32 {
+            // This is one instruction, where the two halves of a product would be two.
+            let product = convert::<T, u64>(self) * convert::<T, u64>(other);
+            let total = product + convert::<T, u64>(addend) + convert::<T, u64>(carry);
+            return (convert(total), convert(total >> T::BITS));
+        }
+        let total = add_to_low_half((self * other, multiply_high(self, other)), addend);
+        add_to_low_half(total, carry)
+    }
+}
+
+/// The sum of a number with these two halves and one with only a low half.
+#[library]
+fn add_to_low_half<T: AnyInteger>((low, high): (T, T), addend: T) -> (T, T) {
+    let (low, carry) = add_with_carry(low, addend, false);
+    (low, add_with_carry(high, T::ZERO, carry).0)
 }

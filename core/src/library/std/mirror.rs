@@ -26,7 +26,7 @@ macro_rules! primitives {
     )*};
 }
 
-primitives!(bool u8 u16 u32 u64 usize i8 i16 i32 i64 isize f16 bf16 f32 f64);
+primitives!(bool u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f16 bf16 f32 f64);
 
 /// Declares a mirror, with the error for a type that lacks it.
 macro_rules! mirror {

@@ -23,6 +23,7 @@ mod floats;
 pub mod functions;
 mod integers;
 pub(super) mod iterator;
+pub(crate) mod long_arithmetic;
 pub mod mirror;
 mod option;
 mod ranges;
@@ -33,6 +34,7 @@ mod slices;
 mod sources;
 mod specialization;
 mod totals;
+mod widths;
 mod wrappers;
 mod zip;
 

@@ -11,28 +11,39 @@ use warpweft_macros::library;
 use super::{
     adapters::{Adapter, fields},
     specialization::Specialization,
+    widths::AnyInteger,
 };
 use crate::{
     front::DeviceType,
-    library::{
-        number::{Integer, Number},
-        primitives::{convert, select},
-    },
+    library::primitives::{convert, select},
 };
 
-/// The number of steps from `start` up to `end`, which is not below it.
+/// The number of steps from `start` up to `end`, which is not below it, if a `usize` can hold that.
 #[library]
-fn distance<T: Integer>(start: T, end: T) -> usize {
+fn exact_distance<T: AnyInteger>(start: T, end: T) -> Option<usize> {
+    let steps: T::Unsigned = convert(end - start);
+    if T::BITS > 64 && steps > convert(usize::MAX) { None } else { Some(convert(steps)) }
+}
+
+/// The number of steps from `start` up to `end`, which is not below it, saturating.
+#[library]
+fn distance<T: AnyInteger>(start: T, end: T) -> usize {
+    if T::BITS > 64 {
+        return exact_distance(start, end).unwrap_or(usize::MAX);
+    }
     convert(convert::<T, T::Unsigned>(end - start))
 }
 
 #[library(twins)]
-impl<T: Integer> Iterator for Range<T>
+impl<T: AnyInteger> Iterator for Range<T>
 where
     Self: HostIterator<Item = T>,
 {
-    const SPECIALIZATION: Specialization =
-        Specialization { steps_ahead: true, ..Specialization::INDEXED };
+    // A 128-bit range can have more items than a `usize` can count.
+    const SPECIALIZATION: Specialization = match T::BITS {
+        128 => Specialization::COUNTED,
+        _ => Specialization { steps_ahead: true, ..Specialization::INDEXED },
+    };
 
     fn next(&mut self) -> Option<T> {
         let item = self.start;
@@ -52,24 +63,28 @@ where
         self.next()
     }
 
-    fn next_of_step(&mut self, gap: usize, _: bool) -> Option<T> {
+    fn next_of_step(&mut self, gap: usize, is_first: bool) -> Option<T> {
+        if T::BITS > 64 {
+            return self.nth(if is_first { 0 } else { gap });
+        }
         let item = self.start;
         if item >= self.end {
             return None;
         }
         // It saturates in the form that the passes know as a counter's, and can find uniform.
-        let step: T = convert((gap + 1).min(convert(<T::Unsigned as Number>::MAX)));
-        self.start = select(item < <T as Number>::MIN - step, item + step, <T as Number>::MAX);
+        let step: T = convert((gap + 1).min(convert(T::Unsigned::MAX)));
+        self.start = select(item < T::MIN - step, item + step, T::MAX);
         Some(item)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
         let len = if self.start < self.end { distance(self.start, self.end) } else { 0 };
-        (len, Some(len))
+        let may_overflow = T::BITS > 64 && self.start < self.end;
+        (len, if may_overflow { exact_distance(self.start, self.end) } else { Some(len) })
     }
 
     fn count(self) -> usize {
-        self.size_hint().0
+        self.size_hint().1.expect("count overflowed usize")
     }
 
     fn last(self) -> Option<T> {
@@ -90,7 +105,7 @@ where
 }
 
 #[library(twins)]
-impl<T: Integer> DoubleEndedIterator for Range<T>
+impl<T: AnyInteger> DoubleEndedIterator for Range<T>
 where
     Self: HostDoubleEnded<Item = T>,
 {
@@ -113,7 +128,7 @@ where
 }
 
 #[library(twins)]
-impl<T: Integer> ExactSizeIterator for Range<T>
+impl<T: AnyInteger> ExactSizeIterator for Range<T>
 where
     Self: HostExactSize<Item = T>,
 {
@@ -123,7 +138,7 @@ where
 }
 
 #[library(twins)]
-impl<T: Integer> Iterator for RangeFrom<T>
+impl<T: AnyInteger> Iterator for RangeFrom<T>
 where
     Self: HostIterator<Item = T>,
 {
@@ -149,7 +164,7 @@ impl<T: DeviceType> Adapter for RangeInclusive<T> {
 }
 
 #[library(twins)]
-impl<T: Integer> Iterator for RangeInclusive<T>
+impl<T: AnyInteger> Iterator for RangeInclusive<T>
 where
     Self: HostIterator<Item = T>,
 {
@@ -203,7 +218,7 @@ where
 }
 
 #[library(twins)]
-impl<T: Integer> DoubleEndedIterator for RangeInclusive<T>
+impl<T: AnyInteger> DoubleEndedIterator for RangeInclusive<T>
 where
     Self: HostDoubleEnded<Item = T>,
 {
@@ -227,7 +242,7 @@ where
 }
 
 #[library(twins)]
-impl<T: Integer> ExactSizeIterator for RangeInclusive<T>
+impl<T: AnyInteger> ExactSizeIterator for RangeInclusive<T>
 where
     Self: HostExactSize<Item = T>,
 {

@@ -7,12 +7,13 @@ use std::marker::PhantomData;
 
 use warpweft_macros::as_twins;
 
+use super::widths::AnyInteger;
 use crate::{
     front::{
         Function,
         probe::{Call, Callable, DeviceFn, any},
     },
-    library::number::{Float, Integer},
+    library::number::Float,
 };
 
 #[diagnostic::on_unimplemented(
@@ -74,15 +75,8 @@ refuse! {
         Allocates [self]: collect();
         Lacking [self]: fuse() cmp(_) partial_cmp(_) ne(_) lt(_) le(_) gt(_) ge(_);
     }
-    RefusedIntegerMethods: Sized [T: Integer] T {
+    RefusedIntegerMethods: Sized [T: AnyInteger] T {
         Allocates [&self]: to_string();
-        Lacking [self]: strict_add(_) strict_sub(_) strict_mul(_) strict_div(_) strict_rem(_)
-            strict_neg() strict_shl(_) strict_shr(_) strict_pow(_) carrying_add(_ _)
-            borrowing_sub(_ _) carrying_mul(_ _) carrying_mul_add(_ _ _)
-            wrapping_div_euclid(_) wrapping_rem_euclid(_) overflowing_div_euclid(_)
-            overflowing_rem_euclid(_) checked_sub_signed(_) wrapping_sub_signed(_)
-            saturating_sub_signed(_) checked_sub_unsigned(_) wrapping_sub_unsigned(_)
-            saturating_sub_unsigned(_) checked_signed_diff(_);
     }
     RefusedFloatMethods: Sized [T: Float] T {
         Allocates [&self]: to_string();

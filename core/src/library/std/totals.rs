@@ -40,6 +40,7 @@ macro_rules! totals {
 totals! {
     u8 as u8, 0; u16 as u16, 0; u32 as u32, 0; u64 as u64, 0; usize as usize, 0;
     i8 as i8, 0; i16 as i16, 0; i32 as i32, 0; i64 as i64, 0; isize as isize, 0;
+    u128 as u128, 0; i128 as i128, 0;
     f16 as f32, -0.0; bf16 as f32, -0.0; f32 as f32, -0.0; f64 as f64, -0.0;
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use warpweft_macros::library;
 
-use crate::library::number::Integer;
+use super::widths::AnyInteger;
 
 warpweft_macros::describe_foreign_types! {
     struct Wrapping<T>(T);
@@ -45,7 +45,7 @@ macro_rules! operators {
 
             #[library(twins)]
             #[diagnostic::do_not_recommend]
-            impl<T: Integer> $trait<$rhs> for Wrapping<T>
+            impl<T: AnyInteger> $trait<$rhs> for Wrapping<T>
             where
                 Self: Computes<$rhs, Output = Self>,
             {
@@ -57,7 +57,7 @@ macro_rules! operators {
 
             #[library(twins)]
             #[diagnostic::do_not_recommend]
-            impl<T: Integer> $assign_trait<$rhs> for Wrapping<T> where Self: Assigns<$rhs> {
+            impl<T: AnyInteger> $assign_trait<$rhs> for Wrapping<T> where Self: Assigns<$rhs> {
                 fn $assign_method(&mut self, $b: $rhs) {
                     let $a = self.0;
                     self.0 = $result;
@@ -86,7 +86,7 @@ macro_rules! arithmetic {
 
             #[library(twins)]
             #[diagnostic::do_not_recommend]
-            impl<T: Integer> $assign_trait<T> for Wrapping<T> where Self: Assigns<T> {
+            impl<T: AnyInteger> $assign_trait<T> for Wrapping<T> where Self: Assigns<T> {
                 fn $assign_method(&mut self, $b: T) {
                     let $a = self.0;
                     self.0 = $result;
@@ -113,7 +113,7 @@ use Not as Inverts;
 
 #[library(twins)]
 #[diagnostic::do_not_recommend]
-impl<T: Integer> Neg for Wrapping<T>
+impl<T: AnyInteger> Neg for Wrapping<T>
 where
     Self: Negates<Output = Self>,
 {
@@ -124,7 +124,7 @@ where
 
 #[library(twins)]
 #[diagnostic::do_not_recommend]
-impl<T: Integer> Not for Wrapping<T>
+impl<T: AnyInteger> Not for Wrapping<T>
 where
     Self: Inverts<Output = Self>,
 {

@@ -27,6 +27,25 @@ impl Selector<'_> {
         self.compute(Arithmetic::Fma, Type::of(ty, true), inputs)
     }
 
+    /// The sum of two numbers and a predicate, and its carry as 0 or 1.
+    ///
+    /// PTX's carry flag is not a register, so each addition takes its carry from a number and gives
+    /// one. `ptxas` sees through that, and merges the additions for a sum and for its carry. A
+    /// chain of them becomes one `IADD3.X` for each 32 bits.
+    pub(super) fn add_with_carry(&mut self, ty: Scalar, inputs: &[Value]) -> Vec<Value> {
+        let carry = match constant_bits(self.emit.ctx, inputs[2]) {
+            Some(carry) => self.immediate(32, carry),
+            None => self.number_from_predicate(inputs[2], 32),
+        };
+        self.run(Instruction::AddWithCarry(Type::of(ty, false)), &[inputs[0], inputs[1], carry])
+    }
+
+    pub(super) fn carry(&mut self, ty: Scalar, inputs: &[Value]) -> Value {
+        let carry = self.add_with_carry(ty, inputs)[1];
+        let zero = self.immediate(32, 0);
+        self.one(Instruction::Setp(Test::Ne, Type::U32), &[carry, zero])
+    }
+
     pub(super) fn packed(&mut self, kind: Packed, element: Scalar, inputs: &[Value]) -> Value {
         self.one(Instruction::PackedMath(kind, Type::of(element, true)), inputs)
     }
@@ -81,6 +100,11 @@ impl Selector<'_> {
         {
             let amount = self.immediate(32, factor.ilog2().into());
             return self.binary(Shl, scalar, a, amount);
+        }
+        // `ptxas` folds a `not` into an addition that follows, but does not do so with an `xor`.
+        let flips_all = kind == Xor && constant_bits(self.emit.ctx, b) == Some(scalar.mask());
+        if flips_all && scalar.bits() >= 32 {
+            return self.compute(Arithmetic::Not, Type::untyped(scalar.bits()), &[a]);
         }
         let signed = matches!(kind, SMulHigh | SDiv | SRem | SMin | SMax | SShr);
         let ty = arithmetic_type(scalar, signed);

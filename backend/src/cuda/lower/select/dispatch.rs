@@ -39,6 +39,8 @@ impl Selector<'_> {
             }
             GpuOp::Unary(op) => vec![self.unary(op.kind(ctx), operand_type(), inputs[0])],
             GpuOp::Fma(_) => vec![self.fma(operand_type(), &inputs)],
+            GpuOp::CarryingAdd(_) => vec![self.add_with_carry(operand_type(), &inputs)[0]],
+            GpuOp::Carry(_) => vec![self.carry(operand_type(), &inputs)],
             GpuOp::Compare(op) => {
                 vec![self.compare(op.kind(ctx), operand_type(), inputs[0], inputs[1])]
             }
@@ -57,6 +59,8 @@ impl Selector<'_> {
             GpuOp::LaunchShared(_) => self.dynamic_shared_memory(),
             GpuOp::Offset(op) => vec![self.offset(op)],
             GpuOp::Address(op) => vec![self.wide_address(op.ptr(ctx))],
+            GpuOp::PointerToInteger(op) => vec![self.generic_address(op.ptr(ctx))],
+            GpuOp::IntegerToPointer(_) => inputs,
             GpuOp::IsLocal(op) => {
                 let generic = self.generic_address(op.ptr(ctx));
                 self.run(Instruction::IsLocal, &[generic])

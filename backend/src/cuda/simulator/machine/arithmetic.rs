@@ -82,6 +82,7 @@ macro_rules! integers {
             And => each(inputs, |a: $ty, b, _| a & b),
             Or => each(inputs, |a: $ty, b, _| a | b),
             Xor => each(inputs, |a: $ty, b, _| a ^ b),
+            Not => each(inputs, |a: $ty, _, _| !a),
             Shl => each(inputs, |a: $ty, b, _| a.unbounded_shl(b as u32)),
             Shr => each(inputs, |a: $ty, b, _| a.unbounded_shr(b as u32)),
             Popc => each(inputs, |a: $ty, _, _| a.count_ones() as $ty),
@@ -109,7 +110,7 @@ macro_rules! floats {
             Max => each(inputs, |a, b, _| extreme(a, b, std::cmp::Ordering::Greater)),
             Sqrt => each(inputs, |a: $ty, _, _| a.sqrt()),
             Fma => each(inputs, |a: $ty, b, c| a.mul_add(b, c)),
-            MulHi | Rem | And | Or | Xor | Shl | Shr | Popc | Clz | Brev => {
+            MulHi | Rem | And | Or | Xor | Not | Shl | Shr | Popc | Clz | Brev => {
                 unreachable!("`ptxas` would refuse this on floats")
             }
         }
@@ -126,6 +127,19 @@ pub fn compute(kind: Arithmetic, ty: Type, inputs: [&Lanes; 3]) -> Lanes {
         Type::U64 | Type::B64 => integers!(u64, u128, kind, inputs),
         _ => integers!(u32, u64, kind, inputs),
     }
+}
+
+/// `addc.cc`: the sum of two numbers and a carry, and the carry out of it.
+pub fn add_with_carry(ty: Type, [a, b, carry]: [&Lanes; 3]) -> [Lanes; 2] {
+    let add = |lane: usize| match ty {
+        Type::U64 => a[lane].carrying_add(b[lane], carry[lane] != 0),
+        _ => {
+            let (sum, carry) =
+                u32::read(a[lane]).carrying_add(u32::read(b[lane]), carry[lane] != 0);
+            (sum.write(), carry)
+        }
+    };
+    [per_lane(|lane| add(lane).0), per_lane(|lane| add(lane).1.into())]
 }
 
 /// Arithmetic on `f16x2` and `bf16x2`. The host's own `Pair` is the model here, so only a GPU

@@ -53,6 +53,11 @@ impl Warp {
                 [from_bytes(&launch.parameters[start..][..ty.bits() as usize / 8]); LANES]
             }
             Compute(kind, ty) => arithmetic::compute(kind, ty, inputs()),
+            AddWithCarry(ty) => {
+                let [sum, carry] = arithmetic::add_with_carry(ty, inputs());
+                self.set(results[1], &carry, mask);
+                sum
+            }
             PackedMath(kind, ty) => arithmetic::halves(kind, ty, inputs()),
             Approximate(function) => arithmetic::approximate(function, input(0)),
             Setp(test, ty) => arithmetic::test(test, ty, input(0), input(1)),
