@@ -85,16 +85,17 @@ impl Wide {
     }
 
     fn multiply(self, emit: &mut Emitter, other: Self) -> Self {
-        let low = emit.binary(Mul, self.low, other.low);
-        if self.is_sign_extended(emit.ctx) && other.is_sign_extended(emit.ctx) {
-            return Self { low, high: emit.binary(SMulHigh, self.low, other.low) };
+        // The high half comes first, since the low one is then not regrouped.
+        let is_signed = self.is_sign_extended(emit.ctx) && other.is_sign_extended(emit.ctx);
+        let mut high =
+            emit.binary(if is_signed { SMulHigh } else { UMulHigh }, self.low, other.low);
+        if !is_signed {
+            for (a, b) in [(self.low, other.high), (other.low, self.high)] {
+                let cross = emit.binary(Mul, a, b);
+                high = emit.binary(Add, high, cross);
+            }
         }
-        let mut high = emit.binary(UMulHigh, self.low, other.low);
-        for (a, b) in [(self.low, other.high), (other.low, self.high)] {
-            let cross = emit.binary(Mul, a, b);
-            high = emit.binary(Add, high, cross);
-        }
-        Self { low, high }
+        Self { low: emit.binary(Mul, self.low, other.low), high }
     }
 
     /// A shift of this `kind`, by the `i64` `amount` modulo 128.

@@ -37,6 +37,7 @@ pub fn eliminate_common_subexpressions(ctx: &mut Context, kernel: KernelOp) {
     let mut kept = Vec::<Kept>::with_capacity(capacity);
     // The position in `kept` of the last op with each key.
     let mut latest: HMap<_, Option<usize>> = HMap::with_capacity(capacity);
+    let mut factors = HSet::new();
     for &block in &dominators.order.blocks {
         let scope = dominators.subtree(block);
         let mut cursor = OpCursor::new(ctx, block);
@@ -45,6 +46,9 @@ pub fn eliminate_common_subexpressions(ctx: &mut Context, kernel: KernelOp) {
                 continue;
             }
             let object = Operation::get_op_dyn(op, ctx);
+            if let Some(binary) = object.downcast_ref::<BinaryOp>() {
+                order_factors(ctx, *binary, &mut factors);
+            }
             let key = (object.as_any().type_id(), leading_operands(&op.deref(ctx)));
             let last = latest.entry(key).or_default();
             let chain = successors(last.map(|at| &kept[at]), |link| Some(&kept[link.previous?]));
@@ -65,6 +69,26 @@ pub fn eliminate_common_subexpressions(ctx: &mut Context, kernel: KernelOp) {
                 kept.push(Kept { op, scope, previous });
             }
         }
+    }
+}
+
+/// Swaps the operands of an integer product if an earlier one had them in the other order. The
+/// square of a long number has each product of two limbs in both.
+fn order_factors(ctx: &Context, op: BinaryOp, earlier: &mut HSet<[Value; 2]>) {
+    if !matches!(op.kind(ctx), Binary::Mul | Binary::UMulHigh | Binary::SMulHigh) {
+        return;
+    }
+    let lhs = op.lhs(ctx);
+    let rhs = op.rhs(ctx);
+    // A constant stays on the right.
+    if constant_bits(ctx, rhs).is_some() {
+        return;
+    }
+    if earlier.contains(&[rhs, lhs]) {
+        Operation::replace_operand(op.get_operation(), ctx, 0, rhs);
+        Operation::replace_operand(op.get_operation(), ctx, 1, lhs);
+    } else {
+        earlier.insert([lhs, rhs]);
     }
 }
 

@@ -56,7 +56,8 @@ fn can_narrow(ctx: &Context, ranges: &RangeAnalysis, op: Ptr<Operation>) -> bool
         // Bit 31 would become a sign.
         !matches!(compare.kind(ctx), Comparison::SLt | Comparison::SLe) && operands_fit()
     } else {
-        Operation::is_op::<SelectOp>(op, ctx) && result_fits()
+        let is_sum = Operation::is_op::<CarryingAddOp>(op, ctx);
+        (is_sum || Operation::is_op::<SelectOp>(op, ctx)) && result_fits()
     }
 }
 
@@ -72,6 +73,9 @@ fn narrow_op(emit: &mut Emitter, op: Ptr<Operation>) {
     } else {
         let narrow = match object.downcast_ref::<BinaryOp>() {
             Some(binary) => emit.binary(binary.kind(emit.ctx), a, b),
+            None if object.is::<CarryingAddOp>() => {
+                emit.carrying_add(a, b, object.operand(emit.ctx, 2))
+            }
             None => emit.select(object.operand(emit.ctx, 0), a, b),
         };
         emit.cast(Cast::Unsigned, narrow, Scalar::I64)

@@ -105,6 +105,21 @@ fn a_product_of_two_words_is_one_multiplication_for_each_half() {
     assert_eq!([count("mul.lo.u64"), count("mul.hi.u64"), count("addc")], [2, 2, 0], "{ptx}");
 }
 
+#[test]
+fn a_square_multiplies_each_pair_of_limbs_once() {
+    #[kernel]
+    fn square(limbs: &[u64], products: &mut [u128]) {
+        for i in 0..2 {
+            for j in 0..2 {
+                products[2 * i + j] = limbs[i] as u128 * limbs[j] as u128;
+            }
+        }
+    }
+
+    let ptx = gpu().inspect(Grid::new(1, 1), square).unwrap().ptx;
+    assert_eq!(ptx.matches("mul.hi.u64").count(), 3, "{ptx}");
+}
+
 same_as_host! {
     mod literals_constants_and_patterns {
         const MULTIPLIER: u128 = 0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645;

@@ -188,6 +188,14 @@ fn rejoined_word(ctx: &Context, high: Value, low: Value) -> Option<Value> {
     (source == word && left_shift == 16 && right_shift == 16).then_some(word)
 }
 
+/// Whether the high half of some product of `factor` is taken. The low half then costs nothing, so
+/// long as it has the same operands.
+fn is_in_full_product(ctx: &Context, factor: Value) -> bool {
+    let users = factor.uses(ctx).into_iter();
+    let mut users = users.filter_map(|used| Operation::get_op::<BinaryOp>(used.user_op(), ctx));
+    users.any(|user| matches!(user.kind(ctx), Binary::UMulHigh | Binary::SMulHigh))
+}
+
 #[op_interface_impl]
 impl Simplify for BinaryOp {
     fn simplify(&self, emit: &mut Emitter) -> Option<Value> {
@@ -222,6 +230,7 @@ impl Simplify for BinaryOp {
         // `(x + 1) + 2` is `x + 3`.
         if kind.reassociates()
             && let Some((x, inner)) = Self::with_constant(emit.ctx, lhs, kind)
+            && !(kind == Mul && is_in_full_product(emit.ctx, lhs))
         {
             return Some(emit.binary_with(kind, x, kind.evaluate(ty, inner, c)?));
         }

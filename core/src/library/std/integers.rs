@@ -690,7 +690,8 @@ impl<T: UnsignedInteger> UnsignedMethods for T {
             let total = product + convert::<T, u64>(addend) + convert::<T, u64>(carry);
             return (convert(total), convert(total >> T::BITS));
         }
-        let total = add_to_low_half((self * other, multiply_high(self, other)), addend);
+        let high = multiply_high(self, other);
+        let total = add_to_low_half((self * other, high), addend);
         add_to_low_half(total, carry)
     }
 }
