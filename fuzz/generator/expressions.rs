@@ -132,6 +132,14 @@ impl Generator {
                 method(self, ty, &["rotate_left", "rotate_right"], Some(&Ty::U32))
             }
             (Ty::Integer(_), 10) => format!("{} as {ty}", method(self, &integer, &COUNTS, None)),
+            (Ty::Integer(name), 11) if name.starts_with('u') && self.random.bool() => {
+                let [x, y, z] = [(); 3].map(|()| self.expression(ty));
+                let pair = match self.pick(&["carrying_add", "borrowing_sub", "carrying_mul"]) {
+                    "carrying_mul" => format!("{x}.carrying_mul({y}, {z})"),
+                    method => format!("{x}.{method}({y}, {z} & 1 == 1)"),
+                };
+                format!("{{ let (low, high) = {pair}; low ^ {ty}::from(high) << 1 }}")
+            }
             (Ty::Integer(_), 11) => {
                 let pair = method(self, ty, &["overflowing_add", "overflowing_mul"], Some(ty));
                 format!("{{ let (value, flag) = {pair}; value ^ {ty}::from(flag) }}")

@@ -4,8 +4,10 @@ use std::{fmt, rc::Rc};
 
 use crate::{Access, Generator, Kind, Variable};
 
-const INTEGERS: [&str; 12] =
-    ["u8", "i8", "u16", "i16", "u32", "u32", "i32", "i32", "u64", "i64", "usize", "isize"];
+const INTEGERS: [&str; 14] = [
+    "u8", "i8", "u16", "i16", "u32", "u32", "i32", "i32", "u64", "i64", "usize", "isize", "u128",
+    "i128",
+];
 
 #[derive(Clone, PartialEq)]
 pub enum Ty {

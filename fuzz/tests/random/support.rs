@@ -141,6 +141,18 @@ mod items {
         }
     }
 
+    impl Digest for u128 {
+        fn digest(self) -> u64 {
+            (self as u64).mix((self >> 64) as u64)
+        }
+    }
+
+    impl Digest for i128 {
+        fn digest(self) -> u64 {
+            (self as u128).digest()
+        }
+    }
+
     impl Digest for f32 {
         fn digest(self) -> u64 {
             f64::from(self).digest()
