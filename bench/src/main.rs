@@ -59,6 +59,7 @@ const CASES: &[&str] = &[
     "plain_nbody",
     "plain_mandelbrot",
     "plain_hash",
+    "plain_limbs",
     "gemm_bf16_1024x1024x1024",
     "gemm_bf16_2048x2048x2048",
     "gemm_bf16_4096x4096x4096",

@@ -70,3 +70,89 @@ KERNEL hash(size_t n, const float* __restrict__ keys, float* __restrict__ bucket
     buckets[i] = float((state ^ state >> 13) % 1000003u);
   }
 }
+
+// These are examples/prime_field/field.rs.
+using u128 = unsigned __int128;
+#define MODULUS {0xffffffff00000001, 0x53bda402fffe5bfe, 0x3339d80809a1d805, 0x73eda753299d7d48}
+constexpr uint64_t INVERSE = 0xfffffffeffffffff;
+
+__device__ uint64_t mac(uint64_t a, uint64_t b, uint64_t c, uint64_t& carry) {
+  u128 wide = u128(a) + u128(b) * u128(c) + u128(carry);
+  carry = uint64_t(wide >> 64);
+  return uint64_t(wide);
+}
+
+__device__ uint64_t adc(uint64_t a, uint64_t b, uint64_t& carry) {
+  u128 wide = u128(a) + u128(b) + u128(carry);
+  carry = uint64_t(wide >> 64);
+  return uint64_t(wide);
+}
+
+__device__ uint64_t sbb(uint64_t a, uint64_t b, uint64_t& borrow) {
+  u128 wide = u128(a) - (u128(b) + u128(borrow >> 63));
+  borrow = uint64_t(wide >> 64);
+  return uint64_t(wide);
+}
+
+struct Scalar {
+  uint64_t limbs[4];
+};
+
+__device__ Scalar reduced(Scalar x) {
+  const uint64_t modulus[4] = MODULUS;
+  uint64_t borrow = 0;
+  for (int i = 0; i < 4; i++) {
+    x.limbs[i] = sbb(x.limbs[i], modulus[i], borrow);
+  }
+  uint64_t carry = 0;
+  for (int i = 0; i < 4; i++) {
+    x.limbs[i] = adc(x.limbs[i], modulus[i] & borrow, carry);
+  }
+  return x;
+}
+
+__device__ Scalar operator+(Scalar x, Scalar y) {
+  Scalar sum;
+  uint64_t carry = 0;
+  for (int i = 0; i < 4; i++) {
+    sum.limbs[i] = adc(x.limbs[i], y.limbs[i], carry);
+  }
+  return reduced(sum);
+}
+
+__device__ Scalar operator*(Scalar x, Scalar y) {
+  const uint64_t modulus[4] = MODULUS;
+  uint64_t t[8] = {};
+  for (int i = 0; i < 4; i++) {
+    uint64_t carry = 0;
+    for (int j = 0; j < 4; j++) {
+      t[i + j] = mac(t[i + j], x.limbs[i], y.limbs[j], carry);
+    }
+    t[i + 4] = carry;
+  }
+  uint64_t top = 0;
+  for (int i = 0; i < 4; i++) {
+    uint64_t k = t[i] * INVERSE;
+    uint64_t carry = 0;
+    for (int j = 0; j < 4; j++) {
+      t[i + j] = mac(t[i + j], k, modulus[j], carry);
+    }
+    t[i + 4] = adc(t[i + 4], carry, top);
+  }
+  return reduced({t[4], t[5], t[6], t[7]});
+}
+
+KERNEL limbs(size_t n, const float* __restrict__ seeds, float* __restrict__ digests) {
+  size_t i = GLOBAL_IDX(x);
+  if (i < n) {
+    Scalar start;
+    for (int j = 0; j < 4; j++) {
+      start.limbs[j] = uint64_t(__float_as_uint(seeds[i + j])) * 0x3779b97f;
+    }
+    Scalar x = start;
+    for (size_t step = 0; step < n / 16384; step++) {
+      x = x * x + start;
+    }
+    digests[i] = float((x.limbs[0] ^ x.limbs[1] ^ x.limbs[2] ^ x.limbs[3]) >> 40);
+  }
+}

@@ -2,11 +2,15 @@
 //!
 //! Neither side fuses multiplications, so they must agree bit for bit.
 
+#[path = "../../examples/prime_field/field.rs"]
+mod field;
+
 use std::{fs, process::Command};
 
 use anyhow::{Context, Result, bail, ensure};
 use warpweft::{Error, prelude::*};
 
+use self::field::Scalar;
 use crate::{
     case::Case,
     inputs::{Draw, random},
@@ -102,6 +106,23 @@ fn hash(n: usize, keys: &[f32], buckets: &mut [f32]) {
     }
 }
 
+/// Squares and adds in a 255-bit prime field, as Pollard's rho does.
+#[kernel]
+fn limbs(n: usize, seeds: &[f32], digests: &mut [f32]) {
+    let i = global_idx().x;
+    if i < n {
+        let mut start = Scalar([0; 4]);
+        for j in 0..4 {
+            start.0[j] = seeds[i + j].to_bits() as u64 * 0x3779_b97f;
+        }
+        let mut x = start;
+        for _ in 0..n / 16384 {
+            x = x * x + start;
+        }
+        digests[i] = ((x.0[0] ^ x.0[1] ^ x.0[2] ^ x.0[3]) >> 40) as f32;
+    }
+}
+
 type Launch = fn(&Device, Grid, usize, &Buffer<f32>, &mut Buffer<f32>) -> Result<(), Error>;
 
 /// The cubin of the kernels' ports to CUDA C++.
@@ -133,6 +154,7 @@ impl Case<'_> {
             "nbody" => (launch!(nbody), 1 << 16, line, [4 << 16, 3 << 16]),
             "mandelbrot" => (launch!(mandelbrot), 4096, square, [2, 1 << 24]),
             "hash" => (launch!(hash), 1 << 21, line, [(1 << 21) + 512, 1 << 21]),
+            "limbs" => (launch!(limbs), 1 << 20, line, [(1 << 20) + 3, 1 << 20]),
             _ => bail!("there is no plain kernel called {kernel}"),
         };
         let gpu = self.gpu;
