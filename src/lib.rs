@@ -238,6 +238,11 @@ pub mod tensor {
 pub mod plumbing {
     pub use warpweft_backend::runtime::{DeviceSlice, Host, KernelCall, Parameters, kernel_call};
     pub use warpweft_core::{plumbing::*, transforms};
+    pub use warpweft_macros::resume;
+
+    pub mod member {
+        pub use warpweft_macros::device_member as device;
+    }
 }
 
 /// Runs the manual's code as tests.

@@ -19,6 +19,9 @@ pub mod transforms;
 /// Everything that the macros' output names.
 #[doc(hidden)]
 pub mod plumbing {
+    // The user's crate may be `#![no_std]`.
+    pub use std::{boxed::Box, format, vec};
+
     pub use crate::{
         device_only_items,
         front::{

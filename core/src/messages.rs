@@ -49,7 +49,7 @@ impl Messages {
 
     /// Puts `values` into `message`. Gives `None` if it is malformed or asks for more of them.
     pub fn render(&self, message: &str, values: &[u64]) -> Option<String> {
-        let mut words = Words { values: values.iter(), strings: &self.strings };
+        let mut words = Words::new(values, &self.strings);
         let mut text = String::new();
         let mut rest = message;
         while let Some((before, after)) = rest.split_once('{') {
@@ -71,7 +71,9 @@ impl Messages {
             };
             rest = after;
         }
-        Some(text + rest)
+        let note =
+            if words.has_cut_slice { "\n(only the start of a long slice is shown)" } else { "" };
+        Some(text + rest + note)
     }
 }
 
@@ -87,12 +89,17 @@ pub struct StoredMessages {
 pub struct Words<'a> {
     values: std::slice::Iter<'a, u64>,
     strings: &'a [String],
+    has_cut_slice: bool,
 }
 
 impl<'a> Words<'a> {
+    /// A slice's first word has its length in this many low bits. The others have the number of
+    /// elements that follow, which is fixed when the kernel is built.
+    pub(crate) const SLICE_LENGTH_BITS: u32 = 56;
+
     /// A string among `values` is its position in `strings`.
     pub(crate) fn new(values: &'a [u64], strings: &'a [String]) -> Self {
-        Self { values: values.iter(), strings }
+        Self { values: values.iter(), strings, has_cut_slice: false }
     }
 
     /// The next scalar's bits.
@@ -103,6 +110,17 @@ impl<'a> Words<'a> {
     /// Passes over the fields of a variant that is not the active one.
     pub fn skip(&mut self, count: usize) {
         self.values.by_ref().take(count).for_each(drop);
+    }
+
+    /// The start of the next slice. `element` reads one element, which has `size` words.
+    pub(crate) fn slice<T>(&mut self, size: usize, element: impl Fn(&mut Self) -> T) -> Box<[T]> {
+        let header = self.word();
+        let sent = (header >> Self::SLICE_LENGTH_BITS) as usize;
+        let len = (header % (1 << Self::SLICE_LENGTH_BITS)) as usize;
+        self.has_cut_slice |= len > sent;
+        let elements = (0..len.min(sent)).map(|_| element(self)).collect();
+        self.skip(sent.saturating_sub(len) * size);
+        elements
     }
 
     /// The next string.

@@ -6,13 +6,15 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{
-    Attribute, Error, Fields, Generics, Item, Member, Type, ext::IdentExt, parse_quote,
-    spanned::Spanned,
+    Attribute, Error, Fields, Generics, Item, Member, Token, Type, TypeParamBound, WherePredicate,
+    ext::IdentExt, parse_quote, punctuated::Punctuated, spanned::Spanned,
 };
 
 use crate::{
     bounds,
-    names::{companion_attributes, has_attribute, hidden, is_heap_type, member_name, plumbing},
+    items::Mode,
+    names::{companion_attributes, hidden, is_capitalized, is_heap_type, member_name, plumbing},
+    twin::Source,
 };
 
 /// A struct or enum, with a struct as its one variant.
@@ -98,32 +100,49 @@ impl<'a> Data<'a> {
         }
     }
 
+    /// Its generics, less the `?Sized` of a parameter that it holds by value. Only sized instances
+    /// are device types.
+    pub fn sized_generics(&self) -> Generics {
+        let is_held = |name: &Ident| {
+            self.field_types()
+                .iter()
+                .any(|ty| matches!(ty, Type::Path(ty) if ty.path.is_ident(name)))
+        };
+        let relax = |bounds: &mut Punctuated<TypeParamBound, Token![+]>| {
+            let all = std::mem::take(bounds).into_iter();
+            bounds.extend(all.filter(|bound| !quote!(#bound).to_string().starts_with('?')));
+        };
+        let mut generics = self.generics.clone();
+        for parameter in generics.type_params_mut().filter(|parameter| is_held(&parameter.ident)) {
+            relax(&mut parameter.bounds);
+        }
+        for predicate in generics.where_clause.iter_mut().flat_map(|clause| &mut clause.predicates)
+        {
+            if let WherePredicate::Type(predicate) = predicate
+                && matches!(&predicate.bounded_ty, Type::Path(ty) if ty.path.get_ident().is_some_and(is_held))
+            {
+                relax(&mut predicate.bounds);
+            }
+        }
+        generics
+    }
+
     pub fn field_types(&self) -> Vec<&Type> {
         self.variants.iter().flat_map(Variant::types).collect()
     }
 
-    /// The integer types that a `#[repr]` names, even one under `cfg_attr`.
-    fn representations(&self) -> Vec<&'static str> {
+    /// The type that the discriminants are worked out and ordered in.
+    pub fn discriminant_type(&self) -> &'static str {
         const INTEGERS: [&str; 12] = [
             "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128", "isize",
         ];
         let is_named = |integer: &&str| {
             self.attributes.iter().any(|attribute| {
-                bounds::mentions(attribute, |word| word == "repr")
+                attribute.path().is_ident("repr")
                     && bounds::mentions(attribute, |word| word == integer)
             })
         };
-        INTEGERS.into_iter().filter(is_named).collect()
-    }
-
-    /// The type that the discriminants are worked out and ordered in.
-    pub fn discriminant_type(&self) -> &'static str {
-        self.representations().first().copied().unwrap_or("isize")
-    }
-
-    /// Whether a variant has a written discriminant. If none has, each is its position.
-    fn has_discriminants(&self) -> bool {
-        self.variants.iter().any(|variant| variant.discriminant.is_some())
+        INTEGERS.into_iter().find(is_named).unwrap_or("isize")
     }
 
     /// A constant `i128` expression for each variant's discriminant.
@@ -158,20 +177,8 @@ impl<'a> Data<'a> {
             attribute.path().is_ident("repr")
                 && bounds::mentions(attribute, |word| word == "packed")
         };
-        if let Some(packed) = self.attributes.iter().find(is_packed) {
-            let message = "a device cannot read unaligned fields; use `#[repr(C)]`";
-            return Some(Error::new_spanned(packed, message));
-        }
-        if self.representations().len() > 1 && self.has_discriminants() {
-            let message = "device code cannot follow `#[cfg_attr]` to the type of a discriminant";
-            return Some(Error::new(self.name.span(), message));
-        }
-        let fields =
-            self.variants.iter().flat_map(|variant| variant.fields).map(|field| &field.attrs[..]);
-        let mut attributes = self.variants.iter().map(|variant| variant.attributes).chain(fields);
-        let conditional = attributes.find(|attributes| has_attribute(attributes, &["cfg"]))?;
-        let message = "device code cannot follow `#[cfg]` inside a type; put it on the whole type";
-        Some(Error::new_spanned(&conditional[0], message))
+        let packed = self.attributes.iter().find(is_packed)?;
+        Some(Error::new_spanned(packed, "a device cannot read unaligned fields; use `#[repr(C)]`"))
     }
 
     /// An expression for the type's `Ty`.
@@ -194,20 +201,21 @@ impl<'a> Data<'a> {
             let (names, types) = fields(&self.variants[0]);
             let members = self.variants[0].members();
             return quote!(#lib::Ty::structure::<Self>(
-                ::std::vec![#((#names, #types, ::core::mem::offset_of!(Self, #members))),*]
+                #lib::vec![#((#names, #types, ::core::mem::offset_of!(Self, #members))),*]
             ));
         }
         let variants =
             self.variants.iter().zip(self.discriminants()).map(|(variant, discriminant)| {
                 let name = variant.name.unraw().to_string();
                 let (names, types) = fields(variant);
-                quote!((#name, #discriminant, ::std::vec![#((#names, #types)),*]))
+                quote!((#name, #discriminant, #lib::vec![#((#names, #types)),*]))
             });
-        quote!(#lib::Ty::enumeration(::std::vec![#(#variants),*]))
+        quote!(#lib::Ty::enumeration(#lib::vec![#(#variants),*]))
     }
 
     /// The bodies of `to_words` and `from_words`.
     fn conversions(&self, sink: &Ident, words: &Ident) -> (TokenStream, TokenStream) {
+        let lib = plumbing(Span::call_site());
         let mut writers = Vec::new();
         let mut readers = Vec::new();
         for (position, variant) in self.variants.iter().enumerate() {
@@ -238,7 +246,7 @@ impl<'a> Data<'a> {
         let subject = if writers.is_empty() { quote!(*self) } else { quote!(self) };
         (
             quote!(match #subject { #(#writers)* }),
-            quote!(::std::boxed::Box::new(match #tag { #(#readers)* _ => ::core::unreachable!() })),
+            quote!(#lib::Box::new(match #tag { #(#readers)* _ => ::core::unreachable!() })),
         )
     }
 }
@@ -265,7 +273,7 @@ pub fn describe(item: &Item, closures: &[Ident]) -> TokenStream {
     let attributes = companion_attributes(data.attributes);
     let closures = [closures, &bounds::closure_parameters(data.generics)].concat();
     let description = data.description(|ty| bounds::mentions(ty, |word| closures.contains(word)));
-    let mut device_generics = bounds::for_device_but(data.generics, &closures);
+    let mut device_generics = bounds::for_device_but(&data.sized_generics(), &closures);
     let (generics, arguments, where_clause) = device_generics.split_for_impl();
     // These are sound because the layout comes from rustc, and each field has the same promise.
     let header = quote! {
@@ -299,10 +307,38 @@ pub fn describe(item: &Item, closures: &[Ident]) -> TokenStream {
             const WORDS: usize = #tag + #count;
             fn device_type() -> #lib::Ty { #description }
             fn to_words(&self, #sink: &mut dyn #lib::Sink) { #to_words }
-            fn from_words(#words: &mut #lib::Words) -> ::std::boxed::Box<Self> { #from_words }
+            fn from_words(#words: &mut #lib::Words) -> #lib::Box<Self> { #from_words }
         }
         #argument
     }
+}
+
+/// The twin of a tuple struct's constructor, if its name is in lower case like a function's.
+pub fn lower_case_constructor(item: &Item) -> Option<TokenStream> {
+    let Item::Struct(syn::ItemStruct { attrs, ident, generics, fields, .. }) = item else {
+        return None;
+    };
+    if is_capitalized(ident) || !matches!(fields, Fields::Unnamed(_)) {
+        return None;
+    }
+    let variant = &Data::new(item).variants[0];
+    let (names, value) = variant.pattern("field");
+    let types = variant.types();
+    let source = Source {
+        signature: &parse_quote!(fn #ident(#(#names: #types),*) -> Self),
+        body: Some(&parse_quote!({ #value })),
+        mode: Mode::Library,
+        outer_closures: &bounds::closure_parameters(generics),
+        neighbours: &[],
+    };
+    let signature = source.signature(&quote::format_ident!("twin"));
+    let body = source.body(true, None);
+    let attributes = companion_attributes(attrs);
+    let generics = bounds::for_device(generics);
+    let (generics, arguments, where_clause) = generics.split_for_impl();
+    Some(quote! {
+        #attributes impl #generics #ident #arguments #where_clause { #[doc(hidden)] pub #signature #body }
+    })
 }
 
 /// Impls that conflict with the library's if the type has behaviour that the builder would miss,

@@ -117,7 +117,7 @@ fn mirror_derive(data: &Data, derive: &Path, is_copy: bool, mode: Mode) -> Optio
         _ => return None,
     };
 
-    let mut generics = data.generics.clone();
+    let mut generics = data.sized_generics();
     let mirror = bounds::mirror(&path);
     // An enum's default is a unit variant, which asks nothing of its parameters or fields.
     if !(derived == "Default" && data.is_enum) {

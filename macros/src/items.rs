@@ -11,14 +11,18 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{
-    Error, ImplItem, ImplItemFn, Item, ItemFn, ItemImpl, ItemMod, ItemTrait, TraitItem, Type,
-    parse_quote, visit_mut::VisitMut,
+    Error, ImplItem, ImplItemFn, Item, ItemFn, ItemImpl, ItemTrait, TraitItem, Type, parse_quote,
+    visit_mut::VisitMut,
 };
 
 use crate::{
     bound_propagation,
-    bounds::{self, HOST_TRAITS, IMPLICIT_TRAITS},
-    data, derives, hiding, modules,
+    bounds::{self, IMPLICIT_TRAITS},
+    data, derives,
+    expansion::{self, attributes_of},
+    hiding,
+    host_items::{self, Openness, Refusal},
+    modules,
     names::{companion_attributes, has_attribute, plumbing, twin_name},
     numbers, private_methods,
     tidy::{self, StripUnroll},
@@ -41,12 +45,53 @@ pub enum Mode {
 /// `item`, and what device code needs beside it.
 pub fn expand(mut item: Item, mode: Mode) -> TokenStream {
     tidy::keep_grouping(&mut item);
+    if matches!(item, Item::Mod(_)) && mode == Mode::User {
+        host_items::classify(&mut item);
+    }
     if has_device_side(&item) {
         return expand_tidied(item, mode, &[]);
     }
-    let message = "`#[device]` goes on a function, `impl`, trait, struct, enum or inline module; \
-                   constants and type aliases work without it";
+    let message = match &item {
+        Item::Union(_) => host_items::NO_UNIONS,
+        Item::Static(syn::ItemStatic { mutability: syn::StaticMutability::Mut(_), .. }) => {
+            host_items::NO_MUTABLE_STATICS
+        }
+        _ => {
+            "`#[device]` goes on a function, `impl`, trait, struct, enum, `macro_rules!` or inline \
+             module; constants and type aliases work without it"
+        }
+    };
     with_error(&item, Error::new_spanned(&item, message))
+}
+
+/// A `macro_rules!` that device code can call, unless it has `#[host]`.
+pub fn expand_macro(definition: syn::ItemMacro) -> TokenStream {
+    if host_items::is_left(&definition.attrs) {
+        return for_host(Item::Macro(definition));
+    }
+    expansion::mark_macro(definition).into_token_stream()
+}
+
+/// Whether `item` is one that the attribute of a module's member is for. A macro that writes a
+/// function cannot tell whether it is called in an `impl`.
+pub fn is_member(mut item: Item) -> bool {
+    let is_method = matches!(&item, Item::Fn(function) if function.sig.receiver().is_some()
+        || bounds::mentions(&function.sig, |word| word == "Self"));
+    let has_own = |all: &mut Vec<_>| has_attribute(all, &["device", "kernel"]);
+    !is_method && attributes_of(&mut item).is_some_and(|attributes| !has_own(attributes))
+}
+
+/// A member of a device module that is expanded by itself, since a macro wrote it or it calls one.
+pub fn expand_member(mut item: Item) -> TokenStream {
+    tidy::keep_grouping(&mut item);
+    host_items::classify(&mut item);
+    expand_nested(item.clone(), Mode::User, &[item])
+}
+
+/// `item` with no device side.
+fn for_host(mut item: Item) -> TokenStream {
+    syn::visit_mut::visit_item_mut(&mut StripUnroll, &mut item);
+    item.into_token_stream()
 }
 
 fn has_device_side(item: &Item) -> bool {
@@ -64,23 +109,29 @@ fn with_error(item: impl ToTokens, error: Error) -> TokenStream {
 
 /// An item inside a device module or function, which is left alone if it has an attribute that
 /// expands it. `neighbours` are the module's items.
-pub fn expand_nested(item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream {
-    let (Item::Fn(ItemFn { attrs, .. })
-    | Item::Impl(ItemImpl { attrs, .. })
-    | Item::Trait(ItemTrait { attrs, .. })
-    | Item::Struct(syn::ItemStruct { attrs, .. })
-    | Item::Enum(syn::ItemEnum { attrs, .. })
-    | Item::Mod(ItemMod { attrs, content: Some(_), .. })) = &item
-    else {
-        return item.into_token_stream();
-    };
-    if has_attribute(attrs, &["device", "kernel", "library", "test"]) {
+pub fn expand_nested(mut item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream {
+    let attributes = attributes_of(&mut item).map_or(&[][..], |attributes| attributes);
+    if has_attribute(attributes, &["device", "kernel", "library"]) {
         return item.into_token_stream();
     }
-    expand_tidied(item, mode, neighbours)
+    let is_left = host_items::is_left(attributes);
+    if has_attribute(attributes, &["test"]) {
+        return for_host(item);
+    }
+    match item {
+        _ if is_left || has_device_side(&item) => expand_tidied(item, mode, neighbours),
+        Item::Const(_) | Item::Static(_) if mode == Mode::User => for_host(item),
+        _ => item.into_token_stream(),
+    }
 }
 
-fn expand_tidied(item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream {
+fn expand_tidied(mut item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream {
+    let refusal = attributes_of(&mut item).and_then(|attributes| Refusal::of(attributes));
+    if let Some(refusal) = refusal.filter(|refusal| !refusal.needs_twins()) {
+        let beside = refusal.beside(&item);
+        let item = for_host(item);
+        return quote!(#item #beside);
+    }
     match item {
         Item::Fn(function) => expand_function(function, mode, neighbours),
         Item::Impl(block) => expand_impl(block, mode, neighbours),
@@ -90,6 +141,8 @@ fn expand_tidied(item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream {
             if let Some((_, items)) = &mut module.content {
                 if mode == Mode::User {
                     bound_propagation::propagate(items);
+                    modules::import_past_modules(items);
+                    modules::respell_lower_case_types(items);
                 }
                 let expand = |item: &Item| Item::Verbatim(expand_nested(item.clone(), mode, items));
                 *items = items.iter().map(expand).collect();
@@ -101,7 +154,8 @@ fn expand_tidied(item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream {
             let description = data::describe(&data, &closures);
             let mirrors = derives::mirror_derives(&data, mode);
             let guards = (mode == Mode::User).then(|| data::guards(&data));
-            quote!(#data #description #guards #mirrors)
+            let constructor = (mode == Mode::User).then(|| data::lower_case_constructor(&data));
+            quote!(#data #description #guards #mirrors #constructor)
         }
     }
 }
@@ -113,6 +167,7 @@ fn host_body(
     body: &mut syn::Block,
     mode: Mode,
 ) {
+    StripUnroll.visit_attributes_mut(attributes);
     StripUnroll.visit_block_mut(body);
     if mode != Mode::User && twin::intrinsic(body).is_some() {
         let message = format!("`{name}` only works in a kernel");
@@ -139,26 +194,22 @@ pub fn methods(block: &ItemImpl) -> impl Iterator<Item = &ImplItemFn> {
         .filter_map(|item| if let ImplItem::Fn(method) = item { Some(method) } else { None })
 }
 
-/// Whether `method` is one of a host trait's, rather than of a user's trait of the same name.
-fn is_host_method(method: &ImplItemFn) -> bool {
-    let name = method.sig.ident.to_string();
-    let generics = &method.sig.generics;
-    ["fmt", "from_str", "source", "description", "cause", "hash_slice"].contains(&&*name)
-        || (name == "hash" && generics.type_params().count() == 1)
-}
-
 fn expand_impl(mut block: ItemImpl, mode: Mode, neighbours: &[Item]) -> TokenStream {
     let trait_path = block.trait_.as_ref().map(|(path, _)| path.clone());
-    if let Some(name) = trait_path.as_ref().and_then(bounds::standard_name) {
-        if HOST_TRAITS.iter().any(|host| name == host) && methods(&block).all(is_host_method) {
-            return block.into_token_stream();
-        }
-        if let Some((_, message)) = IMPLICIT_TRAITS.iter().find(|(implicit, _)| name == implicit) {
-            return Error::new(name.span(), message).into_compile_error();
-        }
+    if host_items::is_host_impl(&block) {
+        return for_host(Item::Impl(block));
+    }
+    if let Some(name) = trait_path.as_ref().and_then(bounds::standard_name)
+        && let Some((_, message)) = IMPLICIT_TRAITS.iter().find(|(implicit, _)| name == implicit)
+    {
+        return Error::new(name.span(), message).into_compile_error();
+    }
+    if let Some(refusal) = Refusal::of(&block.attrs) {
+        return impl_for_host(block, &refusal);
     }
     let guard = (mode == Mode::User).then(|| {
-        let of_calls = methods(&block).map(|method| {
+        let on_device = methods(&block).filter(|method| !host_items::is_left(&method.attrs));
+        let of_calls = on_device.map(|method| {
             private_methods::guard(&method.attrs, &method.sig, &method.block, Some(&block))
         });
         TokenStream::from_iter(of_calls.chain([hiding::guard_impl(&block, None)]).flatten())
@@ -210,9 +261,7 @@ fn expand_impl(mut block: ItemImpl, mode: Mode, neighbours: &[Item]) -> TokenStr
         }
         (Some(_), None) => {
             block.attrs.push(parse_quote!(#[allow(clippy::multiple_bound_locations)]));
-            block.items.push(parse_quote!(
-                const THIS_IMPL_NEEDS_THE_DEVICE_ATTRIBUTE: () = ();
-            ));
+            block.items.push(proof_of_attribute());
             block.items.extend(twins.into_iter().map(ImplItem::Verbatim));
             TokenStream::new()
         }
@@ -228,6 +277,27 @@ fn expand_impl(mut block: ItemImpl, mode: Mode, neighbours: &[Item]) -> TokenStr
     }
 }
 
+/// The item that a device trait requires of each `impl`.
+fn proof_of_attribute() -> ImplItem {
+    parse_quote!(
+        fn THIS_IMPL_NEEDS_THE_DEVICE_ATTRIBUTE(&self) {}
+    )
+}
+
+/// An `impl` of a device trait that is left to the host, with the twins that the trait requires.
+fn impl_for_host(mut block: ItemImpl, refusal: &Refusal) -> TokenStream {
+    let twin = |method: &ImplItemFn| {
+        let attributes = companion_attributes(&method.attrs);
+        let signature = host_items::twin_signature(&method.sig, &twin_name(&method.sig.ident));
+        let body = refusal.body(&method.sig, false);
+        ImplItem::Verbatim(quote!(#attributes #[doc(hidden)] #signature #body))
+    };
+    let twins = Vec::from_iter(methods(&block).map(twin));
+    block.items.extend(twins);
+    block.items.push(proof_of_attribute());
+    for_host(Item::Impl(block))
+}
+
 /// The twins of an `impl`'s methods, and the `impl` that holds their checkers.
 fn method_twins(
     block: &ItemImpl,
@@ -240,6 +310,12 @@ fn method_twins(
     for ImplItemFn { attrs, vis, sig, block: body, .. } in methods(block) {
         let source = Source { signature: sig, body: Some(body), mode, outer_closures, neighbours };
         let attributes = companion_attributes(attrs);
+        if let Some(refusal) = Refusal::of(attrs) {
+            let signature = host_items::twin_signature(sig, &twin_name(&sig.ident));
+            let body = refusal.body(sig, false);
+            twins.push(quote!(#attributes #[doc(hidden)] #vis #signature #body));
+            continue;
+        }
         let checker = match &block.trait_ {
             Some((owner, _)) => source.trait_impl_checker(block, owner),
             None => source.inherent_checker().map(|(item, checker)| {
@@ -284,6 +360,7 @@ fn expand_trait(mut definition: ItemTrait, mode: Mode, neighbours: &[Item]) -> T
     let lib = plumbing(Span::call_site());
     let outer_closures = &bounds::closure_parameters(&definition.generics);
     let provided = hiding::provided_methods(&definition);
+    let openness = Openness::take(&mut definition);
     let mut twins = Vec::new();
     for item in &mut definition.items {
         match item {
@@ -294,22 +371,25 @@ fn expand_trait(mut definition: ItemTrait, mode: Mode, neighbours: &[Item]) -> T
                 let mut signature = source.signature(&twin_name(&signature.ident));
                 // The trait's own parameters stay free of our bounds, for the host's sake.
                 bounds::repeat_for_device(&definition.generics, &mut signature.generics);
-                if returns_self(&method.sig) {
-                    signature
-                        .generics
-                        .make_where_clause()
-                        .predicates
-                        .push(parse_quote!(Self: ::core::marker::Sized));
+                let predicates = &mut signature.generics.make_where_clause().predicates;
+                if returns_self(&method.sig) || openness == Openness::Objects {
+                    predicates.push(parse_quote!(Self: ::core::marker::Sized));
                 }
-                let body = body.map_or(quote!(;), |_| {
-                    source.body(
+                if openness != Openness::Closed {
+                    predicates.push(parse_quote!(Self: #lib::DeviceType));
+                }
+                let body = match (body, Refusal::of(&method.attrs)) {
+                    (None, _) => quote!(;),
+                    (_, Some(refusal)) => refusal.body(&method.sig, false),
+                    (_, None) => source.body(
                         false,
                         source.provided_checker(&definition.ident, &definition.generics),
-                    )
-                });
+                    ),
+                };
                 let attributes = companion_attributes(&method.attrs);
                 twins
                     .push(TraitItem::Verbatim(quote!(#attributes #[doc(hidden)] #signature #body)));
+                StripUnroll.visit_attributes_mut(&mut method.attrs);
                 if let Some(body) = &mut method.default {
                     host_body(&mut method.attrs, &method.sig.ident, body, mode);
                 }
@@ -332,13 +412,17 @@ fn expand_trait(mut definition: ItemTrait, mode: Mode, neighbours: &[Item]) -> T
     } else {
         bounds::add_mirrors(&mut definition.supertraits);
         definition.items.extend(twins);
-        // Otherwise a plain `impl` could override a provided method for the host alone.
+        // Otherwise a plain `impl` could override a provided method for the host alone. A
+        // constant would rule out a `dyn` of the trait.
         definition.items.push(parse_quote!(
             #[doc(hidden)]
-            const THIS_IMPL_NEEDS_THE_DEVICE_ATTRIBUTE: ();
+            #[allow(dead_code, non_snake_case)]
+            fn THIS_IMPL_NEEDS_THE_DEVICE_ATTRIBUTE(&self);
         ));
     }
-    definition.colon_token.get_or_insert_default();
-    definition.supertraits.push(parse_quote!(#lib::DeviceType));
+    if openness == Openness::Closed {
+        definition.colon_token.get_or_insert_default();
+        definition.supertraits.push(parse_quote!(#lib::DeviceType));
+    }
     quote!(#definition #provided)
 }

@@ -7,6 +7,8 @@
 //!
 //! | Modules | What they write |
 //! |---|---|
+//! | `expansion` | The item with its `cfg`s applied and its macros expanded, for all the others |
+//! | `host_items` | What stands in for the items that a module leaves to the host |
 //! | `kernel`, `items`, `data`, `derives` | What goes beside each kind of item |
 //! | `twin`, `body` | A function's twin: its shadow, its table and its builder calls |
 //! | `bounds`, `bound_propagation` | The further bounds that device code needs |
@@ -22,7 +24,9 @@ mod bounds;
 mod checker;
 mod data;
 mod derives;
+mod expansion;
 mod hiding;
+mod host_items;
 mod items;
 mod kernel;
 mod mistakes;
@@ -38,7 +42,33 @@ use proc_macro::TokenStream;
 use quote::ToTokens;
 use syn::{Error, Item, parse_macro_input};
 
-use crate::items::Mode;
+use crate::{
+    expansion::{Request, Role},
+    items::Mode,
+};
+
+/// What an attribute in this `role` makes of `item`.
+fn attribute(role: Role, item: TokenStream) -> TokenStream {
+    nesting::expand_item(item, |item| expand(Request { role, answers: Default::default(), item }))
+}
+
+fn expand(request: Request) -> proc_macro2::TokenStream {
+    let role = request.role;
+    match request.item {
+        Item::Macro(definition) if definition.ident.is_some() && role != Role::Kernel => {
+            items::expand_macro(definition)
+        }
+        _ => expansion::expand(request, |item| match (role, item) {
+            (Role::Device, item) => items::expand(item, Mode::User),
+            (Role::Member, item) => items::expand_member(item),
+            (Role::Kernel, Item::Fn(function)) => kernel::expand(function),
+            (Role::Kernel, other) => {
+                let error = Error::new_spanned(&other, "`#[kernel]` goes on a free function");
+                [other.into_token_stream(), error.into_compile_error()].into_iter().collect()
+            }
+        }),
+    }
+}
 
 /// Makes a function into a kernel, which `Device::launch` runs on every thread of a grid.
 ///
@@ -145,16 +175,10 @@ use crate::items::Mode;
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
     parse_macro_input!(arguments as syn::parse::Nothing);
-    nesting::expand_item(item, |item| match item {
-        Item::Fn(function) => kernel::expand(function),
-        other => {
-            let error = Error::new_spanned(&other, "`#[kernel]` goes on a free function");
-            [other.into_token_stream(), error.into_compile_error()].into_iter().collect()
-        }
-    })
+    attribute(Role::Kernel, item)
 }
 
-/// Lets kernels use a function, `impl`, trait, struct, enum or inline module.
+/// Lets kernels use a function, `impl`, trait, struct, enum, `macro_rules!` or inline module.
 ///
 /// It is CUDA's `__host__ __device__`. The item stays an ordinary one, so the host can call it and
 /// test it, unless it uses what only a GPU has, such as `thread_idx`.
@@ -226,6 +250,40 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// # Ok::<(), warpweft::Error>(())
 /// ```
 ///
+/// # Macros, and items for the host
+///
+/// A macro needs the attribute unless it is inside a device module or function. A module leaves to
+/// the host what a kernel plainly cannot use, and whatever has `#[host]`:
+///
+/// ```
+/// use warpweft::prelude::*;
+///
+/// #[device]
+/// macro_rules! square {
+///     ($x:expr) => {
+///         $x * $x
+///     };
+/// }
+///
+/// #[device]
+/// mod circles {
+///     pub fn area(radius: f32) -> f32 {
+///         core::f32::consts::PI * square!(radius)
+///     }
+///
+///     pub fn describe(radius: f32) -> String {
+///         format!("an area of {:.2}", area(radius))
+///     }
+///
+///     #[host]
+///     pub fn parse(text: &str) -> Option<f32> {
+///         text.trim().parse().ok()
+///     }
+/// }
+///
+/// assert_eq!(circles::parse(" 1 ").map(circles::describe).unwrap(), "an area of 3.14");
+/// ```
+///
 /// # Errors
 ///
 /// Using an item that lacks the attribute is an error in `cargo build`, on the line of the use.
@@ -249,7 +307,27 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
     parse_macro_input!(arguments as syn::parse::Nothing);
-    nesting::expand_item(item, |item| items::expand(item, Mode::User))
+    attribute(Role::Device, item)
+}
+
+/// `#[device]` for a member of a device module, or for an item that a device macro writes.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn device_member(_: TokenStream, item: TokenStream) -> TokenStream {
+    // One with an attribute of its own is expanded by that, and a method by its `impl`'s.
+    let is_member =
+        nesting::on_large_stack(|| syn::parse(item.clone()).is_ok_and(items::is_member));
+    if is_member { attribute(Role::Member, item) } else { item }
+}
+
+/// Goes on with an attribute that had a question for rustc. The item is the answer.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn resume(state: TokenStream, answer: TokenStream) -> TokenStream {
+    nesting::on_large_stack(|| {
+        let request = syn::parse(answer).and_then(|answer| Request::resume(state.into(), answer));
+        request.map_or_else(Error::into_compile_error, expand).into()
+    })
 }
 
 /// `#[device]` for warpweft's own library, whose ops carry their caller's line.

@@ -54,22 +54,35 @@ pub fn expand_item(
     tokens: TokenStream,
     expand: impl FnOnce(Item) -> proc_macro2::TokenStream,
 ) -> TokenStream {
-    on_large_stack(|| {
-        let mut item = match syn::parse::<Item>(tokens.clone()) {
-            Ok(item) => item,
-            Err(error) => return error.into_compile_error().into(),
-        };
-        let Err(error) = check(tokens, &item) else { return expand(item).into() };
-        let mut output = error.into_compile_error();
-        // What is left of the item keeps its uses from being errors too.
-        EmptyBodies.visit_item_mut(&mut item);
-        let tokens = quote!(#[allow(unused)] #item);
-        let item = parse_quote!(#tokens);
-        if check(tokens.into(), &item).is_ok() {
-            output.extend(expand(item));
-        }
-        output.into()
+    on_large_stack(|| match syn::parse::<Item>(tokens.clone()) {
+        Ok(item) => expand_checked(tokens, item, expand).into(),
+        Err(error) => error.into_compile_error().into(),
     })
+}
+
+/// What `expand` makes of `item`, whose macros may have taken it past a limit.
+pub fn expand_within_limits(
+    item: Item,
+    expand: impl FnOnce(Item) -> proc_macro2::TokenStream,
+) -> proc_macro2::TokenStream {
+    expand_checked(quote!(#item).into(), item, expand)
+}
+
+fn expand_checked(
+    tokens: TokenStream,
+    mut item: Item,
+    expand: impl FnOnce(Item) -> proc_macro2::TokenStream,
+) -> proc_macro2::TokenStream {
+    let Err(error) = check(tokens, &item) else { return expand(item) };
+    let mut output = error.into_compile_error();
+    // What is left of the item keeps its uses from being errors too.
+    EmptyBodies.visit_item_mut(&mut item);
+    let tokens = quote!(#[allow(unused)] #item);
+    let item = parse_quote!(#tokens);
+    if check(tokens.into(), &item).is_ok() {
+        output.extend(expand(item));
+    }
+    output
 }
 
 struct EmptyBodies;
@@ -81,7 +94,7 @@ impl VisitMut for EmptyBodies {
 }
 
 /// A new thread would not do, since tokens only work on the one that rustc called the macro on.
-fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
+pub fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(any(unix, target_arch = "x86_64"))]
     if let Ok(stack) = corosensei::stack::DefaultStack::new(STACK_BYTES) {
         return corosensei::on_stack(stack, work);

@@ -11,9 +11,10 @@ use syn::{
 };
 
 use crate::{
-    body::{Slot, Translator, refuse_conditions, refuse_types},
+    body::{Slot, Translator, refuse_types},
     bounds::{self, is_anonymous},
     checker::Checker,
+    host_items::Refusal,
     items::Mode,
     names::{hidden, plumbing},
 };
@@ -101,6 +102,10 @@ impl Source<'_> {
     /// The twin's body. What cannot be translated leaves an error in a body that still type-checks.
     pub fn body(&self, is_free: bool, checker: Option<Checker>) -> TokenStream {
         self.translate(is_free, checker).unwrap_or_else(|error| {
+            // A module leaves such a function to the host.
+            if self.mode == Mode::User && !self.neighbours.is_empty() {
+                return Refusal::from(error).body(self.signature, is_free);
+            }
             let lib = plumbing(Span::call_site());
             let error = error.into_compile_error();
             quote!({ #error #lib::Call::pending().define(|| #lib::any()) })
@@ -117,11 +122,6 @@ impl Source<'_> {
         }
         let body = self.body.expect("only a function with a body has a twin with one");
         refuse_types(|search| search.visit_signature(signature))?;
-        for input in &signature.inputs {
-            if let FnArg::Typed(typed) = input {
-                refuse_conditions(&typed.attrs)?;
-            }
-        }
         let lib = plumbing(Span::call_site());
         if self.has_plain_mistake() {
             return Ok(quote!({ #lib::Call::pending().define(|| #lib::any()) }));
@@ -200,7 +200,7 @@ impl Source<'_> {
                     site: #site,
                     tokens: #tokens,
                     inputs: #inputs,
-                    table: ::std::vec![#(#rows),*],
+                    table: #lib::vec![#(#rows),*],
                     body: #calls,
                 }
             })

@@ -219,7 +219,7 @@ unsafe impl<T: DeviceType> DeviceType for [T] {
     }
 
     fn from_words(words: &mut Words) -> Box<Self> {
-        (0..words.word()).map(|_| *T::from_words(words)).collect()
+        words.slice(T::WORDS, |words| *T::from_words(words))
     }
 }
 
@@ -347,7 +347,7 @@ macro_rules! device_only_items {
             sink.device_only()
         }
 
-        fn from_words(_: &mut $crate::messages::Words) -> ::std::boxed::Box<Self> {
+        fn from_words(_: &mut $crate::messages::Words) -> $crate::plumbing::Box<Self> {
             ::core::unreachable!("the builder refuses to send a value of this type")
         }
     };

@@ -7,7 +7,7 @@
 use super::{Data, KernelBuilder, Kind, Operand, Outcome, Sink, Ty, memory::split, values::Term};
 use crate::{
     ir::{base::*, *},
-    messages::Messages,
+    messages::{Messages, Words},
 };
 
 /// The number of words that stand in for a `ty` in an inactive variant: its `DeviceType::WORDS`.
@@ -142,7 +142,7 @@ impl KernelBuilder<'_> {
                 words.push(self.emit.cast(Cast::Unsigned, bits, Scalar::I64));
             }
             Kind::Reference { target, .. } if target.is_slice() => {
-                return Err("a message cannot show a slice; show its elements, or an array".into());
+                self.send_slice(value, words)?;
             }
             Kind::Reference { .. } => {
                 let target = self.follow(&Term::Value(value.clone()))?;
@@ -174,6 +174,27 @@ impl KernelBuilder<'_> {
         Ok(())
     }
 
+    /// Sends the length of `slice`, and a fixed number of elements, of which the last may be zeros.
+    fn send_slice(&mut self, slice: &Operand, words: &mut Vec<Value>) -> Outcome<()> {
+        let slice = self.follow(&Term::Value(slice.clone()))?;
+        let slice = self.locate(&slice, false)?;
+        let len = self.length(&slice)?;
+        let Kind::Slice(element) = slice.ty.kind() else { unreachable!("it is a slice") };
+        // Each side of an `assert_eq!` gets half of the message.
+        let room = (Messages::MAX_VALUES - words.len()).min(Messages::MAX_VALUES / 2) as u64 - 1;
+        let count = room / word_count(element).max(1);
+        let header = self.emit.index(count << Words::SLICE_LENGTH_BITS);
+        words.push(self.emit.binary(Binary::Or, len, header));
+        for position in 0..count {
+            let position = self.emit.index(position);
+            let is_inside = self.emit.compare(Comparison::ULt, position, len);
+            let element = Term::Place(self.element(&slice, position)?);
+            let element = self.borrow(&element, false)?;
+            self.send_if(is_inside, &element, words)?;
+        }
+        Ok(())
+    }
+
     /// Sends `value` or zeros. An inactive variant's references must not be followed.
     fn send_if(&mut self, active: Value, value: &Operand, words: &mut Vec<Value>) -> Outcome<()> {
         let zeros = vec![self.emit.index(0); word_count(&value.ty) as usize];
@@ -187,6 +208,9 @@ impl KernelBuilder<'_> {
         self.emit.at_end(inside);
         let mut sent = Vec::new();
         self.send(value, &mut sent)?;
+        if sent.len() as u64 != word_count(&value.ty) {
+            return Err("a message cannot show a slice that is inside an enum or a slice".into());
+        }
         self.emit.jump(after, sent);
         self.emit.at_end(after);
         words.extend(arguments(self.emit.ctx, after));

@@ -8,8 +8,7 @@ use syn::{
 };
 
 use super::{
-    Translation, Translator, literals::as_literal, paths::name_and_owner,
-    patterns::position_around, refuse_conditions,
+    Translation, Translator, literals::as_literal, paths::name_and_owner, patterns::position_around,
 };
 use crate::names::{hidden, is_all_caps, is_capitalized, member_name, plumbing};
 
@@ -94,8 +93,7 @@ impl Translator {
             Expr::Struct(ExprStruct { path, fields, dot2_token, .. }) => {
                 let opened = self.temporary("opened");
                 let opening = self.open_assigned(path, &opened, &value);
-                let parts = fields.iter().map(|syn::FieldValue { attrs, member, expr, .. }| {
-                    refuse_conditions(attrs)?;
+                let parts = fields.iter().map(|syn::FieldValue { member, expr, .. }| {
                     let name = member_name(member);
                     let (part, steps) =
                         self.assignee(expr, quote!(#b.member(#site, #opened, #name)))?;

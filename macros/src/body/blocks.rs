@@ -7,12 +7,11 @@ use syn::{
     spanned::Spanned, visit::Visit,
 };
 
-use super::{
-    Binding, Translation, Translator, control::unit, patterns, refuse_conditions, refuse_types,
-};
+use super::{Binding, Translation, Translator, control::unit, patterns, refuse_types};
 use crate::{
     bounds, items,
     names::{self, plumbing},
+    tidy,
 };
 
 /// How many statements of a long block become one, in the builder calls.
@@ -94,6 +93,7 @@ impl Translator {
             let (shadow, call) = match statement {
                 Stmt::Local(local) => self.local(local)?,
                 Stmt::Item(item) => (items::expand_nested(item.clone(), self.mode, &[]), quote!()),
+                Stmt::Macro(call) if tidy::is_host_body(&call.mac) => (quote!(), quote!()),
                 // A lone `;`.
                 Stmt::Expr(Expr::Verbatim(tokens), _) if tokens.is_empty() => (quote!(), quote!()),
                 Stmt::Expr(expr, None) if is_last => {
@@ -109,8 +109,7 @@ impl Translator {
                     let as_unit = needs_type.then(|| quote!(let () =));
                     (quote!(#as_unit #shadow #semicolon), quote!(#call;))
                 }
-                Stmt::Macro(syn::StmtMacro { attrs, mac, semi_token }) => {
-                    refuse_conditions(attrs)?;
+                Stmt::Macro(syn::StmtMacro { mac, semi_token, .. }) => {
                     let (shadow, call) = self.macro_call(mac)?;
                     if is_last && semi_token.is_none() {
                         result = call;
@@ -133,7 +132,6 @@ impl Translator {
 
     /// A `let`.
     fn local(&mut self, local: &Local) -> Result<Translation> {
-        refuse_conditions(&local.attrs)?;
         let p = self.p.clone();
         let b = self.b.clone();
         let site = self.site(local.let_token.span);

@@ -9,10 +9,7 @@ use syn::{
     parse_quote, spanned::Spanned,
 };
 
-use super::{
-    Translation, Translator, patterns, refusals::refuse_mutable_static, refuse_conditions,
-    unsupported,
-};
+use super::{Translation, Translator, patterns, refusals::refuse_mutable_static, unsupported};
 use crate::{
     items::Mode,
     names::{has_attribute, hidden, plumbing},
@@ -280,7 +277,6 @@ impl Translator {
         let mut shadows = Vec::new();
         let mut arms = Vec::new();
         for arm in &matching.arms {
-            refuse_conditions(&arm.attrs)?;
             let (pattern, guard) = match &arm.pat {
                 Pat::Guard(guarded) => (&*guarded.pat, Some(&*guarded.guard)),
                 pattern => (pattern, None),

@@ -11,7 +11,7 @@ use super::{
     Slot, Translation, Translator,
     literals::{MAX_LITERALS, as_literal, count_literals},
     paths::name_and_owner,
-    refuse_conditions, unsupported,
+    unsupported,
 };
 use crate::names::{member_name, plumbing};
 
@@ -25,17 +25,6 @@ pub fn place_span(expr: &Expr) -> Option<Span> {
         Expr::Paren(inner) => place_span(&inner.expr),
         _ => None,
     }
-}
-
-fn attributes(expr: &Expr) -> &[syn::Attribute] {
-    macro_rules! of {
-        ($($kind:ident)*) => {
-            match expr { $(Expr::$kind(expr) => &expr.attrs,)* _ => &[] }
-        };
-    }
-    of!(Array Assign Binary Block Break Call Cast Closure Const Continue Field ForLoop If Index Let
-        Lit Loop Macro Match MethodCall Paren Path Range Reference Repeat Return Struct Try Tuple
-        Unary Unsafe While)
 }
 
 /// The library's name for an operator, and whether it also assigns.
@@ -72,7 +61,6 @@ pub fn operator(op: &BinOp) -> Option<(&'static str, bool)> {
 impl Translator {
     /// An expression as a value or as a place, whichever it is.
     pub(super) fn expression(&mut self, expr: &Expr) -> Result<Translation> {
-        refuse_conditions(attributes(expr))?;
         if let Some((literal, negated)) = as_literal(expr) {
             return self.literal(expr, literal, negated);
         }
@@ -212,7 +200,6 @@ impl Translator {
     }
 
     fn structure(&mut self, literal: &ExprStruct) -> Result<Translation> {
-        literal.fields.iter().try_for_each(|field| refuse_conditions(&field.attrs))?;
         let (shadows, calls) = self.values(literal.fields.iter().map(|field| &field.expr))?;
         let (base_shadow, base) =
             literal.rest.as_ref().map(|rest| self.expression(rest)).transpose()?.unzip();

@@ -14,8 +14,10 @@ use syn::{
 
 use super::{Translation, Translator, unsupported};
 use crate::{
+    expansion::standard::{self, Standard, captured_names},
     items::Mode,
     names::{hidden, plumbing},
+    tidy,
 };
 
 /// A format string, and its arguments with their names if they have any.
@@ -61,23 +63,6 @@ impl Format {
         }
         Ok(Some(Self { text, arguments }))
     }
-}
-
-/// The names that a format string mentions, as in `{name}` and `{:name$}`.
-fn captured_names(text: &str) -> Vec<String> {
-    let is_part = |c: char| c == '_' || c.is_alphanumeric();
-    let text = text.replace("{{", "");
-    let placeholders = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
-    let names = placeholders.flat_map(|placeholder| {
-        let (argument, format) = placeholder.split_once(':').unwrap_or((placeholder, ""));
-        let counts = format.split_inclusive('$').filter_map(|before| before.strip_suffix('$'));
-        let counts = counts.filter_map(|before| before.rsplit(|c| !is_part(c)).next());
-        [argument.trim()].into_iter().chain(counts.map(|count| count.trim_start_matches('0')))
-    });
-    names
-        .filter(|name| name.starts_with(|c: char| is_part(c) && !c.is_ascii_digit()))
-        .map(str::to_owned)
-        .collect()
 }
 
 /// Parses `count` expressions and then a [`Format`].
@@ -136,10 +121,11 @@ impl Message {
 impl Translator {
     /// A call of a macro, if it is a standard one that device code has.
     pub(super) fn macro_call(&mut self, call: &Macro) -> Result<Translation> {
-        let first = &call.path.segments[0].ident;
+        if let Some(error) = tidy::as_refusal(call).or_else(|| host_macro(call)) {
+            return Err(error);
+        }
         let last = &call.path.segments[call.path.segments.len() - 1].ident;
-        let is_standard = call.path.segments.len() == 1 || first == "std" || first == "core";
-        let name = if is_standard { last.to_string() } else { String::new() };
+        let name = standard::name(&call.path).unwrap_or_default();
         let span = last.span();
         let p = self.p.clone();
         let b = self.b.clone();
@@ -151,7 +137,7 @@ impl Translator {
         let (shadow, calls) = match name {
             "assert" => {
                 let (condition, format) = arguments(call, 1)?;
-                let text = crate::tidy::without_unroll(call.tokens.clone()).to_string();
+                let text = tidy::without_unroll(call.tokens.clone()).to_string();
                 let fallback = format!("assertion failed: {}", text.trim_end_matches(','));
                 self.assertion(span, &condition[0], Message::or(format, fallback))?
             }
@@ -172,9 +158,9 @@ impl Translator {
                 (quote!({ #shadow }), quote!(#b.print(#site, #values)))
             }
             "matches" => self.expression(&as_match(call, span)?)?,
-            "cfg" | "line" | "column" | "file" | "stringify" | "concat" | "env"
-            | "include_bytes" => return Ok(self.constant(span, quote!(const { #call }))),
-            "vec" | "format" => return unsupported(&call.path, super::paths::NO_HEAP),
+            _ if Standard::of(&call.path) == Some(Standard::Constant) => {
+                return Ok(self.constant(span, quote!(const { #call })));
+            }
             _ => return unsupported(&call.path, UNKNOWN_MACRO),
         };
         let guard = (self.mode == Mode::User && call.path.segments.len() == 1)
@@ -203,7 +189,7 @@ impl Translator {
             let right = this.bind_temporary("right");
             let message = Message {
                 after: "\n  left: {:?}\n right: {:?}",
-                extra: [&left, &right].map(|side| parse_quote_spanned!(span=> *#side)).into(),
+                extra: [&left, &right].map(|side| parse_quote_spanned!(span=> #side)).into(),
                 ..Message::headed(&format!("assertion `left {operator} right` failed"), format)
             };
             let condition = parse_quote_spanned!(span=> *#left #operator *#right);
@@ -272,7 +258,7 @@ impl Translator {
             #(#probes)*
             #p.formatter(#slot, move |#words: &mut #lib::Words| {
                 #(#received)*
-                ::std::format!(#outer, #before, ::core::format_args!(#text, #(#own),*), #(#extra),*)
+                #lib::format!(#outer, #before, ::core::format_args!(#text, #(#own),*), #(#extra),*)
             });
         };
         Ok((shadow, quote!(#row, &[#(#values),*])))
@@ -283,8 +269,20 @@ fn last_span(expr: &Expr) -> Span {
     expr.to_token_stream().into_iter().last().map_or(expr.span(), |token| token.span())
 }
 
-const UNKNOWN_MACRO: &str = "`#[device]` cannot expand this macro; call a function instead, or put \
-                             `#[device]` inside the macro";
+const UNKNOWN_MACRO: &str = "device code cannot expand this macro; call a function instead";
+
+/// The error for a `call` of a standard macro that device code does not have, if it is one.
+pub fn host_macro(call: &Macro) -> Option<syn::Error> {
+    let message = match Standard::of(&call.path)? {
+        Standard::Allocates => super::paths::NO_HEAP.to_owned(),
+        Standard::HostOnly => {
+            let name = standard::name(&call.path)?;
+            format!("device code has no `{name}!`; it shows text with `println!` and `panic!`")
+        }
+        _ => return None,
+    };
+    Some(syn::Error::new_spanned(&call.path, message))
+}
 
 /// A use of the macro `name` that is ambiguous if the user has one of their own by that name.
 fn refuse_impostor(name: &Ident, kind: &str) -> TokenStream {

@@ -34,7 +34,10 @@ mod slots;
 mod variants;
 
 pub use expressions::operator;
-pub use refusals::{refuse_conditions, refuse_types};
+pub use macros::host_macro;
+pub use paths::NO_HEAP;
+pub use refusals::refuse_types;
+pub use scope::hygiene;
 pub use slots::Slot;
 
 use std::collections::HashMap;
@@ -45,7 +48,7 @@ use syn::{Block, Expr, Item, Pat, Result, Type, ext::IdentExt, spanned::Spanned}
 
 use self::{
     refusals::unsupported,
-    scope::{Binding, Scope, hygiene},
+    scope::{Binding, Scope},
 };
 use crate::{
     bounds,

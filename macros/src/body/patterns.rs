@@ -14,7 +14,7 @@ use super::{
     Binding, Translator,
     literals::{Number, as_literal},
     paths::name_and_owner,
-    refuse_conditions, unsupported,
+    unsupported,
 };
 use crate::names::{is_all_caps, is_capitalized, member_name, plumbing};
 
@@ -201,7 +201,6 @@ impl Translator {
             Pat::Struct(structure) => {
                 statements = open_variant(&structure.path);
                 for field in &structure.fields {
-                    refuse_conditions(&field.attrs)?;
                     let name = member_name(&field.member);
                     inner.push((&field.pat, quote!(#b.member(#site, #part, #name))));
                 }

@@ -2,26 +2,15 @@
 //! use.
 
 use syn::{
-    Attribute, Block, Error, Expr, Result, Type,
+    Block, Error, Expr, Result, Type,
     visit::{self, Visit},
 };
 
-use crate::names::is_all_caps;
+use crate::{host_items::NO_MUTABLE_STATICS, names::is_all_caps};
 
 /// The error for a construct that device code does not have.
 pub fn unsupported<T>(syntax: impl quote::ToTokens, message: &str) -> Result<T> {
     Err(Error::new_spanned(syntax, message))
-}
-
-/// Refuses a `#[cfg]`, which rustc has not yet applied when it hands us the function.
-pub fn refuse_conditions(attributes: &[Attribute]) -> Result<()> {
-    let is_condition = |a: &&Attribute| a.path().is_ident("cfg") || a.path().is_ident("cfg_attr");
-    attributes.iter().find(is_condition).map_or(Ok(()), |attribute| {
-        unsupported(
-            attribute,
-            "device code cannot follow `#[cfg]` inside a function; use `if cfg!(..)`",
-        )
-    })
 }
 
 /// Finds the first type that device code does not have.
@@ -72,10 +61,8 @@ pub fn refuse_mutable_static(block: &Block) -> Result<()> {
     }
     let mut search = Search::default();
     search.visit_block(block);
-    let message =
-        "device code has no mutable statics; keep the value in a buffer or in shared memory";
     match search.first {
-        Some(path) if !search.calls => unsupported(path, message),
+        Some(path) if !search.calls => unsupported(path, NO_MUTABLE_STATICS),
         _ => Ok(()),
     }
 }

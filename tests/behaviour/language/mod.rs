@@ -3,6 +3,7 @@
 mod conformance;
 mod constructs;
 mod lookalikes;
+mod macros;
 mod names;
 mod operators;
 mod pitfalls;

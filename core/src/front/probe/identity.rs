@@ -35,6 +35,8 @@ impl Names {
 
 /// Whether the twin called `twin` belongs to the function instance called `real`.
 fn is_same_function(real: &str, twin: &str) -> bool {
+    // A tuple struct in lower case has a twin for its constructor.
+    let real = real.trim_end_matches("::{{constructor}}");
     let is_own =
         real.strip_prefix(twin).is_some_and(|rest| rest.is_empty() || rest.starts_with('<'));
     let real = real.split('<').next().unwrap_or_default();

@@ -1,0 +1,404 @@
+//! Finds what syntax alone shows that device code cannot have.
+
+use std::collections::{HashMap, HashSet};
+
+use proc_macro2::{Ident, Span};
+use syn::{
+    Block, Expr, Item, ItemUse, Macro, Path, Signature, Type,
+    ext::IdentExt,
+    visit::{self, Visit},
+};
+
+use super::Refusal;
+use crate::{
+    body::{NO_HEAP, host_macro, refuse_types},
+    expansion::standard::{Arguments, Standard},
+    modules::imports,
+    names::{is_all_caps, is_capitalized, is_crate, is_heap_type, is_primitive},
+    tidy,
+};
+
+/// The modules of the standard library that device code has nothing of.
+const HOST_MODULES: [&str; 14] = [
+    "alloc", "any", "arch", "env", "error", "ffi", "fmt", "fs", "io", "net", "path", "process",
+    "thread", "time",
+];
+
+/// The names that a module declares, at any depth.
+#[derive(Default)]
+pub struct Declared {
+    /// Whether these are all the module's names, and not those of one member.
+    pub is_whole: bool,
+    /// Whether it calls a macro that we have not expanded, which may name anything.
+    pub has_unknown_macro: bool,
+    /// How often each name is declared, other than as a module.
+    counts: HashMap<String, usize>,
+    modules: HashMap<String, usize>,
+    methods: HashSet<String>,
+    traits: HashSet<String>,
+}
+
+impl Declared {
+    pub fn in_items(items: &[Item], is_whole: bool) -> Self {
+        let mut declared = Self { is_whole, ..Self::default() };
+        items.iter().for_each(|item| declared.visit_item(item));
+        declared
+    }
+
+    fn add(&mut self, name: &Ident) {
+        *self.counts.entry(name.to_string()).or_default() += 1;
+    }
+
+    pub fn has(&self, name: &Ident) -> bool {
+        self.counts.contains_key(&name.to_string())
+    }
+
+    /// Whether the spelling of `name` can only mean one item.
+    pub fn is_unique(&self, name: &Ident) -> bool {
+        let name = name.to_string();
+        self.counts.get(&name).or(self.modules.get(&name)) == Some(&1)
+    }
+
+    pub fn is_module(&self, name: &Ident) -> bool {
+        self.modules.contains_key(&name.to_string())
+    }
+
+    pub fn is_trait(&self, name: &Ident) -> bool {
+        self.traits.contains(&name.to_string())
+    }
+}
+
+fn declared_name(item: &Item) -> Option<&Ident> {
+    match item {
+        Item::Const(syn::ItemConst { ident, .. })
+        | Item::Enum(syn::ItemEnum { ident, .. })
+        | Item::Fn(syn::ItemFn { sig: Signature { ident, .. }, .. })
+        | Item::Mod(syn::ItemMod { ident, .. })
+        | Item::Static(syn::ItemStatic { ident, .. })
+        | Item::Struct(syn::ItemStruct { ident, .. })
+        | Item::Trait(syn::ItemTrait { ident, .. })
+        | Item::Type(syn::ItemType { ident, .. })
+        | Item::Union(syn::ItemUnion { ident, .. }) => Some(ident),
+        _ => None,
+    }
+}
+
+/// The names that `items` declare in the type namespace.
+pub fn type_names(items: &[Item]) -> HashSet<String> {
+    let types =
+        items.iter().filter(|item| !matches!(item, Item::Const(_) | Item::Fn(_) | Item::Static(_)));
+    types.filter_map(declared_name).map(Ident::to_string).collect()
+}
+
+impl Visit<'_> for Declared {
+    fn visit_item(&mut self, item: &Item) {
+        match item {
+            Item::Mod(module) => {
+                *self.modules.entry(module.ident.to_string()).or_default() += 1;
+                self.has_unknown_macro |= module.content.is_none();
+            }
+            Item::Macro(definition) if definition.ident.is_some() => return,
+            _ => declared_name(item).into_iter().for_each(|name| self.add(name)),
+        }
+        if let Item::Trait(definition) = item {
+            self.traits.insert(definition.ident.to_string());
+        }
+        visit::visit_item(self, item);
+    }
+
+    fn visit_foreign_item_fn(&mut self, function: &syn::ForeignItemFn) {
+        self.add(&function.sig.ident);
+    }
+
+    fn visit_foreign_item_static(&mut self, variable: &syn::ForeignItemStatic) {
+        self.add(&variable.ident);
+    }
+
+    fn visit_type_param(&mut self, parameter: &syn::TypeParam) {
+        self.add(&parameter.ident);
+    }
+
+    fn visit_signature(&mut self, signature: &Signature) {
+        if signature.receiver().is_some() {
+            self.methods.insert(signature.ident.to_string());
+        }
+        visit::visit_signature(self, signature);
+    }
+
+    /// A bare name can only mean a variant where a glob imports it.
+    fn visit_variant(&mut self, variant: &syn::Variant) {
+        if matches!(variant.fields, syn::Fields::Unit) {
+            self.add(&variant.ident);
+        }
+    }
+
+    fn visit_macro(&mut self, call: &Macro) {
+        let is_ours = tidy::is_host_body(call) || tidy::as_refusal(call).is_some();
+        self.has_unknown_macro |= !is_ours && Standard::of(&call.path).is_none();
+        for argument in Arguments::of(call).iter().flat_map(|arguments| &arguments.0) {
+            self.visit_expr(argument);
+        }
+    }
+}
+
+/// The paths that a module's names are imported from.
+#[derive(Clone, Default)]
+pub struct Imports(HashMap<String, Vec<String>>);
+
+fn words(path: &Path) -> Vec<String> {
+    path.segments.iter().map(|segment| segment.ident.to_string()).collect()
+}
+
+impl Imports {
+    /// Those of the module with these `items`, which is in a module with the `outer` ones.
+    pub fn of(items: &[Item], outer: &Self) -> Self {
+        let mut all = Self::default();
+        for item in items {
+            let Item::Use(import) = item else { continue };
+            if quote::ToTokens::to_token_stream(&import.tree).to_string() == "super :: *" {
+                for (name, path) in &outer.0 {
+                    all.0.entry(name.clone()).or_insert_with(|| path.clone());
+                }
+            }
+            all.add(import);
+        }
+        for name in items.iter().filter_map(declared_name) {
+            all.0.remove(&name.to_string());
+        }
+        all
+    }
+
+    fn add(&mut self, import: &ItemUse) {
+        self.0.extend(imports(import).into_iter().map(|(name, path)| (name, words(&path))));
+    }
+
+    /// The words of `path`, with the import that it starts with written out.
+    pub fn resolve(&self, path: &Path) -> Vec<String> {
+        let mut words = words(path);
+        if let Some(imported) = self.0.get(&words[0]).filter(|_| path.leading_colon.is_none()) {
+            words.splice(..1, imported.iter().cloned());
+        }
+        words
+    }
+}
+
+/// The names that `import` gives another name to.
+pub fn renamed_names(import: &ItemUse) -> impl Iterator<Item = String> {
+    let renamed = |(name, path): (String, Path)| words(&path).pop().filter(|last| *last != name);
+    let unraw = |name: String| name.trim_start_matches("r#").to_owned();
+    imports(import).into_iter().filter_map(renamed).map(unraw)
+}
+
+/// The names in a constant's `value` that may be of functions which it holds, and does not call.
+pub fn uncalled_names(value: &Expr) -> Vec<String> {
+    struct Names(Vec<String>);
+    impl Visit<'_> for Names {
+        fn visit_expr_call(&mut self, call: &syn::ExprCall) {
+            call.args.iter().for_each(|argument| self.visit_expr(argument));
+        }
+
+        fn visit_ident(&mut self, name: &Ident) {
+            self.0.push(name.unraw().to_string());
+        }
+    }
+    let mut names = Names(Vec::new());
+    names.visit_expr(value);
+    names.0
+}
+
+/// Finds the first reason to leave some code to the host.
+pub struct Search<'a> {
+    declared: &'a Declared,
+    imports: Imports,
+    host: &'a HashMap<String, Refusal>,
+    /// The variables so far, which hide functions.
+    variables: HashSet<String>,
+    found: Option<Refusal>,
+    /// The traits that come after a `dyn`.
+    objects: Vec<Ident>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(
+        declared: &'a Declared,
+        imports: &Imports,
+        host: &'a HashMap<String, Refusal>,
+    ) -> Self {
+        let imports = imports.clone();
+        Self {
+            declared,
+            imports,
+            host,
+            variables: HashSet::new(),
+            found: None,
+            objects: Vec::new(),
+        }
+    }
+
+    pub fn finish(self) -> (Option<Refusal>, Vec<Ident>) {
+        (self.found, self.objects)
+    }
+
+    pub fn function(&mut self, signature: &Signature, body: &Block) {
+        self.visit_signature(signature);
+        self.visit_block(body);
+    }
+
+    fn refuse(&mut self, span: Span, reason: impl ToString) {
+        self.found.get_or_insert_with(|| Refusal::new(span, reason));
+    }
+
+    /// Whether `path`, which is `full` with its import, goes through a standard heap type.
+    fn allocates(&self, path: &Path, full: &[String]) -> bool {
+        let Some(at) = path.segments.iter().position(|part| is_heap_type(&part.ident)) else {
+            return false;
+        };
+        let segment = &path.segments[at];
+        if full.len() > path.segments.len() || at > 0 {
+            return matches!(full[0].as_str(), "std" | "alloc");
+        }
+        // A glob may import a type of the user's with such a name, so the rest must fit as well.
+        let function = path.segments.get(1).map(|next| next.ident.to_string());
+        let fits = match (segment.ident.to_string().as_str(), function.as_deref()) {
+            ("String", _) => true,
+            (_, None) => self.declared.is_whole && !segment.arguments.is_none(),
+            (_, Some(function)) => matches!(function, "with_capacity" | "from_iter" | "leak"),
+        };
+        fits && !self.declared.has(&segment.ident)
+    }
+
+    /// A path to a type or a value.
+    fn path(&mut self, path: &Path, is_type: bool) {
+        let full = self.imports.resolve(path);
+        let span = path.segments[0].ident.span();
+        if self.allocates(path, &full) {
+            return self.refuse(span, NO_HEAP);
+        }
+        let root = Ident::new(full[0].trim_start_matches("r#").trim_start_matches('$'), span);
+        if full.len() > 1 && (root == "alloc" || is_crate(&root)) {
+            let is_standard = root == "std" || root == "core";
+            if is_standard && HOST_MODULES.contains(&&*full[1]) && !is_all_caps(path) {
+                let reason = format!(
+                    "device code has nothing of `{root}::{}`; do this on the host",
+                    full[1]
+                );
+                self.refuse(span, reason);
+            }
+            return;
+        }
+        let count = path.segments.len();
+        for (position, segment) in path.segments.iter().enumerate() {
+            let name = segment.ident.to_string();
+            let is_last = position + 1 == count;
+            // A function has no members, and is no type.
+            let is_module =
+                self.declared.is_module(&segment.ident) && !self.declared.has(&segment.ident);
+            let is_type_like = is_capitalized(&segment.ident) || is_primitive(&segment.ident);
+            let may_mean_it = match is_last {
+                true => !is_module && (is_type || count > 1 || !self.variables.contains(&name)),
+                false => is_module || is_type_like,
+            };
+            if let Some(refusal) = self.host.get(&name).filter(|_| may_mean_it) {
+                self.found.get_or_insert_with(|| Refusal::new(refusal.span, &refusal.reason));
+            }
+            // What follows is a variant or an associated item.
+            if is_type_like {
+                break;
+            }
+        }
+    }
+}
+
+impl Visit<'_> for Search<'_> {
+    fn visit_signature(&mut self, signature: &Signature) {
+        if let Some(keyword) = signature.asyncness {
+            self.refuse(keyword.span, "device code cannot be `async`; every call waits");
+        }
+        visit::visit_signature(self, signature);
+    }
+
+    fn visit_item_use(&mut self, import: &ItemUse) {
+        self.imports.add(import);
+    }
+
+    fn visit_pat_ident(&mut self, binding: &syn::PatIdent) {
+        self.variables.insert(binding.ident.to_string());
+        visit::visit_pat_ident(self, binding);
+    }
+
+    fn visit_trait_bound(&mut self, bound: &syn::TraitBound) {
+        let last = &bound.path.segments[bound.path.segments.len() - 1];
+        if let Some(refusal) = self.host.get(&last.ident.to_string()) {
+            self.found.get_or_insert_with(|| Refusal::new(refusal.span, &refusal.reason));
+        }
+        visit::visit_trait_bound(self, bound);
+    }
+
+    fn visit_type(&mut self, ty: &Type) {
+        match ty {
+            Type::TraitObject(object) => {
+                if let Err(error) = refuse_types(|search| search.visit_type(ty)) {
+                    self.found.get_or_insert(error.into());
+                }
+                let paths = object.bounds.iter().filter_map(|bound| match bound {
+                    syn::TypeParamBound::Trait(bound) => bound.path.segments.last(),
+                    _ => None,
+                });
+                self.objects.extend(paths.map(|last| last.ident.clone()));
+            }
+            Type::Path(named) if named.qself.is_none() => self.path(&named.path, true),
+            // The host evaluates the length.
+            Type::Array(array) => return self.visit_type(&array.elem),
+            _ => {}
+        }
+        visit::visit_type(self, ty);
+    }
+
+    fn visit_expr(&mut self, expr: &Expr) {
+        match expr {
+            Expr::Path(named) if named.qself.is_none() => self.path(&named.path, false),
+            Expr::Struct(literal) => self.path(&literal.path, true),
+            Expr::Call(call) if let Expr::Path(callee) = &*call.func => {
+                // The number of arguments tells these from most of a user's.
+                let names = words(&callee.path);
+                let is_standard = match (&names[..], call.args.len()) {
+                    ([owner, new], 1) if new == "new" => ["Box", "Rc", "Arc"].contains(&&**owner),
+                    ([_, new], 0) => new == "new" && is_heap_type(&callee.path.segments[0].ident),
+                    _ => false,
+                };
+                let owner = &callee.path.segments[0].ident;
+                let is_own = self.declared.has(owner) || self.imports.0.contains_key(&names[0]);
+                if is_standard && !is_own && self.declared.is_whole {
+                    self.refuse(owner.span(), NO_HEAP);
+                }
+            }
+            Expr::MethodCall(call) if call.args.is_empty() => {
+                let name = call.method.to_string();
+                let allocates = ["to_string", "collect", "into_boxed_slice"].contains(&&*name);
+                if allocates && self.declared.is_whole && !self.declared.methods.contains(&name) {
+                    self.refuse(call.method.span(), NO_HEAP);
+                }
+            }
+            // The host evaluates these.
+            Expr::Const(_) => return,
+            Expr::Repeat(repeat) => return self.visit_expr(&repeat.expr),
+            _ => {}
+        }
+        visit::visit_expr(self, expr);
+    }
+
+    fn visit_item(&mut self, item: &Item) {
+        if !matches!(item, Item::Const(_) | Item::Static(_) | Item::Macro(_)) {
+            visit::visit_item(self, item);
+        }
+    }
+
+    fn visit_macro(&mut self, call: &Macro) {
+        if let Some(error) = tidy::as_refusal(call).or_else(|| host_macro(call)) {
+            self.found.get_or_insert(error.into());
+        }
+        for argument in Arguments::of(call).iter().flat_map(|arguments| &arguments.0) {
+            self.visit_expr(argument);
+        }
+    }
+}

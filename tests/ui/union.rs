@@ -1,0 +1,9 @@
+use warpweft::prelude::*;
+
+#[device]
+union Bits {
+    float: f32,
+    word: u32,
+}
+
+fn main() {}
