@@ -25,7 +25,8 @@ pub mod plumbing {
     pub use crate::{
         device_only_items,
         front::{
-            Argument, Body, DeviceType, Function, Handle, Operator, Sink, Ty, build_kernel,
+            Argument, Body, DeviceType, Function, Handle, Operator, Sink, Ty, as_pointer,
+            build_kernel,
             probe::{gate::*, order::*, *},
         },
         function_of, keep_first, keep_second,
@@ -45,8 +46,10 @@ pub mod plumbing {
     pub mod methods {
         pub use crate::{
             front::probe::{
+                Unmarked as _,
                 gate::{Broken as _, Healthy as _},
                 order::{Builtin as _, Overloaded as _},
+                places::{Container as _, IndexedBothWays as _, IndexedToRead as _},
                 variants::VariantOwner as _,
             },
             library::{atomic::standard::StandardAtomicMethods as _, std::traits::*},

@@ -14,30 +14,52 @@
 //! set, until a fixed point. That may bound a function needlessly, and it misses code outside the
 //! module, where rustc's error names the bound to add.
 
+use std::collections::HashSet;
+
 use proc_macro2::Ident;
 use quote::{ToTokens, quote};
 use syn::{
-    Attribute, FnArg, Generics, ImplItem, Item, ItemImpl, Signature, TraitItem, Type, parse_quote,
+    Attribute, Expr, FnArg, Generics, ImplItem, ImplItemFn, Item, ItemImpl, Signature, TraitItem,
+    Type, UnOp, parse_quote,
+    visit::{self, Visit},
 };
 
 use crate::{
+    body::operator,
     bounds::{self, mentions},
     names::has_attribute,
 };
 
 /// The names of the items that have device code's bounds on the host.
 #[derive(Default)]
-struct Names(Vec<Ident>);
+struct Names {
+    all: Vec<Ident>,
+    /// Each type for which a standard trait's `impl` has them, with a method of that. Code can use
+    /// it through `self`, and so not mention the type.
+    implicit: Vec<(Ident, Ident)>,
+}
 
 impl Names {
     fn add(&mut self, name: &Ident) {
-        if !self.0.contains(name) {
-            self.0.push(name.clone());
+        if !self.all.contains(name) {
+            self.all.push(name.clone());
         }
     }
 
     fn are_in(&self, syntax: impl ToTokens) -> bool {
-        mentions(syntax, |word| self.0.contains(word))
+        mentions(syntax, |word| self.all.contains(word))
+    }
+
+    /// Whether `method`, which is in `block`, may use a standard trait's `impl` that has the bounds.
+    fn are_implicit_in(&self, block: &ItemImpl, method: &ImplItemFn) -> bool {
+        let owner = block.trait_.as_ref().map(|(path, _)| path);
+        let self_type = &block.self_ty;
+        let mut called = Called::default();
+        called.visit_block(&method.block);
+        self.implicit.iter().any(|(ty, method)| {
+            called.0.contains(&method.to_string())
+                && mentions(quote!(#owner #self_type), |word| word == ty)
+        })
     }
 
     /// Code can use an `impl` through its type, its trait or its methods.
@@ -48,6 +70,12 @@ impl Names {
             && !is_parameter(&last.ident)
         {
             self.add(&last.ident);
+            for method in crate::items::methods(block).filter(|_| own_trait(block).is_none()) {
+                let pair = (last.ident.clone(), method.sig.ident.clone());
+                if !self.implicit.contains(&pair) {
+                    self.implicit.push(pair);
+                }
+            }
         }
         if let Some(name) = own_trait(block) {
             self.add(name);
@@ -74,6 +102,35 @@ impl Names {
     }
 }
 
+/// The names of the standard methods that some code may call, even by an operator.
+#[derive(Default)]
+struct Called(HashSet<String>);
+
+impl Visit<'_> for Called {
+    fn visit_ident(&mut self, name: &Ident) {
+        self.0.extend([name.to_string(), name.to_string().replace("into", "from")]);
+    }
+
+    fn visit_expr(&mut self, expr: &Expr) {
+        let name = match expr {
+            Expr::Binary(binary) => operator(&binary.op).map(|(name, assigns)| match name {
+                "Eq" | "Ne" => "eq".into(),
+                "Lt" | "Le" | "Gt" | "Ge" => "partial_cmp".into(),
+                _ => name.to_lowercase() + if assigns { "_assign" } else { "" },
+            }),
+            Expr::Unary(unary) => Some(match unary.op {
+                UnOp::Neg(_) => "neg".into(),
+                UnOp::Not(_) => "not".into(),
+                _ => "deref".into(),
+            }),
+            Expr::Index(_) => Some("index".into()),
+            _ => None,
+        };
+        self.0.extend(name);
+        visit::visit_expr(self, expr);
+    }
+}
+
 fn has_types(generics: &Generics) -> bool {
     generics.type_params().next().is_some()
 }
@@ -81,7 +138,8 @@ fn has_types(generics: &Generics) -> bool {
 /// The trait that `block` implements, unless that is a standard one.
 fn own_trait(block: &ItemImpl) -> Option<&Ident> {
     let path = &block.trait_.as_ref()?.0;
-    let is_standard = bounds::standard_name(path).is_some_and(bounds::is_known);
+    let is_standard =
+        bounds::standard_name(path).is_some_and(bounds::is_known) || bounds::mirror(path).is_some();
     path.segments.last().map(|last| &last.ident).filter(|_| !is_standard)
 }
 
@@ -96,13 +154,13 @@ pub fn propagate(items: &mut [Item]) {
             names.add_impl(block);
         }
     }
-    if names.0.is_empty() {
+    if names.all.is_empty() {
         return;
     }
     loop {
-        let known = names.0.len();
+        let known = names.all.len() + names.implicit.len();
         items.iter_mut().for_each(|item| visit(item, &mut names, Pass::Collect));
-        if names.0.len() == known {
+        if names.all.len() + names.implicit.len() == known {
             break;
         }
     }
@@ -131,9 +189,17 @@ fn visit(item: &mut Item, names: &mut Names, pass: Pass) {
             }
         }
         Item::Impl(block) if block.trait_.is_none() => {
-            for member in &mut block.items {
+            let uses = |member: &ImplItem| matches!(member, ImplItem::Fn(method) if names.are_implicit_in(block, method));
+            let are_implicit = Vec::from_iter(block.items.iter().map(uses));
+            for (member, is_implicit) in block.items.iter_mut().zip(are_implicit) {
+                let self_type = is_implicit.then_some(&block.self_ty);
                 if let ImplItem::Fn(method) = member
-                    && names.add_if_dependent(&block.generics, &method.sig, &method.block)
+                    && let body = &method.block
+                    && names.add_if_dependent(
+                        &block.generics,
+                        &method.sig,
+                        quote!(#self_type #body),
+                    )
                     && edits
                 {
                     add_bounds(&block.generics, &mut method.sig, &mut method.attrs);
@@ -143,7 +209,8 @@ fn visit(item: &mut Item, names: &mut Names, pass: Pass) {
         // A method cannot ask for more than its trait's does.
         Item::Impl(block) if own_trait(block).is_none() && has_types(&block.generics) => {
             let members = &block.items;
-            if names.are_in(quote!(#(#members)*)) {
+            let is_implicit = |method| names.are_implicit_in(block, method);
+            if names.are_in(quote!(#(#members)*)) || crate::items::methods(block).any(is_implicit) {
                 names.add_impl(block);
                 if edits {
                     block.generics = bounds::for_device(&block.generics);
@@ -151,7 +218,7 @@ fn visit(item: &mut Item, names: &mut Names, pass: Pass) {
                 }
             }
         }
-        Item::Trait(definition) if names.0.contains(&definition.ident) => {
+        Item::Trait(definition) if names.all.contains(&definition.ident) => {
             for member in &definition.items {
                 if let TraitItem::Fn(method) = member {
                     names.add(&method.sig.ident);

@@ -16,19 +16,30 @@ use syn::{
     GenericArgument, Generics, Path, PathArguments, Token, Type, TypeImplTrait, TypeParamBound,
     WherePredicate, parse_quote_spanned,
     punctuated::Punctuated,
+    visit::{self, Visit},
     visit_mut::{self, VisitMut},
 };
 
-use crate::names::plumbing;
+use crate::{imports, names::plumbing, num_traits};
 
 type Bounds = Punctuated<TypeParamBound, Token![+]>;
 
 pub const CLOSURE_TRAITS: [&str; 3] = ["Fn", "FnMut", "FnOnce"];
 
-const OPERATORS: [&str; 10] =
+pub const OPERATORS: [&str; 10] =
     ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr"];
 
-const OTHER_MIRRORED: [&str; 17] = [
+const OTHER_MIRRORED: [&str; 27] = [
+    "Index",
+    "IndexMut",
+    "Deref",
+    "DerefMut",
+    "AsRef",
+    "AsMut",
+    "Borrow",
+    "BorrowMut",
+    "Hash",
+    "Hasher",
     "Neg",
     "Not",
     "Clone",
@@ -49,7 +60,7 @@ const OTHER_MIRRORED: [&str; 17] = [
 ];
 
 /// Standard and common traits that device code never calls, so that an `impl` needs no twins.
-pub const HOST_TRAITS: [&str; 16] = [
+pub const HOST_TRAITS: [&str; 15] = [
     "Copy",
     "Eq",
     "Send",
@@ -62,20 +73,14 @@ pub const HOST_TRAITS: [&str; 16] = [
     "UpperHex",
     "LowerExp",
     "Binary",
-    "Hash",
     "Error",
     "FromStr",
     "FusedIterator",
 ];
 
 /// Standard traits that rustc calls implicitly, where the builder would not see it.
-pub const IMPLICIT_TRAITS: [(&str, &str); 5] = [
-    ("Drop", "device code never drops anything; clean up in a method that you call"),
-    ("Deref", "device code cannot dereference your own types; use a field or a method"),
-    ("DerefMut", "device code cannot dereference your own types; use a field or a method"),
-    ("Index", "device code cannot index your own types; use a method"),
-    ("IndexMut", "device code cannot index your own types; use a method"),
-];
+pub const IMPLICIT_TRAITS: [(&str, &str); 1] =
+    [("Drop", "device code never drops anything; clean up in a method that you call")];
 
 fn is_operator(name: &str) -> bool {
     OPERATORS.contains(&name.strip_suffix("Assign").unwrap_or(name))
@@ -90,9 +95,9 @@ pub fn is_known(name: &Ident) -> bool {
 
 /// The last name in `path`, unless what comes before shows that it is not the standard one.
 pub fn standard_name(path: &Path) -> Option<&Ident> {
-    const ROOTS: [&str; 14] = [
+    const ROOTS: [&str; 15] = [
         "std", "core", "warpweft", "bytemuck", "ops", "cmp", "iter", "clone", "default", "convert",
-        "marker", "fmt", "hash", "error",
+        "marker", "fmt", "hash", "error", "borrow",
     ];
     let first = &path.segments.first()?.ident;
     let last = &path.segments.last()?.ident;
@@ -103,10 +108,12 @@ pub fn standard_name(path: &Path) -> Option<&Ident> {
 /// The mirror of the trait at `path`, if it is a standard one that has one.
 pub fn mirror(path: &Path) -> Option<Path> {
     let last = path.segments.last()?;
-    let name = standard_name(path)?.to_string();
-    if !is_operator(&name) && !OTHER_MIRRORED.contains(&name.as_str()) {
-        return None;
-    }
+    let is_mirrored = |name: String| is_operator(&name) || OTHER_MIRRORED.contains(&&*name);
+    let module = if standard_name(path).map(Ident::to_string).is_some_and(is_mirrored) {
+        "mirror"
+    } else {
+        num_traits::name(path).map(|_| "num_traits")?
+    };
     // Associated types belong to the standard trait alone.
     let arguments = match &last.arguments {
         PathArguments::AngleBracketed(arguments) => Some(&arguments.args),
@@ -115,8 +122,9 @@ pub fn mirror(path: &Path) -> Option<Path> {
     let types = arguments.into_iter().flatten().filter(|a| matches!(a, GenericArgument::Type(_)));
     let span = last.ident.span();
     let lib = plumbing(span);
-    let name = format_ident!("Device{name}", span = span);
-    Some(parse_quote_spanned!(span=> #lib::mirror::#name::<#(#types),*>))
+    let module = Ident::new(module, span);
+    let name = format_ident!("Device{}", last.ident, span = span);
+    Some(parse_quote_spanned!(span=> #lib::#module::#name::<#(#types),*>))
 }
 
 /// The first generic argument of the trait at `path`, if it is a type.
@@ -144,11 +152,14 @@ fn ends_in(path: &Path, names: &[&str]) -> bool {
 /// Whether the `owner` in `owner::method` is a standard trait. Users call their own types `Add` and
 /// `Sum`, so an operator must come with its own method, and `Sum` with its module.
 pub fn is_trait_of(owner: &Path, method: &Ident) -> bool {
-    let Some(name) = standard_name(owner).map(Ident::to_string) else { return false };
+    let Some(name) = standard_name(owner).map(Ident::to_string) else {
+        return num_traits::name(owner).is_some();
+    };
     match name.as_str() {
         "Sum" | "Product" => owner.segments.len() > 1,
-        _ if is_operator(&name) || name == "Neg" || name == "Not" => {
-            name.to_lowercase() == method.to_string().replace('_', "")
+        _ if imports::Method::is_owner(&name) => {
+            method == "hash_slice"
+                || imports::Method::named(method).is_some_and(|own| own.owner == name)
         }
         _ => true,
     }
@@ -157,6 +168,62 @@ pub fn is_trait_of(owner: &Path, method: &Ident) -> bool {
 /// Whether `bounds` have `Fn`, `FnMut` or `FnOnce`.
 pub fn is_closure(bounds: &Bounds) -> bool {
     trait_paths(bounds).any(|path| ends_in(path, &CLOSURE_TRAITS))
+}
+
+/// Whether `bounds` have `Deref` or `DerefMut`.
+pub fn is_pointer(bounds: &Bounds) -> bool {
+    trait_paths(bounds).any(|path| ends_in(path, &["Deref", "DerefMut"]))
+}
+
+/// The types that `generics` bound by `Deref` or `DerefMut`.
+pub fn pointer_parameters(generics: &Generics) -> Vec<TokenStream> {
+    let declared = generics.type_params().filter(|parameter| is_pointer(&parameter.bounds));
+    let predicates = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+    let later = predicates.filter_map(|predicate| match predicate {
+        WherePredicate::Type(predicate)
+            if is_pointer(&predicate.bounds) && predicate.lifetimes.is_none() =>
+        {
+            Some(predicate.bounded_ty.to_token_stream())
+        }
+        _ => None,
+    });
+    declared.map(|parameter| parameter.ident.to_token_stream()).chain(later).collect()
+}
+
+/// Finds a bound that is `Deref`, or whose trait is not known to do without it.
+pub struct DerefSearch(bool);
+
+impl Visit<'_> for DerefSearch {
+    fn visit_trait_bound(&mut self, bound: &syn::TraitBound) {
+        const HARMLESS: [&str; 8] =
+            ["Sized", "DeviceType", "Float", "Integer", "Number", "Fn", "FnMut", "FnOnce"];
+        let is_standard = standard_name(&bound.path).is_some_and(is_known)
+            || num_traits::name(&bound.path).is_some();
+        self.0 |= ends_in(&bound.path, &["Deref", "DerefMut"])
+            || !(is_standard || ends_in(&bound.path, &HARMLESS));
+        visit::visit_trait_bound(self, bound);
+    }
+}
+
+/// Whether a bound that `search` visits could give a type `Deref`.
+pub fn may_imply_deref(search: impl FnOnce(&mut DerefSearch)) -> bool {
+    let mut found = DerefSearch(false);
+    search(&mut found);
+    found.0
+}
+
+/// Whether `ty` has a `fn` pointer with a lifetime in its type. Only those with none are device
+/// types, and the rest are handled as closures are.
+pub fn has_borrowing_pointer(ty: &Type) -> bool {
+    struct Search(bool);
+    impl Visit<'_> for Search {
+        fn visit_type_fn_ptr(&mut self, pointer: &syn::TypeFnPtr) {
+            self.0 |= pointer.to_token_stream().to_string().contains(['&', '\'']);
+        }
+    }
+    let mut search = Search(false);
+    search.visit_type(ty);
+    search.0
 }
 
 /// Adds the mirror of each standard trait in `bounds`, and in those within them, as in `Item: Ord`.

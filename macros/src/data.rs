@@ -11,10 +11,10 @@ use syn::{
 };
 
 use crate::{
-    bounds,
+    bounds, deref,
     items::Mode,
     names::{companion_attributes, hidden, is_capitalized, is_heap_type, member_name, plumbing},
-    twin::Source,
+    twin::{Outer, Source},
 };
 
 /// A struct or enum, with a struct as its one variant.
@@ -262,8 +262,8 @@ fn word_count<'a>(types: impl IntoIterator<Item = &'a Type>) -> TokenStream {
 }
 
 /// The `DeviceType` and `Argument` impls. `closures` are parameters that stand for closures, though
-/// they have no such bound here.
-pub fn describe(item: &Item, closures: &[Ident]) -> TokenStream {
+/// they have no such bound here. A user's type has `neighbours`, the items of its module if any.
+pub fn describe(item: &Item, closures: &[Ident], neighbours: Option<&[Item]>) -> TokenStream {
     let data = Data::new(item);
     if let Some(error) = data.refusal() {
         return error.into_compile_error();
@@ -272,14 +272,20 @@ pub fn describe(item: &Item, closures: &[Ident]) -> TokenStream {
     let name = data.name;
     let attributes = companion_attributes(data.attributes);
     let closures = [closures, &bounds::closure_parameters(data.generics)].concat();
-    let description = data.description(|ty| bounds::mentions(ty, |word| closures.contains(word)));
+    let has_closure = |ty: &Type| {
+        bounds::has_borrowing_pointer(ty) || bounds::mentions(ty, |word| closures.contains(word))
+    };
+    let mut description = data.description(has_closure);
+    if let Some(neighbours) = neighbours {
+        description = deref::described(&data, neighbours, description);
+    }
     let mut device_generics = bounds::for_device_but(&data.sized_generics(), &closures);
     let (generics, arguments, where_clause) = device_generics.split_for_impl();
     // These are sound because the layout comes from rustc, and each field has the same promise.
     let header = quote! {
         #attributes unsafe impl #generics #lib::DeviceType for #name #arguments #where_clause
     };
-    if !closures.is_empty() {
+    if !closures.is_empty() || data.field_types().into_iter().any(has_closure) {
         return quote!(#header { #lib::device_only_items!(#description); });
     }
 
@@ -328,7 +334,7 @@ pub fn lower_case_constructor(item: &Item) -> Option<TokenStream> {
         signature: &parse_quote!(fn #ident(#(#names: #types),*) -> Self),
         body: Some(&parse_quote!({ #value })),
         mode: Mode::Library,
-        outer_closures: &bounds::closure_parameters(generics),
+        outer: &Outer::of_generics(generics),
         neighbours: &[],
     };
     let signature = source.signature(&quote::format_ident!("twin"));
@@ -357,8 +363,6 @@ pub fn guards(item: &Item) -> TokenStream {
     quote_spanned! {name.span()=>
         #exemption
         #attributes impl #generics #lib::DeviceTypesCannotImplementDrop
-            for #name #arguments #where_clause {}
-        #attributes impl #generics #lib::DeviceTypesCannotImplementDeref
             for #name #arguments #where_clause {}
     }
 }

@@ -3,7 +3,7 @@
 //! We cannot see what a derive expands to, only the `#[derive]` list, and only if `#[device]` comes
 //! before it. So this writes the `impl` that rustc would, and expands that with no host side.
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
 use syn::{Item, Path, Token, Type, parse_quote, punctuated::Punctuated};
 
@@ -112,6 +112,24 @@ fn mirror_derive(data: &Data, derive: &Path, is_copy: bool, mode: Mode) -> Optio
             (
                 parse_quote!(::core::cmp::Ord),
                 quote!(fn cmp(&self, #other: &Self) -> #ordering { #body }),
+            )
+        }
+        "Hash" => {
+            let state = hidden("state");
+            let ty = Ident::new(data.discriminant_type(), Span::call_site());
+            let arms =
+                data.variants.iter().zip(data.discriminants()).map(|(variant, discriminant)| {
+                    let (names, pattern) = variant.pattern("a");
+                    let tag = (data.variants.len() > 1)
+                        .then(|| quote!(&const { (#discriminant) as #ty }));
+                    let parts = tag.into_iter().chain(names.iter().map(|name| quote!(#name)));
+                    quote!(#pattern => { #(::core::hash::Hash::hash(#parts, #state);)* })
+                });
+            (
+                parse_quote!(::core::hash::Hash),
+                quote!(fn hash<WarpweftState: ::core::hash::Hasher>(&self, #state: &mut WarpweftState) {
+                    match self { #(#arms)* }
+                }),
             )
         }
         _ => return None,

@@ -185,7 +185,10 @@ pub fn guard_impl(block: &ItemImpl, derive: Option<&Path>) -> Option<TokenStream
     let attributes = companion_attributes(&block.attrs);
     let (generics, _, where_clause) = block.generics.split_for_impl();
     let self_type = &block.self_ty;
-    let impostor = mirror.and_then(|_| refuse_impostor(derive.unwrap_or(owner), derive.is_some()));
+    // Those of `num-traits` are only known by their full paths.
+    let impostor = mirror
+        .and(bounds::standard_name(owner))
+        .and_then(|_| refuse_impostor(derive.unwrap_or(owner), derive.is_some()));
     let count = written.len();
     let declarations = written.iter().map(Method::declaration);
     // The *cover* gives the name a meaning in another namespace, so that the import of a misspelt

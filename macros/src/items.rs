@@ -18,15 +18,15 @@ use syn::{
 use crate::{
     bound_propagation,
     bounds::{self, IMPLICIT_TRAITS},
-    data, derives,
+    data, deref, derives,
     expansion::{self, attributes_of},
     hiding,
     host_items::{self, Openness, Refusal},
     modules,
     names::{companion_attributes, has_attribute, plumbing, twin_name},
-    numbers, private_methods,
+    num_traits, numbers, private_methods, remote,
     tidy::{self, StripUnroll},
-    twin::{self, Source},
+    twin::{self, Outer, Source},
 };
 
 /// Whose item is being expanded.
@@ -45,6 +45,9 @@ pub enum Mode {
 /// `item`, and what device code needs beside it.
 pub fn expand(mut item: Item, mode: Mode) -> TokenStream {
     tidy::keep_grouping(&mut item);
+    if let Some(beside) = remote::apply(&mut item) {
+        return TokenStream::from_iter([expand(item, mode), beside]);
+    }
     if matches!(item, Item::Mod(_)) && mode == Mode::User {
         host_items::classify(&mut item);
     }
@@ -140,6 +143,7 @@ fn expand_tidied(mut item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream
             modules::qualify_own_names(&mut module);
             if let Some((_, items)) = &mut module.content {
                 if mode == Mode::User {
+                    num_traits::qualify(items);
                     bound_propagation::propagate(items);
                     modules::import_past_modules(items);
                     modules::respell_lower_case_types(items);
@@ -151,7 +155,8 @@ fn expand_tidied(mut item: Item, mode: Mode, neighbours: &[Item]) -> TokenStream
         }
         data => {
             let closures = modules::closure_parameters(&data, neighbours);
-            let description = data::describe(&data, &closures);
+            let description =
+                data::describe(&data, &closures, (mode == Mode::User).then_some(neighbours));
             let mirrors = derives::mirror_derives(&data, mode);
             let guards = (mode == Mode::User).then(|| data::guards(&data));
             let constructor = (mode == Mode::User).then(|| data::lower_case_constructor(&data));
@@ -180,7 +185,7 @@ fn host_body(
 fn expand_function(mut function: ItemFn, mode: Mode, neighbours: &[Item]) -> TokenStream {
     let ItemFn { attrs, vis, sig, block, .. } = &mut function;
     let source =
-        Source { signature: sig, body: Some(block), mode, outer_closures: &[], neighbours };
+        Source { signature: sig, body: Some(block), mode, outer: &Outer::default(), neighbours };
     let twin = source.beside_function(vis, &companion_attributes(attrs));
     let guard = (mode == Mode::User).then(|| private_methods::guard(attrs, sig, block, None));
     host_body(attrs, &sig.ident, block, mode);
@@ -251,7 +256,9 @@ fn expand_impl(mut block: ItemImpl, mode: Mode, neighbours: &[Item]) -> TokenStr
                 .items
                 .iter()
                 .filter(|item| mode == Mode::Twins && matches!(item, ImplItem::Const(_)));
+            let opening = (mode == Mode::User).then(|| deref::opening(&block, &device_generics));
             quote! {
+                #opening
                 #attributes #(#hints)* #unlisted
                 impl #generics #mirror for #self_type #where_clause { #(#constants)* #(#twins)* }
             }
@@ -304,11 +311,18 @@ fn method_twins(
     mode: Mode,
     neighbours: &[Item],
 ) -> (Vec<TokenStream>, TokenStream) {
-    let outer_closures = &bounds::closure_parameters(&block.generics);
+    let outer = &Outer::of_impl(block);
     let mut twins = Vec::new();
     let mut checkers = Vec::new();
     for ImplItemFn { attrs, vis, sig, block: body, .. } in methods(block) {
-        let source = Source { signature: sig, body: Some(body), mode, outer_closures, neighbours };
+        if block
+            .trait_
+            .as_ref()
+            .is_some_and(|(owner, _)| num_traits::is_for_host(owner, &sig.ident))
+        {
+            continue;
+        }
+        let source = Source { signature: sig, body: Some(body), mode, outer, neighbours };
         let attributes = companion_attributes(attrs);
         if let Some(refusal) = Refusal::of(attrs) {
             let signature = host_items::twin_signature(sig, &twin_name(&sig.ident));
@@ -340,7 +354,7 @@ fn methods_trait(block: &ItemImpl, name: &syn::Path, generics: &syn::Generics) -
             signature: sig,
             body: None,
             mode: Mode::Methods,
-            outer_closures: &[],
+            outer: &Outer::default(),
             neighbours: &[],
         };
         source.signature(&twin_name(&sig.ident))
@@ -358,7 +372,7 @@ fn returns_self(signature: &syn::Signature) -> bool {
 
 fn expand_trait(mut definition: ItemTrait, mode: Mode, neighbours: &[Item]) -> TokenStream {
     let lib = plumbing(Span::call_site());
-    let outer_closures = &bounds::closure_parameters(&definition.generics);
+    let outer = &Outer::of_trait(&definition);
     let provided = hiding::provided_methods(&definition);
     let openness = Openness::take(&mut definition);
     let mut twins = Vec::new();
@@ -367,7 +381,7 @@ fn expand_trait(mut definition: ItemTrait, mode: Mode, neighbours: &[Item]) -> T
             TraitItem::Fn(method) => {
                 let signature = &method.sig;
                 let body = method.default.as_ref();
-                let source = Source { signature, body, mode, outer_closures, neighbours };
+                let source = Source { signature, body, mode, outer, neighbours };
                 let mut signature = source.signature(&twin_name(&signature.ident));
                 // The trait's own parameters stay free of our bounds, for the host's sake.
                 bounds::repeat_for_device(&definition.generics, &mut signature.generics);

@@ -27,7 +27,7 @@ use crate::{
     names::{companion_attributes, hidden, plumbing},
     private_methods,
     tidy::{self, StripUnroll},
-    twin::Source,
+    twin::{Outer, Source},
 };
 
 pub fn expand(function: ItemFn) -> TokenStream {
@@ -43,7 +43,7 @@ pub fn expand(function: ItemFn) -> TokenStream {
         signature: &original.sig,
         body: Some(block),
         mode: Mode::User,
-        outer_closures: &[],
+        outer: &Outer::default(),
         neighbours: &[],
     };
 

@@ -23,24 +23,28 @@ mod bound_propagation;
 mod bounds;
 mod checker;
 mod data;
+mod deref;
 mod derives;
 mod expansion;
 mod hiding;
 mod host_items;
+mod imports;
 mod items;
 mod kernel;
 mod mistakes;
 mod modules;
 mod names;
 mod nesting;
+mod num_traits;
 mod numbers;
 mod private_methods;
+mod remote;
 mod tidy;
 mod twin;
 
 use proc_macro::TokenStream;
 use quote::ToTokens;
-use syn::{Error, Item, parse_macro_input};
+use syn::{Error, Item, parse_macro_input, visit_mut::VisitMut};
 
 use crate::{
     expansion::{Request, Role},
@@ -205,8 +209,9 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// # Ok::<(), warpweft::Error>(())
 /// ```
 ///
-/// Every call is inlined, so a function costs nothing at run time, and cannot recurse. Device items
-/// work across crates. Constants and type aliases need no attribute.
+/// Every call is inlined, so a function costs nothing at run time. It can recurse only in a tail
+/// call, or to a depth that constants decide. Device items work across crates.
+/// Constants and type aliases need no attribute.
 ///
 /// # Types and traits
 ///
@@ -306,8 +311,8 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 #[doc(alias("__device__", "__host__"))]
 #[proc_macro_attribute]
 pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    parse_macro_input!(arguments as syn::parse::Nothing);
-    attribute(Role::Device, item)
+    let mark = parse_macro_input!(arguments with remote::parse_arguments);
+    attribute(Role::Device, mark.into_iter().map(TokenStream::from).chain([item]).collect())
 }
 
 /// `#[device]` for a member of a device module, or for an item that a device macro writes.
@@ -347,17 +352,19 @@ pub fn library(arguments: TokenStream, item: TokenStream) -> TokenStream {
     items::expand(parse_macro_input!(item as Item), mode).into()
 }
 
-/// Gives each method of a trait the name of its twin, for twins that are written out.
+/// Gives each method of a trait or an `impl` the name of its twin, for twins that are written out.
 #[doc(hidden)]
 #[proc_macro_attribute]
 pub fn as_twins(_: TokenStream, item: TokenStream) -> TokenStream {
-    let mut definition = parse_macro_input!(item as syn::ItemTrait);
-    for item in &mut definition.items {
-        if let syn::TraitItem::Fn(method) = item {
-            method.sig.ident = names::twin_name(&method.sig.ident);
+    struct Rename;
+    impl VisitMut for Rename {
+        fn visit_signature_mut(&mut self, signature: &mut syn::Signature) {
+            signature.ident = names::twin_name(&signature.ident);
         }
     }
-    definition.into_token_stream().into()
+    let mut item = parse_macro_input!(item as Item);
+    Rename.visit_item_mut(&mut item);
+    item.into_token_stream().into()
 }
 
 /// A call of an associated function, as the call of its twin.
@@ -385,7 +392,7 @@ pub fn guard_against_hiding(request: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn describe_foreign_types(items: TokenStream) -> TokenStream {
     let file = parse_macro_input!(items as syn::File);
-    file.items.iter().map(|item| TokenStream::from(data::describe(item, &[]))).collect()
+    file.items.iter().map(|item| TokenStream::from(data::describe(item, &[], None))).collect()
 }
 
 /// Gives foreign types the twins of what they derive, from copies of their declarations.

@@ -197,7 +197,7 @@ pub fn qualify_own_names(module: &mut ItemMod) {
 }
 
 /// How often `items` give `name` a meaning, at any depth.
-fn declarations(items: &[Item], name: &Ident) -> usize {
+pub fn declarations(items: &[Item], name: &Ident) -> usize {
     struct Count<'a> {
         name: &'a Ident,
         total: usize,
@@ -222,6 +222,15 @@ fn declarations(items: &[Item], name: &Ident) -> usize {
     let mut count = Count { name, total: 0 };
     items.iter().for_each(|item| count.visit_item(item));
     count.total
+}
+
+/// Whether `module` has the names of the one around it, which it does if it imports them all.
+pub fn sees_outer_names(module: &ItemMod) -> bool {
+    let imports_all = |item: &Item| match item {
+        Item::Use(syn::ItemUse { tree, .. }) => quote!(#tree).to_string() == "super :: *",
+        _ => false,
+    };
+    module.content.iter().flat_map(|(_, items)| items).any(imports_all)
 }
 
 struct Qualify<'a>(&'a [Ident]);
@@ -259,12 +268,7 @@ impl VisitMut for Qualify<'_> {
     }
 
     fn visit_item_mod_mut(&mut self, module: &mut ItemMod) {
-        // An inner module has the outer one's names only if it imports them all.
-        let sees_them = |item: &Item| match item {
-            Item::Use(syn::ItemUse { tree, .. }) => quote!(#tree).to_string() == "super :: *",
-            _ => false,
-        };
-        if module.content.iter().flat_map(|(_, items)| items).any(sees_them) {
+        if sees_outer_names(module) {
             visit_mut::visit_item_mod_mut(self, module);
         }
     }

@@ -18,10 +18,17 @@ pub fn hidden(name: &str) -> Ident {
     Ident::new(&format!("warpweft_{name}"), Span::mixed_site())
 }
 
-/// The name of the twin of the method `name`. It is worded for the error that rustc gives when
-/// there is none.
+/// The name of the twin of the method `name`.
+///
+/// It ends in a hash of `name`, so that no two are alike. When a method is missing, rustc goes
+/// through every trait once for each similar name, which with a common ending took it over a second.
 pub fn twin_name(name: &Ident) -> Ident {
-    format_ident!("{}_with_device_attribute", name, span = name.span())
+    // This is FNV-1a, since the snapshots of errors have these names, whichever Rust builds them.
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    let hash = name.unraw().to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step);
+    let letter = |position| char::from(b'a' + (hash / 26u64.pow(position) % 26) as u8);
+    let letters = String::from_iter((0..13).map(letter));
+    format_ident!("{}_on_device_{letters}", name, span = name.span())
 }
 
 /// Whether `name` is written as a type, variant or constant is.

@@ -10,7 +10,7 @@ use syn::{FnArg, Generics, ItemImpl, Path, parse_quote};
 use crate::{
     items::{self, Mode},
     names::{companion_attributes, is_primitive, plumbing, twin_name},
-    twin::Source,
+    twin::{Outer, Source},
 };
 
 /// One of the library's traits of numeric twins.
@@ -98,7 +98,7 @@ pub fn preferred_twins(block: &ItemImpl, name: &Path, generics: &Generics) -> Op
                 signature: &method.sig,
                 body: None,
                 mode: Mode::Methods,
-                outer_closures: &[],
+                outer: &Outer::default(),
                 neighbours: &[],
             };
             let twin = twin_name(&method.sig.ident);

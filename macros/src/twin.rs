@@ -4,10 +4,11 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::{
-    Block, Error, FnArg, GenericParam, Pat, ReceiverKind, Result, ReturnType, Safety, Signature,
-    Stmt, Type, parse_quote, spanned::Spanned, visit::Visit,
+    Block, Error, FnArg, GenericParam, Generics, ItemImpl, ItemTrait, Pat, ReceiverKind, Result,
+    ReturnType, Safety, Signature, Stmt, TraitItem, Type, parse_quote, spanned::Spanned,
+    visit::Visit,
 };
 
 use crate::{
@@ -15,9 +16,71 @@ use crate::{
     bounds::{self, is_anonymous},
     checker::Checker,
     host_items::Refusal,
-    items::Mode,
+    items::{self, Mode},
     names::{hidden, plumbing},
 };
+
+/// The `impl` or trait that a function is in. A free function has the default.
+#[derive(Default)]
+pub struct Outer {
+    pub generics: Generics,
+    /// The type of an `impl`.
+    pub self_type: Option<Type>,
+    /// Whether it is a trait.
+    pub is_trait: bool,
+    /// Whether it is a trait or a trait's `impl`, whose twins' signatures must agree.
+    has_trait: bool,
+    /// Its methods, if it is a user's trait or an `impl` of one.
+    pub trait_methods: Vec<Ident>,
+}
+
+impl Outer {
+    pub fn of_generics(generics: &Generics) -> Self {
+        Self { generics: generics.clone(), ..Self::default() }
+    }
+
+    pub fn of_impl(block: &ItemImpl) -> Self {
+        let is_own = block.trait_.as_ref().is_some_and(|(path, _)| bounds::mirror(path).is_none());
+        let methods = items::methods(block).filter(|_| is_own);
+        Self {
+            self_type: Some((*block.self_ty).clone()),
+            has_trait: block.trait_.is_some(),
+            trait_methods: methods.map(|method| method.sig.ident.clone()).collect(),
+            ..Self::of_generics(&block.generics)
+        }
+    }
+
+    pub fn of_trait(definition: &ItemTrait) -> Self {
+        Self {
+            is_trait: true,
+            has_trait: true,
+            trait_methods: Self::methods_of(definition).collect(),
+            ..Self::of_generics(&definition.generics)
+        }
+    }
+
+    /// The names of a trait's methods.
+    pub fn methods_of(definition: &ItemTrait) -> impl Iterator<Item = Ident> {
+        definition.items.iter().filter_map(|item| match item {
+            TraitItem::Fn(method) => Some(method.sig.ident.clone()),
+            _ => None,
+        })
+    }
+
+    /// Whether `Self` is a named type, or a reference to one, and not a parameter.
+    pub fn names_self(&self) -> bool {
+        let mut ty = self.self_type.as_ref();
+        while let Some(
+            Type::Reference(syn::TypeReference { elem, .. })
+            | Type::Group(syn::TypeGroup { elem, .. }),
+        ) = ty
+        {
+            ty = Some(elem);
+        }
+        let is_parameter = |name: &Ident| self.generics.type_params().any(|own| own.ident == *name);
+        matches!(ty, Some(Type::Path(ty)) if ty.qself.is_none() && !is_parameter(&ty.path.segments[0].ident))
+    }
+}
 
 /// A function that gets a twin.
 pub struct Source<'a> {
@@ -25,8 +88,7 @@ pub struct Source<'a> {
     /// A trait's required method has none.
     pub body: Option<&'a Block>,
     pub mode: Mode,
-    /// The closure parameters of the `impl` or trait that it is in.
-    pub outer_closures: &'a [Ident],
+    pub outer: &'a Outer,
     /// The items of the `#[device]` module that it is in.
     pub neighbours: &'a [syn::Item],
 }
@@ -82,11 +144,63 @@ impl Source<'_> {
             }
         }
         let output = bounds::type_for_device(&self.output());
-        let link = if is_anonymous(&output) { quote!(Opaque) } else { quote!(Same) };
+        let link = self.link(&output);
         let receiver = signature.receiver().map(|_| self.parameters().remove(0).1);
         signature.output =
             parse_quote!(-> #lib::Call<#output, impl #lib::DeviceFn, #lib::#link, #receiver>);
         signature
+    }
+
+    /// What ties the twin's `output` to the function's.
+    fn link(&self, output: &Type) -> TokenStream {
+        if !is_anonymous(output) {
+            return quote!(Same);
+        }
+        // What the caller does with the result must fix such a parameter for the function too.
+        let mut parameters =
+            self.signature.generics.type_params().chain(self.outer.generics.type_params());
+        let is_fixed = |name: &Ident| bounds::mentions(&self.signature.inputs, |word| word == name);
+        let is_open = !self.outer.has_trait && parameters.any(|own| !is_fixed(&own.ident));
+        let Type::ImplTrait(syn::TypeImplTrait { bounds: all, .. }) = output else {
+            return quote!(Opaque);
+        };
+        let link = |bound: &syn::TypeParamBound| {
+            let syn::TypeParamBound::Trait(syn::TraitBound { path, .. }) = bound else {
+                return None;
+            };
+            match &path.segments.last()?.arguments {
+                _ if !is_open || bounds::mentions(all, |word| word == "impl") => None,
+                syn::PathArguments::Parenthesized(call) if call.inputs.len() <= 4 => {
+                    let arity = call.inputs.len();
+                    Some(quote!(SameCall<#arity>))
+                }
+                _ => (bounds::standard_name(path)? == "Iterator").then(|| quote!(SameItem)),
+            }
+        };
+        all.iter().find_map(link).unwrap_or(quote!(Opaque))
+    }
+
+    /// The slots of the generic types that have `Deref` as a bound.
+    fn pointers(&self) -> Vec<TokenStream> {
+        let lib = plumbing(Span::call_site());
+        let named =
+            [&self.outer.generics, &self.signature.generics].map(bounds::pointer_parameters);
+        let mut named = named.concat();
+        named.sort_by_key(TokenStream::to_string);
+        named.dedup_by_key(|ty| ty.to_string());
+        let mut slots = Vec::from_iter(named.iter().map(|ty| quote!(#lib::slot::<#ty>())));
+        for (position, (_, ty)) in self.parameters().iter().enumerate() {
+            let mut slot = argument_name(position).into_token_stream();
+            let mut ty = ty;
+            while let Type::Reference(reference) = ty {
+                slot = quote!(#lib::lookup::behind(#slot));
+                ty = &reference.elem;
+            }
+            if matches!(ty, Type::ImplTrait(ty) if bounds::is_pointer(&ty.bounds)) {
+                slots.push(slot);
+            }
+        }
+        slots
     }
 
     /// The function's own type and const parameters, as arguments.
@@ -130,7 +244,7 @@ impl Source<'_> {
         let output_slot = hidden("output");
         let builder = hidden("b");
         let arguments = hidden("arguments");
-        let mut translator = Translator::new(self, is_free);
+        let mut translator = Translator::new(self);
         let parameters = self.parameters();
         let output = self.output();
         for (position, (_, ty)) in parameters.iter().enumerate() {
@@ -156,7 +270,7 @@ impl Source<'_> {
             }
             None => {
                 let values = parameters.iter().enumerate();
-                let values = values.map(|(at, (pattern, ty))| (pattern, stand_in(at, ty)));
+                let values = values.map(|(at, (pattern, ty))| (pattern, ty, stand_in(at, ty)));
                 let (shadow, calls) = translator.function(&Vec::from_iter(values), body)?;
                 let shadow = self.dead_code(shadow, checker.as_ref(), &output_slot);
                 (Some(shadow), quote!(#lib::Body::Calls(|#builder, #arguments| #calls)))
@@ -178,10 +292,10 @@ impl Source<'_> {
         let tokens = BuildHasherDefault::<DefaultHasher>::new()
             .hash_one(quote!(#signature #body).to_string());
         let advice = translator.advice();
-        let decoys = translator.decoys.declarations();
+        let decoys = translator.decoys.declarations(&self.pointers());
         let (slots, rows) = translator.table();
         let declaration = Slot::declare(&slots);
-        let initializations = slots.iter().map(Slot::initialize);
+        let initializations = slots.iter().filter_map(Slot::initialize);
         let items = checker.map(|checker| checker.items);
         Ok(quote!({ #items {
             use #lib::methods::*;
@@ -196,6 +310,7 @@ impl Source<'_> {
                 #(#initializations)*
                 #lib::Function {
                     name: #name,
+                    module: ::core::module_path!(),
                     file: #file,
                     site: #site,
                     tokens: #tokens,

@@ -11,4 +11,9 @@ impl std::ops::Deref for S {
     }
 }
 
+#[device]
+fn bits(s: S) -> u32 {
+    s.count_ones()
+}
+
 fn main() {}

@@ -21,7 +21,6 @@ impl Level {
     }
 }
 
-#[device]
 impl std::ops::Add for Level {
     type Output = Self;
 

@@ -6,7 +6,7 @@
 //! error or a jump. That also prunes a branch on a constant: its ops and callees are never built.
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::{OnceCell, Ref, RefCell, RefMut},
     rc::Rc,
 };
 
@@ -19,6 +19,7 @@ use super::{
     growth::Plan,
     kernel::dry_run,
     memory,
+    recursion::{Tails, check_depth},
     table::Calls,
     values::{Entry, Term},
 };
@@ -28,11 +29,9 @@ use crate::{
     messages::Messages,
 };
 
-/// How deeply calls may nest. Every call is inlined, so recursion ends here.
-const MAX_CALL_DEPTH: usize = 128;
-
-/// A line and column in the function being built.
-pub type Site = (u32, u32);
+/// A line and column in the function being built, as `line << 32 | column`. A function has many,
+/// and one literal costs rustc less than a pair.
+pub type Site = u64;
 
 /// What an expression gave: a value or a place.
 #[derive(Clone, Copy)]
@@ -43,22 +42,50 @@ impl Handle {
     pub const UNIT: Self = Self(0);
 }
 
+/// The kernel, as all the calls that are being inlined share it. This trait hides for how long they
+/// borrow it.
+pub(super) trait SharedKernel<'c> {
+    fn borrow(&self) -> Ref<'_, KernelBuilder<'c>>;
+    fn borrow_mut(&self) -> RefMut<'_, KernelBuilder<'c>>;
+}
+
+impl<'c> SharedKernel<'c> for RefCell<&mut KernelBuilder<'c>> {
+    fn borrow(&self) -> Ref<'_, KernelBuilder<'c>> {
+        Ref::map(RefCell::borrow(self), |kernel| &**kernel)
+    }
+
+    fn borrow_mut(&self) -> RefMut<'_, KernelBuilder<'c>> {
+        RefMut::map(RefCell::borrow_mut(self), |kernel| &mut **kernel)
+    }
+}
+
+/// What has called a function.
+#[derive(Clone, Copy)]
+pub(super) enum Caller<'a, 'c> {
+    /// It is the kernel.
+    Host,
+    /// This function has, at this site.
+    Function(&'a Builder<'a, 'c>, Site),
+    /// The step that is being built has, with no call in the source.
+    Step,
+}
+
 /// Builds one call of one function. A `row` is a position in that function's table.
 pub struct Builder<'a, 'c> {
-    pub(super) kernel: &'a RefCell<KernelBuilder<'c>>,
+    pub(super) kernel: &'a dyn SharedKernel<'c>,
     pub(super) function: Rc<Function>,
     source: Option<Source>,
-    /// The call that is being inlined. A kernel has none.
-    call: Option<(&'a Builder<'a, 'c>, Site)>,
-    /// That call's location, which lists all the calls around it, and so is only made if needed.
+    call: Caller<'a, 'c>,
+    /// The call's location, which lists all the calls around it, and so is only made if needed.
     caller: OnceCell<Location>,
-    depth: usize,
+    pub(super) depth: usize,
     /// How many frames of the user's code a location here lists. Library code adds none.
     frames: usize,
     /// Where `return` goes. It also tells this call apart from all others.
     pub(super) exit: Label,
     /// The type that `return` expects.
     pub(super) output: Ty,
+    pub(super) tails: Tails,
 }
 
 /// A function or closure to inline.
@@ -68,41 +95,63 @@ pub(super) struct Callee {
     pub calls: Calls,
     /// The type that its result is coerced to.
     pub output: Ty,
+    /// Whether its tail calls are [jumps](super::recursion).
+    pub loops: bool,
 }
 
-pub(super) fn position(source: Source, (line, column): Site) -> Location {
-    Location::SrcPos { src: source, pos: SourcePosition { line: line as _, column: column as _ } }
+pub(super) fn position(source: Source, site: Site) -> Location {
+    let pos = SourcePosition { line: (site >> 32) as i32, column: site as i32 };
+    Location::SrcPos { src: source, pos }
 }
 
 impl<'a, 'c> Builder<'a, 'c> {
-    /// Runs the builder calls of `callee`, for the `call` in another function if there is one.
+    /// Runs the builder calls of `callee`, for this `call` of it.
     pub(super) fn run(
-        kernel: &'a RefCell<KernelBuilder<'c>>,
-        Callee { function, calls, output }: Callee,
-        call: Option<(&'a Builder<'a, 'c>, Site)>,
+        kernel: &'a dyn SharedKernel<'c>,
+        Callee { function, calls, output, loops }: Callee,
+        call: Caller<'a, 'c>,
         arguments: &[Handle],
     ) -> Handle {
         let source =
             function.file.map(|file| Source::new_from_file(kernel.borrow().emit.ctx, file));
         let exit = kernel.borrow_mut().new_label();
         let site = function.site;
-        let depth = call.map_or(0, |(caller, _)| caller.depth + 1);
-        let frames = call.map_or(0, |(caller, _)| caller.frames) + usize::from(source.is_some());
-        let caller = OnceCell::new();
-        let builder = Self { kernel, function, source, call, caller, depth, frames, exit, output };
-        builder.return_(site, calls(&builder, arguments));
+        let (depth, frames, caller) = match call {
+            Caller::Host => (0, 0, OnceCell::new()),
+            Caller::Function(caller, _) => (caller.depth + 1, caller.frames, OnceCell::new()),
+            Caller::Step => {
+                let kernel = kernel.borrow();
+                (kernel.depth + 1, kernel.depth, kernel.emit.location.clone().into())
+            }
+        };
+        let frames = frames + usize::from(source.is_some());
+        let tails = Tails::default();
+        let builder =
+            Self { kernel, function, source, call, caller, depth, frames, exit, output, tails };
+        if loops {
+            builder.run_as_loop(calls, arguments);
+        } else {
+            builder.return_(site, calls(&builder, arguments));
+        }
         builder.arrive(site, exit)
     }
 
+    /// The function whose source has this call.
+    pub(super) fn caller_frame(&self) -> Option<&Self> {
+        if let Caller::Function(caller, _) = self.call { Some(caller) } else { None }
+    }
+
     fn caller(&self) -> &Location {
-        let locate = || self.call.map_or(Location::Unknown, |(caller, site)| caller.location(site));
-        self.caller.get_or_init(locate)
+        self.caller.get_or_init(|| match self.call {
+            Caller::Function(caller, site) => caller.location(site),
+            Caller::Host | Caller::Step => Location::Unknown,
+        })
     }
 
     fn location(&self, site: Site) -> Location {
         match self.source {
             None => self.caller().clone(),
-            Some(source) if self.call.is_none() => position(source, site),
+            Some(source) if self.depth == 0 => position(source, site),
             Some(source) => Location::CallSite {
                 callee: Box::new(position(source, site)),
                 caller: Box::new(self.caller().clone()),
@@ -135,11 +184,13 @@ impl<'a, 'c> Builder<'a, 'c> {
         if !kernel.growth.is_dry_run() && !self.is_at(&kernel.emit.location, site) {
             kernel.emit.location = self.location(site);
         }
+        kernel.depth = self.depth;
         let outcome = kernel.check_growth().and_then(|()| step(kernel));
         outcome
             .map_err(|message| {
                 let error = CompileError::new(kernel.emit.ctx, &self.location(site), message);
-                kernel.error = Some(error);
+                // An implicit call may have failed inside the step.
+                kernel.error.get_or_insert(error);
                 kernel.live = false;
             })
             .ok()
@@ -227,13 +278,13 @@ impl<'a, 'c> Builder<'a, 'c> {
 
     /// The value of a place, as it is now.
     pub fn read(&self, site: Site, place: Handle) -> Handle {
-        self.step(site, |k| k.value(place))
+        self.step(site, |k| k.taken(place))
     }
 
     /// `value` where the type in `row` is expected.
     pub fn expect(&self, site: Site, row: usize, value: Handle) -> Handle {
         self.step(site, |k| {
-            k.value(value).and_then(|value| k.coerce(value, &self.function.ty(row)))
+            k.taken(value).and_then(|value| k.coerce(value, &self.function.ty(row)))
         })
     }
 
@@ -282,6 +333,12 @@ impl<'a, 'c> Builder<'a, 'c> {
         self.step(site, |k| k.adjust(&k.term(receiver), &self.callee(row)?.ty(0)))
     }
 
+    /// Whether the method in `row` takes its receiver by `&mut`.
+    pub fn changes_receiver(&self, row: usize) -> bool {
+        let is_mutable = |ty: Ty| matches!(ty.kind(), Kind::Reference { mutable: true, .. });
+        self.kernel.borrow().live && self.callee(row).is_ok_and(|method| is_mutable(method.ty(0)))
+    }
+
     /// Calls the function in `row`.
     pub fn call(&self, site: Site, row: usize, arguments: &[Handle]) -> Handle {
         let function = self.attempt(site, |_| self.callee(row));
@@ -290,10 +347,7 @@ impl<'a, 'c> Builder<'a, 'c> {
 
     /// Calls `function`, with the `arguments` coerced to its parameters.
     pub(super) fn inline(&self, site: Site, function: Function, arguments: &[Handle]) -> Handle {
-        let coerced = self.attempt(site, |k| {
-            let values = k.values(arguments)?.into_iter().enumerate();
-            values.map(|(i, value)| k.coerce(value, &function.ty(i))).collect::<Outcome<Vec<_>>>()
-        });
+        let coerced = self.attempt(site, |k| k.arguments(&function, arguments));
         let Some(values) = coerced else { return Handle::UNIT };
         let output = function.output();
         match function.body {
@@ -302,7 +356,15 @@ impl<'a, 'c> Builder<'a, 'c> {
             }
             Body::Calls(calls) => {
                 let terms = values.into_iter().map(Term::Value).collect();
-                self.enter(site, Callee { function: Rc::new(function), calls, output }, terms)
+                let loops = self.kernel.borrow().choices.loops(&function);
+                let is_opaque = function.file.is_some() && matches!(output.kind(), Kind::Unknown);
+                let callee = Callee { function: Rc::new(function), calls, output, loops };
+                let result = self.enter(site, callee, terms);
+                if is_opaque {
+                    let kernel = &mut *self.kernel.borrow_mut();
+                    kernel.derefs.note_opaque(kernel.entries[result.0].term.ty());
+                }
+                result
             }
         }
     }
@@ -310,12 +372,7 @@ impl<'a, 'c> Builder<'a, 'c> {
     /// Inlines `callee`, within the limits on [`growth`](super::growth).
     pub(super) fn enter(&self, site: Site, callee: Callee, arguments: Vec<Term>) -> Handle {
         let plan = self.attempt(site, |k| {
-            if self.depth >= MAX_CALL_DEPTH {
-                return Err(format!(
-                    "calls nest over {MAX_CALL_DEPTH} deep here; device code cannot recurse, so \
-                     use a loop"
-                ));
-            }
+            self.check_depth(k)?;
             if let Some(entry_point) = k.count_call(self.frames) {
                 k.error = dry_run(entry_point, k).err();
                 k.live = k.error.is_none();
@@ -331,7 +388,7 @@ impl<'a, 'c> Builder<'a, 'c> {
         let first = self.kernel.borrow().entries.len();
         let keep = |term| self.kernel.borrow_mut().keep(term);
         let handles = Vec::from_iter(arguments.into_iter().map(keep));
-        let result = Builder::run(self.kernel, callee, Some((self, site)), &handles);
+        let result = Builder::run(self.kernel, callee, Caller::Function(self, site), &handles);
 
         let kernel = &mut *self.kernel.borrow_mut();
         if let Some(start) = measurement {
@@ -399,6 +456,42 @@ impl KernelBuilder<'_> {
         handles.iter().map(|&handle| self.value(handle)).collect()
     }
 
+    /// The `arguments` of a call, coerced to the parameters of `function`.
+    pub(super) fn arguments(
+        &mut self,
+        function: &Function,
+        arguments: &[Handle],
+    ) -> Outcome<Vec<Operand>> {
+        let values = self.values(arguments)?.into_iter().enumerate();
+        values.map(|(i, value)| self.coerce(value, &function.ty(i))).collect()
+    }
+
+    /// Inlines a user's `deref` or `deref_mut`, in the middle of a step.
+    pub(super) fn call_implicitly(
+        &mut self,
+        function: Function,
+        this: Operand,
+    ) -> Outcome<Operand> {
+        let Body::Calls(calls) = function.body else {
+            return Err(
+                "device code cannot call this type's `Deref`, which is left to the host".into()
+            );
+        };
+        check_depth(self.depth)?;
+        let depth = self.depth;
+        let location = self.emit.location.clone();
+        let output = function.output();
+        let callee = Callee { function: Rc::new(function), calls, output, loops: false };
+        let arguments = [self.keep(this)];
+        let result = Builder::run(&RefCell::new(&mut *self), callee, Caller::Step, &arguments);
+        self.depth = depth;
+        self.emit.location = location;
+        if !self.live {
+            return Err("this calls a `Deref` that always panics".into());
+        }
+        self.value(result)
+    }
+
     fn fault(&mut self, message: &str, values: &[Value]) {
         let never = self.emit.bool(false);
         self.emit.check(never, message, values);
@@ -438,6 +531,7 @@ fn constructed(find: fn() -> Option<(Ty, &'static str)>) -> Outcome<(Ty, &'stati
             ty.variant(variant).is_some() || (variant.is_empty() && is_tuple(ty))
         })
         .ok_or_else(|| {
-            "device code needs functions in lower case, and has no function pointers".into()
+            "device code needs functions in lower case, and cannot call a constant `fn` pointer"
+                .into()
         })
 }

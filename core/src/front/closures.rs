@@ -39,6 +39,8 @@ pub enum ClosureBody {
     Function(fn() -> Function),
     /// Constructs a tuple struct, or the variant with this name.
     Constructor(Ty, &'static str),
+    /// Calls one of these, as a [`fn` pointer](super::function_pointers) does.
+    Choice(Rc<[ClosureBody]>),
 }
 
 /// A closure's builder calls, which take its captures and then its parameters.
@@ -63,6 +65,9 @@ impl ClosureBody {
             }
             (Self::Function(a), Self::Function(b)) => std::ptr::fn_addr_eq(*a, *b),
             (Self::Constructor(_, a), Self::Constructor(_, b)) => a == b,
+            (Self::Choice(a), Self::Choice(b)) => {
+                a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.is_same(b))
+            }
             _ => false,
         }
     }
@@ -171,7 +176,7 @@ impl Builder<'_, '_> {
         }
         // If it is moved out from behind a reference, it is `Copy`, and so is no `&mut G`.
         let callee = if is_reference { self.indexed(site, closure) } else { closure };
-        self.read(site, callee)
+        self.step(site, |k| k.value(callee))
     }
 
     /// Calls a closure, or a function that is a value.
@@ -190,6 +195,9 @@ impl Builder<'_, '_> {
                 let fields = (0..).map(position_name).zip(k.values(arguments)?);
                 k.construct(&ty, variant, fields.collect(), None)
             }),
+            Some((choice, ClosureBody::Choice(targets))) => {
+                self.call_choice(site, &choice, &targets, arguments)
+            }
             Some((target, ClosureBody::Written(Written { calls, parent, borrowed, borrower }))) => {
                 let terms = self.attempt(site, |k| {
                     if let Some(borrower) = borrower {
@@ -204,7 +212,8 @@ impl Builder<'_, '_> {
                     Ok(terms)
                 });
                 terms.map_or(Handle::UNIT, |terms| {
-                    let callee = Callee { function: parent, calls, output: Ty::unknown() };
+                    let callee =
+                        Callee { function: parent, calls, output: Ty::unknown(), loops: false };
                     self.enter(site, callee, terms)
                 })
             }
@@ -318,6 +327,11 @@ impl KernelBuilder<'_> {
             })
         };
         holds.iter().enumerate().map(open).collect()
+    }
+
+    /// How many views there have been so far.
+    pub(super) fn view_count(&self) -> usize {
+        self.changed.iter().map(|changes| changes.views.len()).sum()
     }
 
     /// A new view of the part of a captured `variable` that starts at `offset`.

@@ -1,16 +1,24 @@
 //! Rust's implicit conversions: autoref, dereferencing and unsizing.
 //!
 //! rustc has accepted the program, so these never decide whether two types agree. They only look at
-//! how many pointers lead to a value, and at whether it is a slice.
+//! how many pointers lead to a value, at whether it is a slice, and at a user's own
+//! [`Deref`](super::deref).
 
-use super::{Data, KernelBuilder, Kind, Operand, Outcome, Ty, memory, values::Term};
+use super::{
+    Data, KernelBuilder, Kind, Operand, Outcome, Ty,
+    deref::meeting_point,
+    function_pointers::{either, is_choice},
+    memory,
+    values::Term,
+};
 
 fn is_unknown(kind: &Kind) -> bool {
     matches!(kind, Kind::Unknown)
 }
 
+/// Whether a value of another type can be coerced to this kind.
 fn is_pointer(kind: &Kind) -> bool {
-    matches!(kind, Kind::Reference { .. })
+    matches!(kind, Kind::Reference { .. }) || is_choice(kind)
 }
 
 impl KernelBuilder<'_> {
@@ -22,6 +30,7 @@ impl KernelBuilder<'_> {
             {
                 self.adjust(&Term::Value(value), ty)
             }
+            (Kind::Closure(_), kind) if is_choice(kind) => self.widen_choice(value, ty),
             // The expected type reaches into a tuple or array expression.
             (Kind::Tuple, Kind::Tuple) | (Kind::Array(..), Kind::Array(..))
                 if ty.contains(&is_pointer) && !ty.is_large() =>
@@ -41,10 +50,10 @@ impl KernelBuilder<'_> {
     /// `term` as the receiver of a method whose `self` is a `ty`.
     pub(super) fn adjust(&mut self, term: &Term, ty: &Ty) -> Outcome<Operand> {
         let Kind::Reference { target, mutable } = ty.kind() else {
-            let term = self.follow_to(term, ty.depth())?;
+            let term = self.reach(term, ty, false)?;
             return self.read(&term);
         };
-        let term = self.follow_to(term, target.depth())?;
+        let term = self.reach(term, target, *mutable)?;
         let reference = self.borrow(&term, *mutable)?;
         match (term.ty().kind(), target.kind()) {
             (Kind::Array(element, len), Kind::Slice(_)) => {
@@ -66,9 +75,9 @@ pub(super) fn array_of(fallback: &Ty, elements: Vec<Operand>) -> Operand {
 /// The type that values of types `a` and `b` both coerce to, as the arms of an `if` do.
 pub(super) fn common_type(a: &Ty, b: &Ty) -> Ty {
     match (a.kind(), b.kind()) {
-        (Kind::Reference { target: x, mutable }, Kind::Reference { target: y, .. }) => {
-            let mut x = x;
-            let mut y = y;
+        (Kind::Reference { target: x, mutable }, Kind::Reference { target: y, mutable: also }) => {
+            let met = meeting_point(x, y);
+            let [mut x, mut y] = met.each_ref();
             while x.depth() != y.depth() {
                 let deeper = if x.depth() > y.depth() { &mut x } else { &mut y };
                 *deeper = deeper.target().expect("the deeper type is a pointer");
@@ -78,8 +87,9 @@ pub(super) fn common_type(a: &Ty, b: &Ty) -> Ty {
                 (Kind::Array(_, m), Kind::Array(_, n)) if m == n => x.clone(),
                 _ => x.element().map_or(x.clone(), |element| Ty::slice(element.clone())),
             };
-            Ty::reference(target, *mutable)
+            Ty::reference(target, *mutable && *also)
         }
+        (Kind::Closure(_), Kind::Closure(_)) => either(a, b).unwrap_or_else(|| a.clone()),
         (Kind::Tuple, Kind::Tuple) => {
             Ty::tuple(a.fields().iter().zip(b.fields()).map(|(x, y)| common_type(&x.ty, &y.ty)))
         }

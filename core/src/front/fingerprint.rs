@@ -10,7 +10,7 @@ use std::{
     mem::discriminant,
 };
 
-use super::{Body, Function, Kind, Row, Sink, Ty};
+use super::{Body, Function, Kind, Row, Sink, Ty, deref::Accessors};
 use crate::messages::{Formatter, Messages, StoredMessages};
 
 /// What a walk over a kernel's functions found.
@@ -36,7 +36,7 @@ impl Fingerprint {
         if let Some(&hash) = self.known.get(&(describe as usize)) {
             return hash;
         }
-        // Recursion is refused when the kernel is built. Here it only has to end.
+        // A recursive call adds nothing, since the whole cycle is in the hash of its first function.
         self.known.insert(describe as usize, 0);
         let function = describe();
         let hasher = &mut DefaultHasher::new();
@@ -54,13 +54,47 @@ impl Fingerprint {
         hasher.finish()
     }
 
+    fn hash_type(&mut self, ty: &Ty, hasher: &mut DefaultHasher) {
+        (discriminant(ty.kind()), ty.extent().size, ty.extent().align, ty.fields().len())
+            .hash(hasher);
+        match ty.kind() {
+            Kind::Primitive(primitive) => (primitive.scalar, primitive.signed).hash(hasher),
+            Kind::Reference { target, mutable } => {
+                mutable.hash(hasher);
+                self.hash_type(target, hasher);
+            }
+            Kind::Array(element, len) => {
+                len.hash(hasher);
+                self.hash_type(element, hasher);
+            }
+            Kind::Shared(inner) | Kind::Slice(inner) => self.hash_type(inner, hasher),
+            Kind::Enum(variants) => variants.iter().for_each(|variant| {
+                (variant.name, variant.discriminant, &variant.fields).hash(hasher);
+            }),
+            // The fields say all. An opaque value comes from an intrinsic, whose generic arguments
+            // count.
+            Kind::Tuple | Kind::Struct | Kind::Opaque(_) | Kind::Closure(_) | Kind::Unknown => {}
+        }
+        self.accessors(ty.pointer().and_then(|pointer| pointer.accessors), hasher);
+        for field in ty.fields() {
+            (field.name, field.offset).hash(hasher);
+            self.hash_type(&field.ty, hasher);
+        }
+    }
+
+    fn accessors(&mut self, accessors: Option<Accessors>, hasher: &mut DefaultHasher) {
+        for function in accessors.into_iter().flat_map(Accessors::functions) {
+            self.function(function).hash(hasher);
+        }
+    }
+
     fn row(&mut self, row: &Row, hasher: &mut DefaultHasher) {
         discriminant(row).hash(hasher);
         match *row {
-            Row::Type(ty) => hash_type(&ty(), hasher),
+            Row::Type(ty) => self.hash_type(&ty(), hasher),
             Row::Constant(ty, value) => {
                 let ty = ty();
-                hash_type(&ty, hasher);
+                self.hash_type(&ty, hasher);
                 if ty.check_size().is_ok() {
                     value(hasher);
                 }
@@ -68,10 +102,11 @@ impl Fingerprint {
             Row::Callee(callee) | Row::Named(callee, _) => self.function(callee).hash(hasher),
             Row::Constructor(constructs) => {
                 if let Some((ty, variant)) = constructs() {
-                    hash_type(&ty, hasher);
+                    self.hash_type(&ty, hasher);
                     variant.hash(hasher);
                 }
             }
+            Row::Index(accessors) => self.accessors(accessors, hasher),
             Row::Holds(holds) => holds.hash(hasher),
             // These run on the host, and decide no op.
             Row::Formatter(_) | Row::Variant(..) => {}
@@ -99,32 +134,6 @@ impl StoredMessages {
     pub fn restore(self, kernel: &Fingerprint) -> Messages {
         let formatters = self.formatters.iter().map(|key| kernel.formatters[key]).collect();
         Messages { formatters, strings: self.strings }
-    }
-}
-
-fn hash_type(ty: &Ty, hasher: &mut DefaultHasher) {
-    (discriminant(ty.kind()), ty.extent().size, ty.extent().align, ty.fields().len()).hash(hasher);
-    match ty.kind() {
-        Kind::Primitive(primitive) => (primitive.scalar, primitive.signed).hash(hasher),
-        Kind::Reference { target, mutable } => {
-            mutable.hash(hasher);
-            hash_type(target, hasher);
-        }
-        Kind::Array(element, len) => {
-            len.hash(hasher);
-            hash_type(element, hasher);
-        }
-        Kind::Shared(inner) | Kind::Slice(inner) => hash_type(inner, hasher),
-        Kind::Enum(variants) => variants.iter().for_each(|variant| {
-            (variant.name, variant.discriminant, &variant.fields).hash(hasher);
-        }),
-        // The fields say all. An opaque value comes from an intrinsic, whose generic arguments
-        // count.
-        Kind::Tuple | Kind::Struct | Kind::Opaque(_) | Kind::Closure(_) | Kind::Unknown => {}
-    }
-    for field in ty.fields() {
-        (field.name, field.offset).hash(hasher);
-        hash_type(&field.ty, hasher);
     }
 }
 

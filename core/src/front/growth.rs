@@ -244,6 +244,26 @@ fn renewed(emit: &mut Emitter, data: &Data) -> Data {
     }
 }
 
+/// Tells apart the instances of a generic function, which may share their builder calls and differ
+/// only in their tables.
+pub(super) fn code_hash(function: &Function) -> u64 {
+    let hasher = &mut DefaultHasher::new();
+    function.site.hash(hasher);
+    for row in &function.table {
+        let identity = match *row {
+            Row::Type(ty) => ty as usize,
+            Row::Constant(_, value) => value as usize,
+            Row::Callee(callee) | Row::Named(callee, _) => callee as usize,
+            Row::Index(accessors) => accessors.map_or(0, |accessors| accessors.shared as usize),
+            Row::Constructor(constructs) => constructs as usize,
+            Row::Holds(holds) => holds.into(),
+            Row::Formatter(_) | Row::Variant(..) => 0,
+        };
+        identity.hash(hasher);
+    }
+    hasher.finish()
+}
+
 /// Hashes of what makes calls alike.
 #[derive(Default)]
 struct CallKey {
@@ -294,21 +314,8 @@ impl CallKey {
         self.parts_left > 0
     }
 
-    /// Instances of a generic function may share their builder calls, and differ in their tables.
     fn add_code(&mut self, function: &Function, calls: Calls) {
-        let hasher = &mut self.shape;
-        (calls as usize).hash(hasher);
-        for row in &function.table {
-            let identity = match *row {
-                Row::Type(ty) => ty as usize,
-                Row::Constant(_, value) => value as usize,
-                Row::Callee(callee) | Row::Named(callee, _) => callee as usize,
-                Row::Constructor(constructs) => constructs as usize,
-                Row::Holds(holds) => holds.into(),
-                Row::Formatter(_) | Row::Variant(..) => 0,
-            };
-            identity.hash(hasher);
-        }
+        (calls as usize, code_hash(function)).hash(&mut self.shape);
     }
 
     fn add_type(&mut self, ty: &Ty) {

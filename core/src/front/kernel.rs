@@ -6,8 +6,9 @@ use pliron::location::Source;
 
 use super::{
     Body, Builder, Function, KernelBuilder, Ty,
-    builder::{Callee, position},
+    builder::{Callee, Caller, position},
     growth::Growth,
+    recursion::Choices,
 };
 use crate::{
     error::CompileError,
@@ -35,8 +36,25 @@ pub fn build_kernel(
     features: Features,
 ) -> Result<BuiltKernel, CompileError> {
     let function = Rc::new(function);
-    let mut builder =
-        run_calls(ctx, function.clone(), shape.into(), features, Growth::of(function))?;
+    attempt(ctx, function, shape.into(), features, Choices::default())
+}
+
+/// Builds a kernel with these `choices` of how to [recurse](super::recursion), and again if they
+/// change.
+fn attempt(
+    ctx: &mut Context,
+    function: Rc<Function>,
+    shape: KernelShape,
+    features: Features,
+    choices: Choices,
+) -> Result<BuiltKernel, CompileError> {
+    let growth = Growth::of(function.clone());
+    let mut builder = run_calls(ctx, function.clone(), shape, features, growth, choices)?;
+    if std::mem::take(&mut builder.choices.has_changed) {
+        let choices = std::mem::take(&mut builder.choices);
+        drop(builder);
+        return attempt(ctx, function, shape, features, choices);
+    }
     if let Some(error) = builder.error {
         return Err(error);
     }
@@ -70,6 +88,7 @@ pub(super) fn dry_run(function: Rc<Function>, real: &KernelBuilder) -> Result<()
             shape,
             real.features,
             Growth::of_dry_run(may_guess),
+            real.choices.clone(),
         )?;
         // Any other error is left to the real ops, which may not have it.
         if builder.is_too_large()
@@ -91,6 +110,7 @@ fn run_calls(
     shape: KernelShape,
     features: Features,
     growth: Growth,
+    choices: Choices,
 ) -> Result<KernelBuilder<'_>, CompileError> {
     let Body::Calls(calls) = function.body else { unreachable!("a kernel has a body") };
     let name = function.name.rsplit("::").next().unwrap_or_default();
@@ -102,6 +122,7 @@ fn run_calls(
     kernel.get_operation().deref_mut(ctx).set_loc(location.clone());
 
     let mut builder = KernelBuilder::new(Emitter::new(ctx, kernel), features, growth);
+    builder.choices = choices;
     let mut arguments = Vec::new();
     for row in 0..function.inputs {
         match builder.add_parameter(function.ty(row)) {
@@ -109,7 +130,7 @@ fn run_calls(
             Err(message) => return Err(CompileError::new(builder.emit.ctx, &location, message)),
         }
     }
-    let builder = RefCell::new(builder);
-    Builder::run(&builder, Callee { function, calls, output: Ty::unknown() }, None, &arguments);
-    Ok(builder.into_inner())
+    let callee = Callee { function, calls, output: Ty::unknown(), loops: false };
+    Builder::run(&RefCell::new(&mut builder), callee, Caller::Host, &arguments);
+    Ok(builder)
 }

@@ -5,10 +5,12 @@ use super::{
     closures::Changes,
     consumed::Borrowers,
     control::Edge,
+    deref::Derefs,
     growth::Growth,
     lazy_references::LazyReferences,
     memory,
     moves::Moves,
+    recursion::Choices,
     values::{Entry, Term},
 };
 use crate::{
@@ -40,6 +42,10 @@ pub struct KernelBuilder<'c> {
     pub(super) references: LazyReferences,
     pub(super) moves: Moves,
     pub(super) growth: Growth,
+    pub(super) choices: Choices,
+    pub(super) derefs: Derefs,
+    /// How many calls are around the step that is being built.
+    pub(super) depth: usize,
     /// What the target has.
     pub(super) features: Features,
     /// The features that the kernel has asked for, whether or not the target has them.
@@ -62,6 +68,9 @@ impl<'c> KernelBuilder<'c> {
             references: LazyReferences::default(),
             moves: Moves::default(),
             growth,
+            choices: Choices::default(),
+            derefs: Derefs::default(),
+            depth: 0,
             features,
             queried: Features::default(),
         }

@@ -25,14 +25,13 @@
 //! impl ramp {
 //!     fn twin(_: f32) -> Call<f32, impl DeviceFn> {
 //!         Call::pending().define(|| {
-//!             let (left, right, zero, max, two);                        // the slots
+//!             let (left, right, zero, max, two) = new_slots::of5();     // the slots
 //!             if false {                                                // the shadow
 //!                 let x = any::<f32>();
-//!                 let call = x.max_with_device_attribute(probe.tap(zero, 0.0));
+//!                 let call = x.max_on_device(probe.tap(zero, 0.0));
 //!                 probe.tap(left, probe.call(max, call).get())
 //!                     * probe.tap(right, probe.tap(two, 2.0));
 //!             }
-//!             (left, right, zero, max, two) = (slot(), slot(), slot(), slot(), slot());
 //!             Function {
 //!                 table: vec![                                          // the table
 //!                     ty(slot::<f32>()), ty(slot::<f32>()),             //   0, 1: the signature
@@ -62,7 +61,7 @@
 //!
 //! | Callee | Its twin |
 //! |---|---|
-//! | A method | A method beside it, `name_with_device_attribute` |
+//! | A method | A method beside it, `name_on_device_` and a hash |
 //! | A free function | `name::twin`, in an empty enum that each `use` of the function imports too |
 //! | A standard trait's method | A method of the trait's *mirror*, such as `DeviceAdd` |
 //! | A method of `core`'s types | A method of an extension trait in `library::std` |
@@ -85,8 +84,10 @@ mod closures;
 mod coerce;
 mod consumed;
 mod control;
+mod deref;
 mod device_type;
 mod fingerprint;
+mod function_pointers;
 mod growth;
 mod intrinsics;
 mod kernel;
@@ -100,6 +101,7 @@ mod parameters;
 mod patterns;
 mod places;
 pub mod probe;
+mod recursion;
 mod table;
 mod ty;
 mod values;
@@ -110,6 +112,7 @@ pub use builder::{Builder, Handle, Site};
 pub use control::{Label, LoopHead};
 pub use device_type::{Argument, DeviceType, Sink};
 pub use fingerprint::Fingerprint;
+pub use function_pointers::as_pointer;
 pub use kernel::{BuiltKernel, build_kernel};
 pub use kernel_builder::{KernelBuilder, Outcome};
 pub use operators::Operator;

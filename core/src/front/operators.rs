@@ -78,6 +78,14 @@ impl Builder<'_, '_> {
         }
     }
 
+    /// `lhs operator rhs`, where the source shows both to be numbers.
+    pub fn arithmetic(&self, site: Site, operator: Operator, lhs: Handle, rhs: Handle) -> Handle {
+        let are_numbers = self.is_number(lhs) && self.is_number(rhs);
+        let misled = "device code needs the names of the primitive types to mean those types";
+        self.attempt(site, |_| if are_numbers { Ok(()) } else { Err(misled.into()) });
+        self.builtin(site, operator, lhs, rhs)
+    }
+
     /// `lhs operator rhs` on primitives, or on references to them.
     fn builtin(&self, site: Site, operator: Operator, lhs: Handle, rhs: Handle) -> Handle {
         let [lhs, rhs] = [lhs, rhs].map(|operand| self.read(site, self.indexed(site, operand)));

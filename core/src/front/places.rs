@@ -1,16 +1,53 @@
 //! The calls that the macro writes for places: fields, elements, sub-slices and references.
 
 use super::{
-    Builder, Data, Handle, KernelBuilder, Kind, Operand, Outcome, Site, Ty,
-    values::{Place, SliceOrigin, Term},
+    Builder, Data, Handle, KernelBuilder, Kind, Operand, Outcome, Row, Site, Ty,
+    deref::Sight,
+    values::{Entry, Place, SliceOrigin, Term},
 };
 use crate::ir::{base::*, *};
 
 impl Builder<'_, '_> {
-    /// `base.name`.
-    pub fn field(&self, site: Site, base: Handle, name: &str) -> Handle {
+    /// Runs `select` on the place `base`, and notes whether a `deref` has lent the result.
+    fn select(
+        &self,
+        site: Site,
+        base: Handle,
+        select: impl FnOnce(&mut KernelBuilder, Term) -> Outcome<Term>,
+    ) -> Handle {
         self.step(site, |k| {
-            let base = k.follow_to(&k.term(base), 0)?;
+            let calls = k.derefs.shared_calls;
+            let term = select(k, k.term(base))?;
+            let is_lent = k.entries[base.0].is_lent || k.derefs.shared_calls != calls;
+            Ok(Entry { is_lent, ..term.into() })
+        })
+    }
+
+    /// `base.name`. Here and below, `mutable` tells whether the whole place is going to be changed.
+    pub fn field(&self, site: Site, base: Handle, name: &str, mutable: bool) -> Handle {
+        self.seen_field(site, base, name, mutable, Sight::Concrete)
+    }
+
+    /// `self.name`, where `self` has a named type.
+    pub fn field_of_self(&self, site: Site, base: Handle, name: &str, mutable: bool) -> Handle {
+        self.seen_field(site, base, name, mutable, Sight::Whole)
+    }
+
+    /// `base.name`, in a function whose bounds could give a type parameter `Deref`.
+    pub fn field_of_generic(&self, site: Site, base: Handle, name: &str, mutable: bool) -> Handle {
+        self.seen_field(site, base, name, mutable, Sight::Generic)
+    }
+
+    fn seen_field(
+        &self,
+        site: Site,
+        base: Handle,
+        name: &str,
+        mutable: bool,
+        sight: Sight,
+    ) -> Handle {
+        self.select(site, base, |k, base| {
+            let base = k.owner_of_field(&base, name, self.function.module, sight, mutable)?;
             let position = k.field_position(base.ty(), None, name)?;
             let field = k.project(&base, position);
             if let (Term::Place(base), Term::Place(field)) = (&base, &field) {
@@ -25,10 +62,39 @@ impl Builder<'_, '_> {
         self.step(site, |k| k.follow_to(&k.term(base), 0))
     }
 
-    /// `base[index]`, for a number or a range.
+    /// `base`, dereferenced until it is what the indexing in `row` applies to.
+    pub fn container(&self, site: Site, row: usize, base: Handle, mutable: bool) -> Handle {
+        let Row::Index(accessors) = self.function.table[row] else { unreachable!() };
+        self.select(site, base, |k, base| {
+            let this = accessors.map(|accessors| (accessors.shared)().ty(0));
+            // An array or a slice is at the end of the chain, as any type with no `Deref` is.
+            let wanted = this.as_ref().and_then(Ty::target).cloned();
+            k.reach(&base, &wanted.unwrap_or_else(|| Ty::tuple([])), mutable)
+        })
+    }
+
+    /// `container[index]`, by the indexing in `row`.
+    pub fn element(
+        &self,
+        site: Site,
+        row: usize,
+        container: Handle,
+        index: Handle,
+        mutable: bool,
+    ) -> Handle {
+        let Row::Index(Some(accessors)) = self.function.table[row] else {
+            return self.index(site, container, index);
+        };
+        let Some(function) = self.attempt(site, |_| accessors.choose(mutable, "IndexMut")) else {
+            return Handle::UNIT;
+        };
+        let element = self.inline(site, function, &[self.borrow(site, container, mutable), index]);
+        self.step(site, |k| Ok(Entry { is_lent: !mutable, ..k.follow(&k.term(element))?.into() }))
+    }
+
+    /// `base[index]`, for an array or a slice and a number or a range.
     pub fn index(&self, site: Site, base: Handle, index: Handle) -> Handle {
-        self.step(site, |k| {
-            let base = k.term(base);
+        self.select(site, base, |k, base| {
             let index = k.value(index)?;
             if let (Some((_, elements)), Some(_)) = (base.short_array(), index.ty.as_primitive()) {
                 let len = k.emit.index(elements.len() as u64);
@@ -45,7 +111,12 @@ impl Builder<'_, '_> {
         })
     }
 
-    /// `*pointer`.
+    /// `*pointer`, in an expression.
+    pub fn deref(&self, site: Site, pointer: Handle, mutable: bool) -> Handle {
+        self.select(site, pointer, |k, pointer| k.deref(&pointer, mutable))
+    }
+
+    /// What the reference `pointer` points to, in a pattern.
     pub fn dereference(&self, site: Site, pointer: Handle) -> Handle {
         self.step(site, |k| k.follow(&k.term(pointer)))
     }
@@ -65,6 +136,20 @@ pub(super) fn not_a_variant(name: &str) -> String {
 }
 
 impl KernelBuilder<'_> {
+    /// The value of a place, for a use that may reborrow it.
+    pub(super) fn taken(&mut self, place: Handle) -> Outcome<Operand> {
+        let Entry { term, is_lent, .. } = &self.entries[place.0];
+        // Rust calls `deref_mut` or `index_mut` if the use needs a `&mut`, which is not known here.
+        if *is_lent && matches!(term.ty().kind(), Kind::Reference { mutable: true, .. }) {
+            return Err(
+                "device code cannot tell how this `&mut` is borrowed through a `Deref` or \
+                        an `Index`; write `&mut *` or `&*` before it"
+                    .into(),
+            );
+        }
+        self.value(place)
+    }
+
     /// The position of `ty`'s variant `name`, if it is an enum.
     pub(super) fn variant_position(&self, ty: &Ty, name: &str) -> Outcome<Option<usize>> {
         match (ty.kind(), ty.variant(name)) {

@@ -4,7 +4,8 @@
 //! which would never end for a recursive function.
 
 use super::{
-    Builder, Handle, KernelBuilder, Operand, Outcome, Sink, Site, Ty, probe::identity::Names,
+    Builder, Handle, KernelBuilder, Operand, Outcome, Sink, Site, Ty, deref::Accessors,
+    probe::identity::Names,
 };
 use crate::messages::{Formatter, Words};
 
@@ -19,6 +20,8 @@ pub enum Row {
     Callee(fn() -> Function),
     /// The twin that a path names, with what tells whether the host would call its function.
     Named(fn() -> Function, Names),
+    /// The twins for `base[index]`, unless it is built in.
+    Index(Option<Accessors>),
     /// The type and variant that a path constructs, unless it turns out to be no constructor.
     Constructor(fn() -> Option<(Ty, &'static str)>),
     /// The type that a path constructs or matches, the number of words in one, and whether the
@@ -47,6 +50,8 @@ pub enum Body {
 pub struct Function {
     /// The path of a free function. A method has none.
     pub name: &'static str,
+    /// The module that it is in, which decides the fields that it can see.
+    pub module: &'static str,
     /// Where it is. Library code has no file, so that its ops carry their caller's line.
     pub file: Option<&'static str>,
     /// Where its name is.

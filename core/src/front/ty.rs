@@ -9,7 +9,7 @@
 
 use std::{any::type_name, convert::Infallible, ops::Range, rc::Rc};
 
-use super::closures::ClosureBody;
+use super::{closures::ClosureBody, deref::Pointer};
 use crate::ir::{AddressSpace, Extent, Scalar, base::*};
 
 /// An array with more scalars than this is handled in memory, not scalar by scalar.
@@ -87,6 +87,7 @@ pub enum Kind {
     Unknown,
 }
 
+#[derive(Clone)]
 struct Layout {
     kind: Kind,
     fields: Vec<Field>,
@@ -97,6 +98,8 @@ struct Layout {
     has_host_layout: bool,
     /// The `type_name` of a struct that rustc has described, and otherwise empty.
     name: &'static str,
+    /// Its own `Deref`, if it has one.
+    pointer: Option<Rc<Pointer>>,
 }
 
 /// A Rust type.
@@ -124,6 +127,7 @@ impl Ty {
             leaves,
             has_host_layout,
             name: "",
+            pointer: None,
         }))
     }
 
@@ -177,6 +181,7 @@ impl Ty {
             leaves: leaves.max(1).saturating_mul(len),
             has_host_layout,
             name: "",
+            pointer: None,
         }))
     }
 
@@ -200,7 +205,15 @@ impl Ty {
         let fields: Vec<_> = fields.into_iter().map(place).collect();
         extent.size = extent.size.next_multiple_of(extent.align);
         let leaves = fields.iter().map(|field| field.ty.0.leaves).fold(0, u64::saturating_add);
-        Self(Rc::new(Layout { kind, fields, extent, leaves, has_host_layout: false, name }))
+        Self(Rc::new(Layout {
+            kind,
+            fields,
+            extent,
+            leaves,
+            has_host_layout: false,
+            name,
+            pointer: None,
+        }))
     }
 
     /// A tuple.
@@ -241,6 +254,7 @@ impl Ty {
             fields,
             has_host_layout: true,
             name,
+            pointer: None,
         }))
     }
 
@@ -267,6 +281,18 @@ impl Ty {
             self.kind().clone(),
             self.fields().iter().map(|field| field.name).zip(types),
         )
+        .with_pointer(self.0.pointer.clone())
+    }
+
+    /// This struct or enum, with its own `Deref`.
+    pub(super) fn with_pointer(mut self, pointer: Option<Rc<Pointer>>) -> Self {
+        Rc::make_mut(&mut self.0).pointer = pointer;
+        self
+    }
+
+    /// Its own `Deref`, if it is a struct or enum that has one.
+    pub(super) fn pointer(&self) -> Option<&Pointer> {
+        self.0.pointer.as_deref()
     }
 
     /// Whether this is an array of so few numbers that choosing among them beats going to memory.

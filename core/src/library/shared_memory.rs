@@ -11,7 +11,7 @@ use warpweft_macros::library;
 
 use crate::{
     device_only_items,
-    front::{DeviceType, Operand, Ty, probe::Indexable},
+    front::{DeviceType, Operand, Ty},
     ir::{AddressSpace, BarrierOp, Binary, Extent, LaunchSharedOp, WIDEST_ACCESS},
 };
 
@@ -27,8 +27,6 @@ pub struct Shared<T> {
 unsafe impl<T: DeviceType> DeviceType for Shared<T> {
     device_only_items!(Ty::shared(T::device_type()));
 }
-
-impl<T: Indexable> Indexable for Shared<T> {}
 
 impl<T> Deref for Shared<T> {
     type Target = T;

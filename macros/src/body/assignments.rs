@@ -8,7 +8,8 @@ use syn::{
 };
 
 use super::{
-    Translation, Translator, literals::as_literal, paths::name_and_owner, patterns::position_around,
+    Translation, Translator, literals::as_literal, paths::name_and_owner,
+    patterns::position_around, places::Access,
 };
 use crate::names::{hidden, is_all_caps, is_capitalized, member_name, plumbing};
 
@@ -29,14 +30,12 @@ impl Translator {
         let op = &binary.op;
         let span = binary.op.span();
         let left_slot = self.slot(span);
-        let right_slot = self.slot(span);
         let site = self.site(span);
+        let (left_shadow, left) = self.place(&binary.left, Access::Change)?;
+        let ((right_shadow, right), right_slot) = self.tapped(&binary.right, span)?;
         let row =
             self.row(span, &format!("{}_assign", name.to_lowercase()), &[&left_slot, &right_slot]);
-        let (left_shadow, left) = self.expression(&binary.left)?;
-        let (right_shadow, right) = self.value(&binary.right)?;
-        let shadow =
-            quote!(*#p.place(#left_slot, &#left_shadow) #op #p.tap(#right_slot, #right_shadow));
+        let shadow = quote!(*#p.place(#left_slot, &#left_shadow) #op #right_shadow);
         let lib = plumbing(Span::call_site());
         let name = format_ident!("{name}");
         let apply =
@@ -111,7 +110,7 @@ impl Translator {
                 Ok((quote!(#path {}), quote!()))
             }
             place => self
-                .expression(place)
+                .place(place, Access::Change)
                 .map(|(shadow, place)| (shadow, quote!(#b.assign(#site, #value, #place);))),
         }
     }

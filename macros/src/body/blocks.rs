@@ -7,7 +7,10 @@ use syn::{
     spanned::Spanned, visit::Visit,
 };
 
-use super::{Binding, Translation, Translator, control::unit, patterns, refuse_types};
+use super::{
+    Binding, Translation, Translator, control::unit, numbers, patterns, places::Access,
+    refuse_types,
+};
 use crate::{
     bounds, items,
     names::{self, plumbing},
@@ -144,7 +147,9 @@ impl Translator {
             }
         }
         let Some(init) = &local.init else { return self.deferred(whole, pattern, ty, &site) };
-        let (mut shadow, mut subject) = self.expression(&init.expr)?;
+        let is_number =
+            ty.map_or_else(|| self.is_number(&init.expr), |ty| numbers::primitive(ty).is_some());
+        let (mut shadow, mut subject) = self.place(&init.expr, Access::of_patterns(&[pattern]))?;
         // A `ref` binding needs the place itself, which is never coerced.
         let is_by_value = !bounds::mentions(pattern, |word| word == "ref");
         if let Some(ty) = ty.filter(|ty| is_by_value && self.may_coerce(ty)) {
@@ -158,6 +163,7 @@ impl Translator {
         let Some((_, diverge)) = &init.diverge else {
             let before = self.scope.len();
             let calls = self.irrefutable(pattern, subject)?;
+            self.note_if_number(pattern, is_number);
             if matches!(*init.expr, Expr::Closure(_)) && self.scope.len() == before + 1 {
                 self.scope.note_closure();
             }

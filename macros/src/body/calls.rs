@@ -5,17 +5,19 @@
 
 use proc_macro2::{Literal, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Result, Type, spanned::Spanned};
+use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Result, Type};
 
 use super::{
     Slot, Translation, Translator,
-    paths::{associated_twin, heap_twin, name_and_owner, std_function},
+    paths::{heap_twin, name_and_owner, std_function},
+    places::Access,
     unsupported,
 };
 use crate::{
+    imports,
     items::Mode,
     names::{hidden, is_capitalized, plumbing, twin_name},
-    numbers,
+    num_traits, numbers,
 };
 
 /// The most arguments that the library can probe a call by a path or of a closure for.
@@ -38,7 +40,7 @@ impl Translator {
         let (shadows, calls) = self.arguments(&call.args)?;
         let (name, owner) = name_and_owner(&named.path);
         let arguments = quote_spanned!(call.paren_token.span=> (#(#shadows),*));
-        if is_capitalized(name) {
+        if is_capitalized(name) && !(call.args.is_empty() && num_traits::is_constant(&named.path)) {
             let fields = (0..).map(|position: u32| position.to_string()).zip(calls).collect();
             // Braces cost rustc less than a constructor's row, but go by the name. The library's
             // imports never exchange these.
@@ -62,22 +64,16 @@ impl Translator {
         let p = self.p.clone();
         let b = self.b.clone();
         let span = name.span();
-        let slot = self.slot(span);
+        let slot = self.function_slot(span);
         let site = self.site(span);
-        let (shadow, row) = if let Some(twin) = associated_twin(named) {
+        let (shadow, row) = if let Some(twin) = self.associated_twin(named) {
             self.associated_call(&slot, named, twin, &shadows)?
         } else {
-            if self.name == *name && owner.is_none() && self.is_free {
-                return unsupported(
-                    name,
-                    "device code cannot recurse, since every call is inlined; use a loop",
-                );
-            }
             if call.args.len() > MAX_ARGUMENTS {
                 return unsupported(call, TOO_MANY_ARGUMENTS);
             }
-            let real = self.slot(span);
-            let twin = self.slot(span);
+            let real = self.function_slot(span);
+            let twin = self.function_slot(span);
             let arity = call.args.len();
             let standard = std_function(&named.path);
             // The function is looked up apart from the call, since a block as the callee would keep
@@ -89,7 +85,11 @@ impl Translator {
                     quote!(#p.tap(#real, #named); #p.tap(#twin, #name::twin #generics);)
                 }
                 _ => {
-                    let missing = format_ident!("Missing{arity}").into_token_stream();
+                    let is_plain = named.path.segments.iter().all(|part| part.arguments.is_none());
+                    let missing = match is_plain {
+                        true => format_ident!("Missing{arity}").into_token_stream(),
+                        false => quote!(MissingGeneric),
+                    };
                     let real = self.find_function(&named.path, &real);
                     let twin = self.find_twin(&named.path, standard.unwrap_or(missing), &twin);
                     quote!(#real #twin)
@@ -104,7 +104,13 @@ impl Translator {
             });
             (self.probe_call(&slot, callee), self.row(span, "named", &[&slot, &real, &twin]))
         };
-        Ok((shadow, quote!(#b.call(#site, #row, &[#(#calls),*]))))
+        let method = self.call_method(call);
+        Ok((shadow, quote!(#b.#method(#site, #row, &[#(#calls),*]))))
+    }
+
+    /// The builder's method for `call`.
+    fn call_method<T>(&self, call: &T) -> TokenStream {
+        if self.survey.is_tail(call) { quote!(tail_call) } else { quote!(call) }
     }
 
     /// A call of the associated function at `path`, and its row. Its `twin` goes in `slot`.
@@ -137,15 +143,16 @@ impl Translator {
         let leading = twin.iter_mut().take_while(|token| matches!(token, TokenTree::Punct(_)));
         leading.for_each(|token| token.set_span(span));
         // The builder compares the function that the host would call with the twin.
-        let real = self.slot(span);
-        let found = self.slot(span);
+        let real = self.function_slot(span);
+        let found = self.function_slot(span);
         let lib = plumbing(span);
         let link = format_ident!("link{}", arguments.len(), span = span);
         let p = &self.p;
+        let import = self.mirror_for(path);
         let call = quote_spanned!(span=> {
             #stand_in
             let _ = (#p).tap(#real, #path);
-            let _ = (#p).tap(#found, #(#twin)*);
+            { #import let _ = (#p).tap(#found, #(#twin)*); }
             #lib::#link((#p).id(#real.value()), (#p).id(#found.value()));
             (#p).id(#found.value())(#(#arguments),*)
         });
@@ -178,29 +185,37 @@ impl Translator {
         let p = self.p.clone();
         let b = self.b.clone();
         let span = call.method.span();
-        let (receiver_shadow, receiver) = self.expression(&call.receiver)?;
-        let (shadows, calls) = self.arguments(&call.args)?;
-        let slot = self.slot(span);
+        let slot = self.function_slot(span);
         let site = self.site(span);
         let row = self.row(span, "callee", &[&slot]);
+        let (receiver_shadow, receiver) = self.place(&call.receiver, Access::Receiver(&row))?;
+        let (shadows, calls) = self.arguments(&call.args)?;
         let twin = twin_name(&call.method);
         let generics = &call.turbofish;
         self.called_twins.push(twin.clone());
         let call_on = |receiver| quote_spanned!(span=> (#receiver).#twin #generics(#(#shadows),*));
         let shadow = if self.mode == Mode::User {
             let receiver = self.slot(span);
-            let twin_call = call_on(if numbers::is_contested(&call.method) {
-                quote!(#p.receiver(#receiver, &#receiver_shadow))
-            } else {
-                quote!(*#p.place(#receiver, &#receiver_shadow))
+            let place = quote!(#p.place(#receiver, &#receiver_shadow));
+            let imported = imports::Method::named(&call.method).filter(|method| {
+                let has_closure = call.args.iter().any(|given| matches!(given, Expr::Closure(_)));
+                method.arity == call.args.len() && generics.is_none() && !has_closure
             });
+            let twin_call = if let Some(method) = imported {
+                method.call(&p, place, &twin, &shadows)
+            } else if numbers::is_contested(&call.method) {
+                call_on(quote!(#p.receiver(#receiver, &#receiver_shadow)))
+            } else {
+                call_on(quote!(*#place))
+            };
             self.decoys.tested(&p, call, &slot, &receiver, twin_call)
         } else {
             self.probe_call(&slot, call_on(receiver_shadow))
         };
+        let method = self.call_method(call);
         Ok((
             shadow,
-            quote!(#b.call(#site, #row, &[#b.receiver(#site, #row, #receiver), #(#calls),*])),
+            quote!(#b.#method(#site, #row, &[#b.receiver(#site, #row, #receiver), #(#calls),*])),
         ))
     }
 }

@@ -4,7 +4,7 @@
 //! then its parameters. Its captures are the outer variables that it mentions.
 
 use proc_macro2::{Span, TokenStream};
-use quote::quote;
+use quote::{format_ident, quote};
 use syn::{
     Expr, ExprCall, ExprClosure, Pat, Result, ReturnType, Type, parse_quote, spanned::Spanned,
 };
@@ -24,6 +24,15 @@ use crate::{
 impl Translator {
     /// A closure expression.
     pub(super) fn closure(&mut self, closure: &ExprClosure) -> Result<Translation> {
+        let (shadow, calls) = self.written_closure(closure)?;
+        let Some(pointer) = self.survey.pointer(closure) else { return Ok((shadow, calls)) };
+        let p = &self.p;
+        let lib = plumbing(Span::call_site());
+        let coerce = format_ident!("of{}", closure.inputs.len());
+        Ok((quote!(#p.id(#lib::as_pointer::#coerce(#pointer, #shadow))), calls))
+    }
+
+    fn written_closure(&mut self, closure: &ExprClosure) -> Result<Translation> {
         if let Some(asyncness) = closure.asyncness {
             return unsupported(asyncness, "device code cannot be `async`; every call waits");
         }
@@ -35,7 +44,7 @@ impl Translator {
         if !openings.is_empty() {
             let body = &closure.body;
             let body = parse_quote!({ #(#openings)* #body });
-            return self.closure(&ExprClosure { inputs, body, ..closure.clone() });
+            return self.written_closure(&ExprClosure { inputs, body, ..closure.clone() });
         }
         let b = self.b.clone();
         let arguments = hidden("arguments");
@@ -56,8 +65,10 @@ impl Translator {
         let probes = std::mem::replace(&mut self.pending, outer_pending);
 
         let ExprClosure { lifetimes, capture, inputs, output, .. } = closure;
+        // If it borrowed its slots, returning it would need their types to be `'static`.
+        let keyword = capture.or_else(|| captures.is_empty().then(Default::default));
         // A closure is borrow-checked by itself, unless it too starts with dead code.
-        let shadow = quote!(#lifetimes #capture |#inputs| #output {
+        let shadow = quote!(#lifetimes #keyword |#inputs| #output {
             let _: () = loop {};
             #(#probes)*
             #shadow

@@ -9,7 +9,9 @@ use syn::{
     parse_quote, spanned::Spanned,
 };
 
-use super::{Translation, Translator, patterns, refusals::refuse_mutable_static, unsupported};
+use super::{
+    Translation, Translator, patterns, places::Access, refusals::refuse_mutable_static, unsupported,
+};
 use crate::{
     items::Mode,
     names::{has_attribute, hidden, plumbing},
@@ -141,7 +143,7 @@ impl Translator {
         match expr {
             Expr::Let(binding) => {
                 let pattern = &*binding.pat;
-                let subject = self.expression(&binding.expr)?;
+                let subject = self.place(&binding.expr, Access::of_patterns(&[pattern]))?;
                 let (shadow, subject) = self.confirmed_subject(subject, &[pattern], true);
                 Ok((
                     quote!(let #pattern = (#shadow)),
@@ -268,8 +270,8 @@ impl Translator {
     fn match_arms(&mut self, matching: &ExprMatch) -> Result<Translation> {
         let b = self.b.clone();
         let site = self.site(matching.match_token.span);
-        let subject = self.expression(&matching.expr)?;
         let patterns = Vec::from_iter(matching.arms.iter().map(|arm| &arm.pat));
+        let subject = self.place(&matching.expr, Access::of_patterns(&patterns))?;
         let (subject_shadow, subject_calls) = self.confirmed_subject(subject, &patterns, true);
         let subject = self.temporary("subject");
         let done = self.temporary("done");

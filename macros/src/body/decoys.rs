@@ -99,9 +99,11 @@ impl Decoys {
         }))
     }
 
-    /// The statements that the tests rely on.
-    pub fn declarations(&self) -> TokenStream {
+    /// The statements that the tests rely on. `pointers` are the slots of the generic types that
+    /// have `Deref`.
+    pub fn declarations(&self, pointers: &[TokenStream]) -> TokenStream {
         let lib = plumbing(Span::call_site());
+        let pointers = pointers.iter().fold(quote!(()), |rest, slot| quote!((#slot, #rest)));
         let declare = |(set, methods): (usize, &Vec<(Ident, usize)>)| {
             let (module, untested) = names(set);
             let by_value = methods.iter().map(|(name, arity)| decoy(name, quote!(self), *arity));
@@ -112,9 +114,9 @@ impl Decoys {
                     pub trait DeviceCodeWouldBorrowInstead: ::core::marker::Sized { #(#by_value)* }
                     impl<T> DeviceCodeWouldBorrowInstead for T {}
                     pub trait DeviceCodeWouldLookFurther { #(#by_borrow)* }
-                    impl<T: #lib::lookup::Step> DeviceCodeWouldLookFurther for T {}
+                    impl<T> DeviceCodeWouldLookFurther for T {}
                 }
-                let #untested = #lib::slot::<&mut dyn #module::DeviceCodeWouldLookFurther>();
+                let #untested = (#lib::slot::<&mut dyn #module::DeviceCodeWouldLookFurther>(), #pointers);
             }
         };
         self.0.iter().enumerate().map(declare).collect()

@@ -1,7 +1,7 @@
 //! Values, places and operators.
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{format_ident, quote};
 use syn::{
     BinOp, Expr, ExprBinary, ExprRange, ExprStruct, ExprUnary, RangeLimits, Result, UnOp,
     ext::IdentExt, spanned::Spanned,
@@ -11,9 +11,10 @@ use super::{
     Slot, Translation, Translator,
     literals::{MAX_LITERALS, as_literal, count_literals},
     paths::name_and_owner,
+    places::Access,
     unsupported,
 };
-use crate::names::{member_name, plumbing};
+use crate::names::{is_capitalized, member_name, plumbing};
 
 /// Where `expr` is, if it may be a place.
 pub fn place_span(expr: &Expr) -> Option<Span> {
@@ -24,6 +25,18 @@ pub fn place_span(expr: &Expr) -> Option<Span> {
         Expr::Unary(ExprUnary { op: UnOp::Deref(star), .. }) => Some(star.span),
         Expr::Paren(inner) => place_span(&inner.expr),
         _ => None,
+    }
+}
+
+/// Whether `expr` constructs what may be a user's type.
+fn is_own_construction(expr: &Expr) -> bool {
+    match expr {
+        Expr::Struct(_) => true,
+        Expr::Call(call) if let Expr::Path(callee) = &*call.func => {
+            let name = name_and_owner(&callee.path).0;
+            is_capitalized(name) && !["Some", "Ok", "Err"].iter().any(|known| name == known)
+        }
+        _ => false,
     }
 }
 
@@ -67,7 +80,6 @@ impl Translator {
         if let Some(translation) = self.long_chain(expr)? {
             return Ok(translation);
         }
-        let p = self.p.clone();
         let b = self.b.clone();
         match expr {
             Expr::Path(path) => match path.path.get_ident().and_then(|name| self.variable(name)) {
@@ -78,27 +90,18 @@ impl Translator {
             Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
                 self.expression(expr).map(|(shadow, calls)| (quote!((#shadow)), calls))
             }
-            Expr::Field(field) => {
-                let (shadow, calls) = self.expression(&field.base)?;
-                let member = &field.member;
-                let site = self.site(member.span());
-                let name = member_name(member);
-                Ok((quote!(#shadow.#member), quote!(#b.field(#site, #calls, #name))))
-            }
-            Expr::Index(index) => {
-                let span = index.expr.span();
-                let (base_shadow, base) = self.expression(&index.expr)?;
-                let (shadow, calls) = self.value(&index.index)?;
-                let site = self.site(span);
-                Ok((
-                    quote_spanned!(span=> (*(#p).indexed(&#base_shadow).get())[#shadow]),
-                    quote!(#b.index(#site, #b.indexed(#site, #base), #calls)),
-                ))
+            Expr::Field(_) | Expr::Index(_) | Expr::Unary(ExprUnary { op: UnOp::Deref(_), .. }) => {
+                self.place(expr, Access::Read)
             }
             Expr::Reference(syn::ExprReference { and_token, mutability, expr, .. }) => {
-                let (shadow, calls) = self.expression(expr)?;
-                let site = self.site(and_token.span);
                 let mutable = mutability.is_some();
+                let (mut shadow, calls) = self.place(expr, Access::of_borrow(mutable))?;
+                if is_own_construction(expr) {
+                    // Its probe would insist on the type that is expected, which may be the target
+                    // of a `Deref`.
+                    shadow = quote!((#shadow,).0);
+                }
+                let site = self.site(and_token.span);
                 Ok((
                     quote!(#and_token #mutability #shadow),
                     quote!(#b.borrow(#site, #calls, #mutable)),
@@ -242,9 +245,6 @@ impl Translator {
         let span = op.span();
         let site = self.site(op.span());
         let (shadow, calls) = self.expression(&unary.expr)?;
-        if let UnOp::Deref(_) = op {
-            return Ok((quote!(#op #shadow), quote!(#b.dereference(#site, #calls))));
-        }
         let negate = matches!(op, UnOp::Neg(_));
         let slot = self.slot(span);
         let row = self.row(span, if negate { "neg" } else { "not" }, &[&slot]);
@@ -257,29 +257,32 @@ impl Translator {
         let b = self.b.clone();
         let op = &binary.op;
         let span = binary.op.span();
-        let left_slot = self.slot(span);
-        let right_slot = self.slot(span);
         let site = self.site(span);
-        let row = self.row(span, &name.to_lowercase(), &[&left_slot, &right_slot]);
+        let lib = plumbing(Span::call_site());
+        let variant = format_ident!("{name}");
+        let operator = quote!(#lib::Operator::#variant);
+        if self.is_number(&binary.right) && self.is_number(&binary.left) {
+            let (left_shadow, left) = self.value(&binary.left)?;
+            let (right_shadow, right) = self.value(&binary.right)?;
+            let shadow = quote!(#left_shadow #op #right_shadow);
+            return Ok((shadow, quote!(#b.arithmetic(#site, #operator, #left, #right))));
+        }
         // A comparison borrows its operands, and the other operators take theirs.
         let compares = matches!(name, "Eq" | "Ne" | "Lt" | "Le" | "Gt" | "Ge");
-        let mut operand = |expr: &Expr, slot: &Slot| -> Result<Translation> {
-            if compares {
-                let (shadow, calls) = self.expression(expr)?;
-                return Ok((
-                    quote!(*#p.place(#slot, &(#shadow))),
-                    quote!(#b.compared(#site, #calls)),
-                ));
+        let mut operand = |expr: &Expr| -> Result<(Translation, Slot)> {
+            if !compares || as_literal(expr).is_some() {
+                return self.tapped(expr, span);
             }
-            self.value(expr).map(|(shadow, calls)| (quote!(#p.tap(#slot, #shadow)), calls))
+            let slot = self.slot(span);
+            let (shadow, calls) = self.expression(expr)?;
+            Ok(((quote!(*#p.place(#slot, &(#shadow))), quote!(#b.compared(#site, #calls))), slot))
         };
-        let (left_shadow, left) = operand(&binary.left, &left_slot)?;
-        let (right_shadow, right) = operand(&binary.right, &right_slot)?;
-        let lib = plumbing(Span::call_site());
-        let name = format_ident!("{name}");
+        let ((left_shadow, left), left_slot) = operand(&binary.left)?;
+        let ((right_shadow, right), right_slot) = operand(&binary.right)?;
+        let row = self.row(span, &name.to_lowercase(), &[&left_slot, &right_slot]);
         Ok((
             quote!(#left_shadow #op #right_shadow),
-            quote!(#b.binary(#site, #row, #lib::Operator::#name, #left, #right)),
+            quote!(#b.binary(#site, #row, #operator, #left, #right)),
         ))
     }
 }

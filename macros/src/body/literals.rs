@@ -1,12 +1,13 @@
 //! Literals, and the casts that can give them their type.
 
-use proc_macro2::{Literal, TokenStream};
+use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 use syn::{
     Error, Expr, ExprCast, ExprLit, ExprUnary, Lit, Result, UnOp, spanned::Spanned, visit::Visit,
 };
 
-use super::{Translation, Translator, refuse_types, unsupported};
+use super::{Translation, Translator, numbers, refuse_types, unsupported};
+use crate::names::is_primitive;
 
 /// A numeric literal's bits. A float has those of each type that it might turn out to be.
 pub enum Number {
@@ -120,7 +121,15 @@ impl Translator {
         let site = self.site(literal.span());
         match Number::of(literal, negated)? {
             Some(number) => {
-                let (shadow, row) = self.typed(literal.span(), quote!(#expr));
+                let (shadow, row) = match literal.suffix() {
+                    suffix
+                        if !suffix.is_empty()
+                            && is_primitive(&Ident::new(suffix, literal.span())) =>
+                    {
+                        (quote!(#expr), self.primitive_row(literal.suffix()))
+                    }
+                    _ => self.typed(literal.span(), quote!(#expr)),
+                };
                 let (method, bits) = number.call("");
                 Ok((shadow, quote!(#b.#method(#site, #row, #bits))))
             }
@@ -139,8 +148,17 @@ impl Translator {
         if matches!(**ty, syn::Type::Infer(_)) && takes_type_from_cast(&cast.expr) {
             return unsupported(ty, "write this type out, since it decides the literal's");
         }
-        let slot = self.slot(ty.span());
         let site = self.site(cast.as_token.span);
+        if let Some(name) = numbers::primitive(ty) {
+            let row = self.primitive_row(&name.to_string());
+            let (shadow, calls) = self.value_before_cast(&cast.expr, Some(&row))?;
+            // The generic argument refuses an alias that has the primitive's name.
+            return Ok((
+                quote!(#p.id::<::core::primitive::#name>(#shadow as #ty)),
+                quote!(#b.cast(#site, #row, #calls)),
+            ));
+        }
+        let slot = self.slot(ty.span());
         let row = self.row(ty.span(), "ty", &[&slot]);
         let (shadow, calls) = self.value_before_cast(&cast.expr, Some(&row))?;
         Ok((quote!(#p.tap(#slot, #shadow as #ty)), quote!(#b.cast(#site, #row, #calls))))

@@ -26,11 +26,14 @@ mod decoys;
 mod expressions;
 mod literals;
 mod macros;
+mod numbers;
 mod paths;
 mod patterns;
+mod places;
 mod refusals;
 mod scope;
 mod slots;
+mod survey;
 mod variants;
 
 pub use expressions::operator;
@@ -43,7 +46,7 @@ pub use slots::Slot;
 use std::collections::HashMap;
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{Block, Expr, Item, Pat, Result, Type, ext::IdentExt, spanned::Spanned};
 
 use self::{
@@ -76,8 +79,9 @@ pub struct Translator {
     mode: Mode,
     /// The function's name, whose file the sites are in.
     name: Ident,
-    /// Whether that name, alone, calls the function itself.
-    is_free: bool,
+    /// That file.
+    file: String,
+    survey: survey::Survey,
     /// The type parameters that stand for closures.
     closure_types: Vec<Ident>,
     /// The functions of the `#[device]` module that it is in.
@@ -86,6 +90,10 @@ pub struct Translator {
     structs: Vec<Ident>,
     slots: Vec<Slot>,
     rows: Vec<TokenStream>,
+    /// The row of each primitive type that the body has named.
+    primitive_rows: Vec<(String, Literal)>,
+    /// The slot of the last probe of a type.
+    last_tap: Option<Slot>,
     /// Probes that go before the current statement, since a pattern has no room for them.
     pending: Vec<TokenStream>,
     scope: Scope,
@@ -108,8 +116,8 @@ pub struct Translator {
 }
 
 impl Translator {
-    pub fn new(source: &Source, is_free: bool) -> Self {
-        let Source { signature, mode, outer_closures, neighbours, .. } = *source;
+    pub fn new(source: &Source) -> Self {
+        let Source { signature, mode, outer, neighbours, .. } = *source;
         let functions = neighbours.iter().filter_map(|item| match item {
             Item::Fn(function) => Some(function.sig.ident.clone()),
             _ => None,
@@ -123,8 +131,12 @@ impl Translator {
             b: hidden("b"),
             mode,
             name: signature.ident.clone(),
-            is_free,
-            closure_types: [outer_closures, &bounds::closure_parameters(&signature.generics)]
+            file: signature.ident.span().unwrap().file(),
+            survey: survey::Survey::of(source),
+            primitive_rows: Vec::new(),
+            last_tap: None,
+            closure_types: [&outer.generics, &signature.generics]
+                .map(bounds::closure_parameters)
                 .concat(),
             neighbours: functions.collect(),
             structs: structs.collect(),
@@ -154,17 +166,22 @@ impl Translator {
     /// function's.
     pub fn site(&self, span: Span) -> TokenStream {
         let span = span.unwrap();
-        let function = self.name.span().unwrap();
-        let span = if span.file() == function.file() { span } else { function };
-        let line = Literal::usize_unsuffixed(span.line());
-        let column = Literal::usize_unsuffixed(span.column());
-        quote!((#line, #column))
+        let span = if span.file() == self.file { span } else { self.name.span().unwrap() };
+        Literal::u64_unsuffixed((span.line() as u64) << 32 | span.column() as u64)
+            .into_token_stream()
     }
 
     /// A new slot. An error about what it holds points at `span`.
     fn slot(&mut self, span: Span) -> Slot {
         self.slots.push(Slot::new(self.slots.len(), span));
         self.slots[self.slots.len() - 1].clone()
+    }
+
+    /// A new slot for a function, or for what describes one.
+    fn function_slot(&mut self, span: Span) -> Slot {
+        let slot = self.slot(span);
+        self.slots.last_mut().expect("it has just been added").has_bounds = true;
+        slot
     }
 
     /// Adds the row that `maker`, a function of the library's, makes of `slots`.
@@ -183,12 +200,14 @@ impl Translator {
     fn typed(&mut self, span: Span, shadow: TokenStream) -> (TokenStream, Literal) {
         let slot = self.slot(span);
         let p = self.p.clone();
+        self.last_tap = Some(slot.clone());
         (quote!(#p.tap(#slot, #shadow)), self.row(span, "ty", &[&slot]))
     }
 
     /// Whether rustc can describe `ty` to the library.
     fn is_describable(&self, ty: &Type) -> bool {
         !matches!(ty, Type::Never(_))
+            && !bounds::has_borrowing_pointer(ty)
             && !bounds::mentions(ty, |word| word == "impl" || self.closure_types.contains(word))
     }
 
@@ -263,17 +282,18 @@ impl Translator {
     /// A function's body. Each parameter comes with the value that stands for it in the shadow.
     pub fn function(
         &mut self,
-        parameters: &[(&Pat, TokenStream)],
+        parameters: &[(&Pat, &Type, TokenStream)],
         body: &Block,
     ) -> Result<Translation> {
         let p = self.p.clone();
         let arguments = hidden("arguments");
         let mut declarations = TokenStream::new();
         let mut bindings = Vec::new();
-        for (position, (pattern, value)) in parameters.iter().enumerate() {
+        for (position, (pattern, ty, value)) in parameters.iter().enumerate() {
             let subject = (quote!(#p.id(#value)), quote!(#arguments[#position]));
             let (value, argument) = self.confirmed_subject(subject, &[pattern], false);
             bindings.push(self.irrefutable(pattern, argument)?);
+            self.note_if_number(pattern, numbers::primitive(ty).is_some());
             declarations.extend(self.pending.drain(..).chain([quote!(let #pattern = #value;)]));
         }
         let (shadow, calls) = self.block(body, None)?;

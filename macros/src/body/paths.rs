@@ -5,11 +5,11 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::{Expr, ExprPath, Path, PathArguments, Result, parse_quote, spanned::Spanned};
+use syn::{Expr, ExprPath, Path, PathArguments, Result, Type, parse_quote, spanned::Spanned};
 
 use super::{Slot, Translation, Translator};
 use crate::{
-    bounds,
+    bounds, imports,
     items::Mode,
     names::{
         is_all_caps, is_capitalized, is_crate, is_heap_type, is_primitive, is_relative, plumbing,
@@ -34,6 +34,15 @@ pub const NO_HEAP: &str = "kernels have no heap; use an array, shared memory or 
 pub fn name_and_owner(path: &Path) -> (&Ident, Option<&Ident>) {
     let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
     (names.next().expect("a path has a segment"), names.next())
+}
+
+/// The one word that `ty` is, if it is one.
+pub fn type_word(ty: &Type) -> Option<&Ident> {
+    match ty {
+        Type::Group(group) => type_word(&group.elem),
+        Type::Path(ty) if ty.qself.is_none() => ty.path.get_ident(),
+        _ => None,
+    }
 }
 
 /// All but the last segment of `path`, if there is more than one.
@@ -63,32 +72,52 @@ pub fn std_function(path: &Path) -> Option<TokenStream> {
     Some(quote!(std_functions::#module::#name))
 }
 
-/// The path of the twin of the associated function at `path`, if that is what it names. A standard
-/// trait in it becomes its mirror.
-pub fn associated_twin(path: &ExprPath) -> Option<TokenStream> {
-    let (name, owner) = name_and_owner(&path.path);
-    if path.qself.is_none()
-        && !owner.is_some_and(|owner| is_capitalized(owner) || is_primitive(owner))
-    {
-        return None;
-    }
-    if let Some(own) = owner.and_then(|owner| numbers::own_function(owner, name)) {
-        return Some(own);
-    }
-    let mut twin = path.clone();
-    let last = twin.path.segments.last_mut()?;
-    last.ident = twin_name(name);
-    let last = last.clone();
-    let owner =
-        prefix(&path.path).filter(|owner| path.qself.is_some() || bounds::is_trait_of(owner, name));
-    Some(match (owner.as_ref().and_then(bounds::mirror), &path.qself) {
-        (Some(mirror), Some(syn::QSelf { ty, .. })) => quote!(<#ty as #mirror>::#last),
-        (Some(mirror), None) => quote!(#mirror::#last),
-        (None, _) => quote!(#twin),
-    })
-}
-
 impl Translator {
+    /// The path of the twin of the associated function at `path`, if that is what it names. A standard
+    /// trait in it becomes its mirror.
+    pub(super) fn associated_twin(&self, path: &ExprPath) -> Option<TokenStream> {
+        let (name, owner) = name_and_owner(&path.path);
+        if path.qself.is_none()
+            && !owner.is_some_and(|owner| is_capitalized(owner) || is_primitive(owner))
+        {
+            return None;
+        }
+        if let Some(own) =
+            self.named_owner(path).and_then(|owner| numbers::own_function(owner, name))
+        {
+            return Some(own);
+        }
+        let mut twin = path.clone();
+        let last = twin.path.segments.last_mut()?;
+        last.ident = twin_name(name);
+        let last = last.clone();
+        let owner = prefix(&path.path)
+            .filter(|owner| path.qself.is_some() || bounds::is_trait_of(owner, name));
+        Some(match (owner.as_ref().and_then(bounds::mirror), &path.qself) {
+            (Some(mirror), Some(syn::QSelf { ty, .. })) => quote!(<#ty as #mirror>::#last),
+            (Some(mirror), None) => quote!(#mirror::#last),
+            (None, _) => quote!(#twin),
+        })
+    }
+
+    /// The type in `Type::name` or `<Type>::name`, if one word names it. `Self` is spelt out.
+    fn named_owner<'a>(&'a self, path: &'a ExprPath) -> Option<&'a Ident> {
+        let owner = match &path.qself {
+            Some(qself) if qself.position == 0 => type_word(&qself.ty)?,
+            _ => name_and_owner(&path.path).1?,
+        };
+        if owner == "Self" { self.survey.self_word.as_ref() } else { Some(owner) }
+    }
+
+    /// For `Type::add` and the like, the import of the mirror that may have its twin. The builder
+    /// checks that the host means the same trait.
+    pub(super) fn mirror_for(&self, path: &ExprPath) -> Option<TokenStream> {
+        let name = name_and_owner(&path.path).0;
+        // With a user's trait that has the name too, the twin would be ambiguous.
+        let is_free = self.mode == Mode::User && !self.survey.trait_methods.contains(name);
+        imports::Method::named(name).filter(|_| is_free).map(|method| method.import())
+    }
+
     /// Whether `path` names a function of the same `#[device]` module. That needs no fallback, and
     /// an import could not choose between it and one from a glob.
     fn is_neighbour(&self, path: &Path) -> bool {
@@ -108,11 +137,13 @@ impl Translator {
         if self.is_neighbour(path) || (path.segments.len() == 1 && is_crate(name)) {
             return quote!(#p.tap(#slot, #name::twin #generics););
         }
+        let twin =
+            Ident::new("twin", if generics.is_none() { Span::call_site() } else { name.span() });
         self.with_fallback(
             path,
             |alias| quote!(use #lib::#fallback as #alias;),
             quote!(use #lib::paths::no_function as #name;),
-            |alias| quote!(#p.tap(#slot, #alias::twin #generics);),
+            |alias| quote!(#p.tap(#slot, #alias::#twin #generics);),
         )
     }
 
@@ -193,7 +224,7 @@ impl Translator {
             // Should it be a variable after all, the pattern has the error for that.
             return self.constant(name.span(), quote!(#path));
         }
-        if is_capitalized(name) && is_all_caps(&path.path) && associated_twin(path).is_none() {
+        if is_capitalized(name) && is_all_caps(&path.path) && self.associated_twin(path).is_none() {
             // It may be a static, which cannot be moved from.
             let slot = self.slot(path.span());
             let b = self.b.clone();
@@ -201,12 +232,17 @@ impl Translator {
             let site = self.site(path.span());
             let shadow = quote!((*#p.constant(#slot, || const { &#path })));
             return (shadow, quote!(#b.constant(#site, #row)));
+        } else if self.survey.constructors.contains(name) || name == "Some" {
+            return self.ambiguous(path, "capitalized", None);
         } else if is_capitalized(name) {
             return self.constant(path.span(), quote!(const { #path }));
         }
-        let twin = self.slot(name.span());
-        let lookup = match associated_twin(path) {
-            Some(associated) => quote!(#p.tap(#twin, #associated);),
+        let twin = self.function_slot(name.span());
+        let lookup = match self.associated_twin(path) {
+            Some(associated) => {
+                let import = self.mirror_for(path);
+                quote!({ #import #p.tap(#twin, #associated); })
+            }
             None => {
                 let fallback = std_function(&path.path);
                 self.find_twin(&path.path, fallback.unwrap_or(quote!(paths::NoFunction)), &twin)

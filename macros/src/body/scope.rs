@@ -21,6 +21,8 @@ pub struct Scope {
     positions: HashMap<String, Vec<usize>>,
     /// The positions of those that a `let` binds to a closure expression, in order.
     closures: Vec<usize>,
+    /// The positions of those that are sure to be numbers, in order.
+    numbers: Vec<usize>,
 }
 
 fn spelling(name: &Ident) -> String {
@@ -48,17 +50,31 @@ impl Scope {
         self.closures.push(self.bindings.len() - 1);
     }
 
+    /// Notes that the last binding is of a number.
+    pub fn note_number(&mut self) {
+        self.numbers.push(self.bindings.len() - 1);
+    }
+
     /// Whether `name` is sure to mean a variable that is bound to a closure expression.
     pub fn is_closure(&self, name: &Ident) -> bool {
+        self.is_among(&self.closures, name)
+    }
+
+    /// Whether `name` is sure to mean a variable that is a number.
+    pub fn is_number(&self, name: &Ident) -> bool {
+        self.is_among(&self.numbers, name)
+    }
+
+    fn is_among(&self, positions: &[usize], name: &Ident) -> bool {
         self.find(name).is_some_and(|(position, binding)| {
-            self.closures.binary_search(&position).is_ok()
-                && hygiene(&binding.name) == hygiene(name)
+            positions.binary_search(&position).is_ok() && hygiene(&binding.name) == hygiene(name)
         })
     }
 
     /// Forgets all but the first `len` bindings.
     pub fn truncate(&mut self, len: usize) {
         self.closures.truncate(self.closures.partition_point(|&position| position < len));
+        self.numbers.truncate(self.numbers.partition_point(|&position| position < len));
         for binding in self.bindings.drain(len..) {
             self.positions.entry(spelling(&binding.name)).or_default().pop();
         }

@@ -33,7 +33,7 @@ use crate::{
     expansion::attributes_of,
     items::{self, Mode},
     names::{companion_attributes, has_attribute, plumbing},
-    twin::Source,
+    twin::{Outer, Source},
 };
 
 const NO_DROP: &str = "device code never drops anything; clean up in a method that you call, and \
@@ -139,8 +139,9 @@ impl Refusal {
         quote!({
             #lib::Call::pending().define(|| #lib::Function {
                 name: #name,
+                module: "",
                 file: ::core::option::Option::None,
-                site: (0, 0),
+                site: 0,
                 tokens: 0,
                 inputs: #inputs,
                 table: #lib::vec![#lib::row::UNKNOWN; #inputs + 1],
@@ -174,7 +175,7 @@ impl Refusal {
             signature.output = parse_quote!(-> #lib::Call<#output, impl #lib::DeviceFn, Self>);
             quote! {
                 #bound
-                impl<WarpweftResult> #lib::Links<WarpweftResult, WarpweftResult> for #name {}
+                impl<WarpweftResult> #lib::Links<WarpweftResult, WarpweftResult, ()> for #name {}
                 impl #lib::Callable for #name where for<'any> (): NotLeftToTheHost {}
             }
         });
@@ -215,7 +216,13 @@ impl Refusal {
 }
 
 fn with_source<T>(signature: &Signature, read: impl FnOnce(Source) -> T) -> T {
-    read(Source { signature, body: None, mode: Mode::User, outer_closures: &[], neighbours: &[] })
+    read(Source {
+        signature,
+        body: None,
+        mode: Mode::User,
+        outer: &Outer::default(),
+        neighbours: &[],
+    })
 }
 
 /// `signature`, with no result if that is an `impl Trait`. A stand-in has no value to give it a type.
@@ -257,8 +264,7 @@ pub fn forwarded_twin(function: &ItemFn) -> Option<TokenStream> {
 pub fn is_host_impl(block: &ItemImpl) -> bool {
     let is_host_method = |method: &syn::ImplItemFn| {
         let name = method.sig.ident.to_string();
-        ["fmt", "from_str", "source", "description", "cause", "hash_slice"].contains(&&*name)
-            || (name == "hash" && method.sig.generics.type_params().count() == 1)
+        ["fmt", "from_str", "source", "description", "cause"].contains(&&*name)
     };
     let name = block.trait_.as_ref().and_then(|(path, _)| bounds::standard_name(path));
     // A trait of the user's may have such a name, and other methods.

@@ -436,28 +436,6 @@ fn a_marked_loop_unrolls_or_is_an_error() {
     );
 }
 
-#[test]
-fn mutual_recursion_is_an_error() {
-    #[device]
-    fn is_even(n: u32) -> bool {
-        n == 0 || is_odd(n - 1)
-    }
-
-    #[device]
-    fn is_odd(n: u32) -> bool {
-        n != 0 && is_even(n - 1)
-    }
-
-    #[kernel]
-    fn parity(values: &mut [u32]) {
-        values[0] = is_even(values[0]) as u32;
-    }
-
-    let gpu = crate::gpu();
-    let error = gpu.launch(Grid::new(1, 1), parity(&mut gpu.zeros(1).unwrap())).unwrap_err();
-    assert!(error.to_string().contains("cannot recurse, so use a loop"), "{error}");
-}
-
 #[device]
 mod answers {
     pub fn answer() -> u32 {

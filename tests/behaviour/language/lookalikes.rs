@@ -296,20 +296,6 @@ mod outside {
     }
 
     #[device]
-    pub struct Span {
-        pub start: usize,
-        pub end: usize,
-    }
-
-    impl std::ops::Index<Span> for [u32] {
-        type Output = [u32];
-
-        fn index(&self, span: Span) -> &[u32] {
-            &self[span.start..=span.end]
-        }
-    }
-
-    #[device]
     pub enum Turn<T> {
         Left,
         Right,
@@ -364,13 +350,6 @@ refused! {
             Default::default() // a_trait_has_a_standard_ones_name
         }
     } => "Fresh>::default` has no device version";
-
-    mod a_struct_is_no_range {
-        use crate::language::lookalikes::outside::Span;
-        pub fn run(a: u32) -> u32 {
-            [a; 4][..][Span { start: 0, end: 1 }].len() as u32 // a_struct_is_no_range
-        }
-    } => "only index by a number or a range";
 
     mod a_consumed_array_is_assigned {
         struct Batch([u32; 2]);

@@ -369,8 +369,10 @@ refused_on_launch! {
         out[0] = host::COUNT.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
     } => "cannot reach the host's atomics";
 
-    functions_cannot_be_chosen_at_run_time(out) {
-        out[0] = (if out[0] > 0 { u32::isqrt } else { u32::ilog2 })(9);
+    functions_cannot_be_chosen_inside_an_option(out) {
+        type Step = Option<fn(u32) -> u32>;
+        let step: Step = if out[0] > 0 { Some(u32::isqrt) } else { Some(u32::ilog2) };
+        out[0] = step.unwrap()(9);
     } => "cannot choose between closures";
 
     a_huge_array_of_nothing_is_refused(out) {

@@ -10,13 +10,14 @@ macro_rules! twins {
 }
 
 /// The methods in those files that stand for no method of `core`.
-const INTERNAL: [&str; 11] = [
+const INTERNAL: [&str; 12] = [
     "bounds_within",
     "cmp_is_greater",
     "device_type",
     "from_words",
     "function",
     "go_on",
+    "hash_slice",
     "locate",
     "locate_unchecked",
     "next_of_step",
@@ -36,9 +37,7 @@ fn names_after<'a>(text: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a s
 /// The methods in `text`, which unlike its helper functions are indented.
 fn methods(text: &str) -> impl Iterator<Item = &str> {
     let declared = names_after(text, "    fn ").chain(names_after(text, "    pub fn "));
-    declared.filter(|name| {
-        !name.is_empty() && !INTERNAL.contains(name) && !name.ends_with("_with_device_attribute")
-    })
+    declared.filter(|name| !name.is_empty() && !INTERNAL.contains(name))
 }
 
 fn calls(text: &str) -> HashSet<&str> {
@@ -61,7 +60,10 @@ fn every_twin_is_in_a_table() {
     let (option_twins, result_twins) = twins!("option").1.split_once("ResultMethods").unwrap();
     let (option_table, result_table) = include_str!("options.rs").split_once("of_result").unwrap();
 
+    let own_traits = calls(include_str!("../language/own_traits.rs"));
+
     let files = [
+        (twins!("access"), &own_traits),
         (twins!("adapters"), &iterators),
         (twins!("ascii"), &values),
         (twins!("compare"), &values),
@@ -69,6 +71,7 @@ fn every_twin_is_in_a_table() {
         (twins!("fallible"), &values),
         (twins!("flatten"), &iterators),
         (twins!("floats"), &floats),
+        (twins!("hashing"), &own_traits),
         (twins!("integers"), &integers),
         (twins!("iterator"), &iterators),
         (("option", option_twins), &calls(option_table)),

@@ -167,10 +167,12 @@ pub fn not_hidden<Name, Found: NotHidden<Open, Sample, Name>, Open, Sample>(
 /// The standard traits that the macro knows by name, and their derives.
 pub mod standard_traits {
     pub use std::{
+        borrow::{Borrow, BorrowMut},
         clone::Clone,
         cmp::{Ord, PartialEq, PartialOrd},
-        convert::{From, Into, TryFrom, TryInto},
+        convert::{AsMut, AsRef, From, Into, TryFrom, TryInto},
         default::Default,
+        hash::{Hash, Hasher},
         iter::{DoubleEndedIterator, ExactSizeIterator, IntoIterator, Iterator, Product, Sum},
         ops::*,
     };

@@ -82,7 +82,7 @@ fn trait_of(function: &str) -> Option<&str> {
 
 /// The method that the twin called `twin` stands for.
 fn method_name(twin: &str) -> String {
-    let name = twin.split("_with_device_attribute").next().unwrap_or(twin);
+    let name = twin.split("_on_device_").next().unwrap_or(twin);
     let in_library = trait_of(name).filter(|owner| owner.starts_with(OUR_CRATE));
     match in_library.and_then(|owner| Some((owner, owner.rsplit_once("::Device")?.1))) {
         Some((mirror, standard)) => name.replace(mirror, standard),

@@ -31,14 +31,25 @@ use crate::{front::DeviceType, library::shared_memory::Shared};
 /// Stands for the `self` of a twin that has none, or that cannot be called.
 pub struct NoSelf;
 
-/// A type that lookup can go on from. These have the decoy that takes `&mut self`.
-pub trait Step {}
-impl<T: ?Sized> Step for &T {}
-impl<T: ?Sized> Step for &mut T {}
-impl<T> Step for Shared<T> {}
-impl<T, const N: usize> Step for [T; N] {}
+/// A user's own type with `Deref`, or a type parameter with that bound, which lookup can go on from.
+///
+/// `#[device] impl Deref` implements it. A parameter cannot have it as a bound, since that may stand
+/// for a reference, which would then have two routes. So the shadow lists those in `Generic`, as
+/// nested pairs. rustc infers `At`, the position in that list.
+pub trait Opens<Generic, At> {}
 
-/// Stands for the step before the first.
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized, Rest> Opens<(Slot<T>, Rest), ()> for T {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Opens<Rest, At> + ?Sized, First, Rest, At> Opens<(First, Rest), way::Later<At>> for T {}
+
+/// The slot for what a reference points to.
+pub fn behind<R: Deref>(_: Slot<R>) -> Slot<R::Target> {
+    super::slot()
+}
+
+/// Stands for the step before the first, and for one that is no reference.
 pub struct Start;
 
 /// Any step but a `&T`. After that one, lookup has tried `&T` before it borrows the `T`.
@@ -61,13 +72,15 @@ impl<T, const N: usize> NotMutableReference for [T; N] {}
 /// [`Tried`]. Each is a shift register: a tuple that starts full of `Untested`, and drops one of
 /// those from its front for each type that joins at its back.
 ///
-/// `Way` keeps the `impl`s apart. rustc infers it, since only one can apply.
+/// `Generic` is as for [`Opens`]. `Way` keeps the `impl`s apart.
+/// rustc infers it, since only one can apply.
 #[diagnostic::on_unimplemented(
     message = "device code cannot call a method through this receiver",
-    note = "it follows references, `Shared` and arrays: at most five, of which two may be `&mut`",
+    note = "it follows references, `Shared`, arrays and each `#[device] impl Deref`: at \
+            most five, of which two may be `&mut`",
     note = "dereference the receiver yourself, as in `(**value).method()`"
 )]
-pub trait Route<Found: ?Sized, Last, Steps, Borrows, Untested, Way> {
+pub trait Route<Found: ?Sized, Last, Steps, Borrows, Untested, Generic, Way> {
     /// The [`Tried`] types.
     type Tried;
 }
@@ -83,8 +96,8 @@ type NoBorrows<N> = (N, N, N, N);
 pub struct Tried<Steps, Borrows, Value: ?Sized, Borrowed, Untested> {
     /// The steps that lookup passed.
     pub steps: Steps,
-    /// `&S` and `&mut S`, for each of those steps `S` that is a `&mut T`. If `T` is a [`Step`] too,
-    /// the test of `S` finds `T`'s decoy at once, and never gets to these.
+    /// `&S` and `&mut S`, for each of those steps `S` that is a `&mut T`. The test of `S` finds
+    /// `T`'s decoy at once, and never gets to these.
     pub borrows: Borrows,
     /// `&U`, if the twin's `self` is `&mut U`.
     pub borrowed: Borrowed,
@@ -102,17 +115,20 @@ pub mod way {
     pub struct Mutable;
     /// It is at a later step.
     pub struct Later<Way>(Way);
+    /// It is past a `Deref`, of the type at this position.
+    pub struct Through<At, Way>(At, Way);
     /// The twin does not say.
     pub struct Unknown;
 }
 
 #[diagnostic::do_not_recommend]
-impl<U: ?Sized, Last, Steps, Borrows, N> Route<U, Last, Steps, Borrows, N, way::Value> for U {
+impl<U: ?Sized, Last, Steps, Borrows, N, G> Route<U, Last, Steps, Borrows, N, G, way::Value> for U {
     type Tried = Tried<Steps, Borrows, N, N, N>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<U: ?Sized, Last, Steps, Borrows, N> Route<&U, Last, Steps, Borrows, N, way::Borrowed> for U
+impl<U: ?Sized, Last, Steps, Borrows, N, G> Route<&U, Last, Steps, Borrows, N, G, way::Borrowed>
+    for U
 where
     Last: NotSharedReference,
 {
@@ -120,8 +136,8 @@ where
 }
 
 #[diagnostic::do_not_recommend]
-impl<'a, U: ?Sized, Last, Steps, Borrows, N> Route<&'a mut U, Last, Steps, Borrows, N, way::Mutable>
-    for U
+impl<'a, U: ?Sized, Last, Steps, Borrows, N, G>
+    Route<&'a mut U, Last, Steps, Borrows, N, G, way::Mutable> for U
 where
     Last: NotMutableReference,
 {
@@ -129,7 +145,9 @@ where
 }
 
 #[diagnostic::do_not_recommend]
-impl<U: ?Sized, Steps, Borrows, N> Route<NoSelf, Start, Steps, Borrows, N, way::Unknown> for U {
+impl<U: ?Sized, Steps, Borrows, N, G> Route<NoSelf, Start, Steps, Borrows, N, G, way::Unknown>
+    for U
+{
     type Tried = Tried<Steps, Borrows, N, N, N>;
 }
 
@@ -137,12 +155,13 @@ impl<U: ?Sized, Steps, Borrows, N> Route<NoSelf, Start, Steps, Borrows, N, way::
 macro_rules! passes {
     ($([$($generics:tt)*] $step:ty => $next:ty, $old:ty => $new:ty;)*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<$($generics)*, Found: ?Sized, Last, A, B, C, D, N, Way>
-            Route<Found, Last, (N, A, B, C, D), $old, N, way::Later<Way>> for $step
+        impl<$($generics)*, Found: ?Sized, Last, A, B, C, D, N, G, Way>
+            Route<Found, Last, (N, A, B, C, D), $old, N, G, way::Later<Way>> for $step
         where
-            $next: Route<Found, $step, (A, B, C, D, $step), $new, N, Way>,
+            $next: Route<Found, $step, (A, B, C, D, $step), $new, N, G, Way>,
         {
-            type Tried = <$next as Route<Found, $step, (A, B, C, D, $step), $new, N, Way>>::Tried;
+            type Tried =
+                <$next as Route<Found, $step, (A, B, C, D, $step), $new, N, G, Way>>::Tried;
         }
     )*};
 }
@@ -152,6 +171,15 @@ passes! {
     [T, Borrows] Shared<T> => T, Borrows => Borrows;
     [T, const LEN: usize, Borrows] [T; LEN] => [T], Borrows => Borrows;
     ['a, T: ?Sized, X, Y] &'a mut T => T, (N, N, X, Y) => (X, Y, &'a &'a mut T, &'a mut &'a mut T);
+}
+
+#[diagnostic::do_not_recommend]
+impl<U, Found: ?Sized, Last, A, B, C, D, Borrows, N, G, At, Way>
+    Route<Found, Last, (N, A, B, C, D), Borrows, N, G, way::Through<At, Way>> for U
+where
+    U: Opens<G, At> + Deref<Target: Route<Found, Start, (A, B, C, D, U), Borrows, N, G, Way>>,
+{
+    type Tried = <U::Target as Route<Found, Start, (A, B, C, D, U), Borrows, N, G, Way>>::Tried;
 }
 
 /// A `T` to pass by value. No method takes an unsized one, so `Untested` stands in for that.
@@ -255,16 +283,16 @@ impl Probe {
     pub fn taken_by_value(self, _: impl InTime) {}
 
     /// Records the twin of a method that is called on a `Receiver`.
-    pub fn method<Receiver, Found: ?Sized, Untested, Way, R, F, Link>(
+    pub fn method<Receiver, Found: ?Sized, Untested, Generic, Way, R, F, Link>(
         self,
         _: Slot<F>,
         _: Slot<Receiver>,
-        _: Slot<Untested>,
+        _: (Slot<Untested>, Generic),
         _: Call<R, F, Link, Found>,
     ) -> Method<Receiver::Tried, IfFloat<Found, Untested>, R, Link>
     where
-        Receiver:
-            Route<Found, Start, NoSteps<Untested>, NoBorrows<Untested>, Untested, Way> + ?Sized,
+        Receiver: Route<Found, Start, NoSteps<Untested>, NoBorrows<Untested>, Untested, Generic, Way>
+            + ?Sized,
     {
         any()
     }

@@ -23,7 +23,9 @@
 //! | A host-only inherent method hides a trait's, with the same `self` | by rustc | [`hiding`] |
 //! | An import gives one variant the name of another | when built | [`variants`] |
 //! | The order of evaluation depends on the declared types | by rustc | [`order`] |
-//! | A type has `Drop`, `Deref` or `Index`, which are called implicitly | by rustc | `refusals` |
+//! | A mirror is in scope where its trait is not | by rustc | [`imports`] |
+//! | A type's `Index` or `Deref`, which is called implicitly, has no twin | both | [`places`] |
+//! | A type has `Drop`, which is called implicitly too | by rustc | `refusals` |
 //!
 //! `docs/language.md` lists the few cases that stable Rust gives us no way to see.
 //!
@@ -35,10 +37,12 @@
 pub mod gate;
 pub mod hiding;
 pub mod identity;
+pub mod imports;
 pub mod lookup;
 pub mod maybe;
 pub mod order;
 pub mod paths;
+pub mod places;
 pub mod question;
 mod refusals;
 pub mod row;
@@ -90,11 +94,6 @@ impl Probe {
 
     /// Records the type of a method's receiver, and wraps that in a [`Receiver`].
     pub fn receiver<T: ?Sized>(self, _: Slot<T>, _: &T) -> Receiver<T> {
-        any()
-    }
-
-    /// The base of `base[index]`, which must be [`Indexable`].
-    pub fn indexed<T: ?Sized>(self, _: &T) -> Indexed<T> {
         any()
     }
 

@@ -63,13 +63,13 @@ impl<T: DeviceType> Capitalized<()> for T {
 macro_rules! arities {
     ($(($($arg:ident)*))*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<T, Twin, $($arg,)* R, S, G, L, This> Value<T, fn($($arg),*) -> (R, S, G, L, This)>
-            for Twin
+        impl<T, Twin, $($arg,)* R, S, G, L, Via, This>
+            Value<T, fn($($arg),*) -> (R, S, G, L, Via, This)> for Twin
         where
             T: FnOnce($($arg),*) -> R,
             Twin: FnOnce($($arg),*) -> Call<S, G, L, This>,
             G: DeviceFn,
-            L: Links<R, S>,
+            L: Links<R, S, Via>,
         {
             fn row<F>() -> Row {
                 Row::Named(G::function, Names { real: type_name::<T>(), twin: type_name::<Twin>() })

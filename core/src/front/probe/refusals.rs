@@ -1,9 +1,7 @@
 //! The traits and macros that exist only so that rustc refuses what device code lacks, in our
 //! words and on the user's line.
 
-use std::{collections, marker::PhantomData};
-
-use super::any;
+use std::collections;
 
 /// Nothing implements this. It words the error for a method that has no twin.
 #[diagnostic::on_unimplemented(
@@ -12,30 +10,6 @@ use super::any;
     note = "put `#[device]` on its `impl`, or write it out in a `#[device]` function"
 )]
 pub trait HasDeviceMethod {}
-
-/// What `base[index]` accepts as a base: the types that the builder can index itself.
-#[diagnostic::on_unimplemented(
-    message = "device code cannot index `{Self}`",
-    note = "arrays, slices and shared memory can be indexed; give other types a method"
-)]
-pub trait Indexable {}
-impl<T> Indexable for [T] {}
-impl<T, const N: usize> Indexable for [T; N] {}
-impl<T: Indexable + ?Sized> Indexable for &T {}
-impl<T: Indexable + ?Sized> Indexable for &mut T {}
-
-/// The base of `base[index]`. An error about its type points at the call of `get`.
-pub struct Indexed<T: ?Sized>(PhantomData<T>);
-
-impl<T: ?Sized> Indexed<T> {
-    /// The base.
-    pub fn get<'a>(self) -> &'a mut T
-    where
-        T: Indexable,
-    {
-        any()
-    }
-}
 
 /// The standard types that the macro refuses by name, because they allocate.
 pub trait OnHeap {}
@@ -73,8 +47,3 @@ macro_rules! keep_second {
 pub trait DeviceTypesCannotImplementDrop {}
 #[allow(drop_bounds, reason = "only an explicit `Drop` is in question")]
 impl<T: Drop> DeviceTypesCannotImplementDrop for T {}
-
-/// Implemented for each device type, which conflicts with this blanket if the type has `Deref`.
-/// The builder would not see the calls of `deref`, since they are implicit.
-pub trait DeviceTypesCannotImplementDeref {}
-impl<T: std::ops::Deref> DeviceTypesCannotImplementDeref for T {}

@@ -18,6 +18,25 @@ pub fn slot<T: ?Sized>() -> Slot<T> {
     Slot(PhantomData)
 }
 
+macro_rules! several {
+    ($($name:ident ($($ty:ident)*))*) => {
+        /// Several slots at once, by their number.
+        #[allow(missing_docs, clippy::type_complexity, reason = "they differ only in the number")]
+        pub mod new_slots {
+            use super::{Slot, slot};
+
+            $(pub fn $name<$($ty: ?Sized),*>() -> ($(Slot<$ty>,)*) {
+                ($(slot::<$ty>(),)*)
+            })*
+        }
+    };
+}
+
+several! {
+    of1 (A) of2 (A B) of3 (A B C) of4 (A B C D) of5 (A B C D E) of6 (A B C D E F)
+    of7 (A B C D E F G) of8 (A B C D E F G H)
+}
+
 /// The slot for the type of a value, which may have no name.
 pub fn slot_of<T: ?Sized>(_: &T) -> Slot<T> {
     slot()

@@ -29,7 +29,7 @@ impl<F: Fn() -> Function + Copy> DeviceFn for F {
 }
 
 /// What a twin returns. Its function returns `R` and takes `self` as a `This`, and the closure `F`
-/// describes it. `Link` is [`Same`] or [`Opaque`], unless the twin only exists to refuse the call.
+/// describes it. `Link` is one that [`Links`], unless the twin only exists to refuse the call.
 pub struct Call<R, F, Link = Same, This: ?Sized = NoSelf>(
     PhantomData<(Slot<R>, F, Link, Slot<This>)>,
 );
@@ -63,16 +63,36 @@ impl<R, F, Link, This: ?Sized> Call<R, F, Link, This> {
 pub struct Same;
 /// A twin and its function each return an `impl Trait`, which rustc takes for two types.
 pub struct Opaque;
+/// They are `impl Fn`s with `ARITY` parameters, whose types may be all that fixes a generic.
+pub struct SameCall<const ARITY: usize>;
+/// They are `impl Iterator`s, whose item may be all that fixes a generic.
+pub struct SameItem;
 
-/// How a twin's return type relates to its function's.
-pub trait Links<Real, Twin> {}
-impl<R> Links<R, R> for Same {}
-impl<Real, Twin> Links<Real, Twin> for Opaque {}
+/// How a twin's return type relates to its function's. rustc infers `Via`.
+pub trait Links<Real, Twin, Via> {}
+impl<R> Links<R, R, ()> for Same {}
+impl<Real, Twin> Links<Real, Twin, ()> for Opaque {}
+impl<Real: Iterator, Twin: Iterator<Item = Real::Item>> Links<Real, Twin, ()> for SameItem {}
+
+macro_rules! same_calls {
+    ($($arity:literal ($($arg:ident)*))*) => {$(
+        impl<Real, Twin, $($arg,)* R> Links<Real, Twin, ($($arg,)* R,)> for SameCall<$arity>
+        where
+            Real: FnOnce($($arg),*) -> R,
+            Twin: FnOnce($($arg),*) -> R,
+        {
+        }
+    )*};
+}
+
+same_calls!(0 () 1 (A) 2 (A B) 3 (A B C) 4 (A B C D));
 
 /// The link of a twin that can be called. Others exist only to say why their function cannot.
 pub trait Callable {}
 impl Callable for Same {}
 impl Callable for Opaque {}
+impl Callable for SameItem {}
+impl<const ARITY: usize> Callable for SameCall<ARITY> {}
 
 /// Gives a name to `!`.
 pub trait Returns {
@@ -105,7 +125,7 @@ macro_rules! arities {
         /// Equates the signatures of a function and its twin, so that the function, which the
         /// shadow names but does not call, gets the generic arguments that the twin infers.
         #[allow(clippy::type_complexity)]
-        pub fn $link<$($arg,)* R, S, F, L: Links<R, S>, This: ?Sized>(
+        pub fn $link<$($arg,)* R, S, F, L: Links<R, S, Via>, Via, This: ?Sized>(
             _: unsafe fn($($arg),*) -> R,
             _: unsafe fn($($arg),*) -> Call<S, F, L, This>,
         ) {
@@ -134,6 +154,18 @@ arities! {
     link15 Missing15 (A B C D E G H I J K M N O P Q)
     link16 Missing16 (A B C D E G H I J K M N O P Q T)
 }
+
+/// Stands in for that enum where the call has generic arguments, which no `twin` could all take.
+/// rustc looks no further than the bound of [`Unmarked`] that this fails.
+pub enum MissingGeneric {}
+
+/// Words the error for a [`MissingGeneric`].
+pub trait Unmarked {
+    /// Is never found.
+    fn twin() {}
+}
+
+impl<F: DeviceFn> Unmarked for F {}
 
 /// The [`Function`] of a twin's call, which is type-checked but not made.
 #[doc(hidden)]

@@ -35,10 +35,9 @@ unsafe impl<F> DeviceType for Held<F> {
     device_only_items!(Ty::record(Kind::Struct, [("0", Ty::unknown())]));
 }
 
+#[warpweft_macros::as_twins]
 impl<F: Copy> DeviceClone for Held<F> {
-    fn clone_with_device_attribute(
-        &self,
-    ) -> Call<Self, impl DeviceFn, crate::plumbing::Same, &Self> {
+    fn clone(&self) -> Call<Self, impl DeviceFn, crate::plumbing::Same, &Self> {
         duplicate::twin(self).as_method()
     }
 }
@@ -87,6 +86,7 @@ macro_rules! adapters {
             ));
         }
 
+        #[warpweft_macros::as_twins]
         impl<$($generics)*> $crate::library::std::mirror::DeviceClone for $ty
         where
             Self: Clone
@@ -94,7 +94,7 @@ macro_rules! adapters {
                     Fields: $crate::library::std::mirror::DeviceClone,
                 >,
         {
-            fn clone_with_device_attribute(&self) -> $crate::plumbing::Call<
+            fn clone(&self) -> $crate::plumbing::Call<
                 Self,
                 impl $crate::plumbing::DeviceFn,
                 $crate::plumbing::Same,

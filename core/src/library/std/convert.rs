@@ -7,7 +7,7 @@ use std::{
 };
 
 use half::{bf16, f16};
-use warpweft_macros::library;
+use warpweft_macros::{as_twins, call_twin, library};
 
 use super::mirror;
 use crate::{
@@ -21,9 +21,10 @@ use crate::{
 
 /// Holds the twin of `value.clone()`, for every type that the host can clone. If it were only for
 /// those that a device can, `reference.clone()` would pass over the others and copy the reference.
+#[as_twins]
 pub trait CloneMethods: HostClone {
     /// The twin of `clone`, if it turns out to have one.
-    fn clone_with_device_attribute(&self) -> Call<Self, Cloning<Self>, Same, &Self> {
+    fn clone(&self) -> Call<Self, Cloning<Self>, Same, &Self> {
         any()
     }
 }
@@ -36,7 +37,7 @@ pub struct Cloning<T>(PhantomData<T>);
 #[diagnostic::do_not_recommend]
 impl<T: mirror::DeviceClone> DeviceFn for Cloning<T> {
     fn function() -> Function {
-        function_of!(<T as mirror::DeviceClone>::clone_with_device_attribute(any()))()
+        function_of!(call_twin!(<T as mirror::DeviceClone>::clone(any())))()
     }
 }
 
@@ -74,6 +75,10 @@ macro_rules! cloned_by_copying {
 cloned_by_copying! {
     [] &str;
     [T: ?Sized] &T;
+    [R] fn() -> R;
+    [A, R] fn(A) -> R;
+    [A, B, R] fn(A, B) -> R;
+    [A, B, C, R] fn(A, B, C) -> R;
     [T: ?Sized] PhantomData<T>;
     [T: Copy] Range<T>;
     [T: Copy] RangeFrom<T>;

@@ -14,6 +14,7 @@ pub use super::iterator::{
     DeviceDoubleEndedIterator, DeviceExactSizeIterator, DeviceIntoIterator, DeviceIterator,
     DeviceProduct, DeviceSum,
 };
+pub use super::{access::*, hashing::*};
 use crate::front::DeviceType;
 
 /// A type that the builder does arithmetic on itself: a number or `bool`, or a reference to one.
@@ -40,6 +41,8 @@ macro_rules! mirror {
         $($definition)*
     };
 }
+
+pub(super) use mirror;
 
 macro_rules! operators {
     ($($op:tt $trait:ident $mirror:ident $method:ident,

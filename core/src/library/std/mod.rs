@@ -13,6 +13,7 @@
 //!   `tests/behaviour/mirrors` compares each with `core`, and fails for one that it does not cover.
 //! - A common method with no twin gets one in `refused`, for the sake of a clear error.
 
+mod access;
 pub(super) mod adapters;
 mod ascii;
 mod compare;
@@ -21,6 +22,7 @@ mod fallible;
 mod flatten;
 mod floats;
 pub mod functions;
+mod hashing;
 mod integers;
 pub(super) mod iterator;
 pub(crate) mod long_arithmetic;
@@ -71,9 +73,9 @@ pub mod traits {
         sources::PeekableMethods as _,
     };
     pub use crate::library::std::mirror::{
-        DeviceDefault as _, DeviceDoubleEndedIterator as _, DeviceExactSizeIterator as _,
-        DeviceFrom as _, DeviceInto as _, DeviceIntoIterator as _, DeviceIterator as _,
-        DeviceOrd as _, DevicePartialEq as _, DevicePartialOrd as _, DeviceTryFrom as _,
-        DeviceTryInto as _,
+        DeviceAsMut as _, DeviceAsRef as _, DeviceDefault as _, DeviceDoubleEndedIterator as _,
+        DeviceExactSizeIterator as _, DeviceFrom as _, DeviceInto as _, DeviceIntoIterator as _,
+        DeviceIterator as _, DeviceOrd as _, DevicePartialEq as _, DevicePartialOrd as _,
+        DeviceTryFrom as _, DeviceTryInto as _,
     };
 }

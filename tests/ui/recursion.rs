@@ -1,8 +1,0 @@
-use warpweft::prelude::*;
-
-#[device]
-fn factorial(n: u32) -> u32 {
-    if n == 0 { 1 } else { n * factorial(n - 1) }
-}
-
-fn main() {}
