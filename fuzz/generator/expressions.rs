@@ -31,7 +31,7 @@ impl Generator {
         } else {
             self.nested(&[], |g| g.compute(ty))
         };
-        format!("({code})")
+        self.through_macro(code, ty)
     }
 
     /// An expression that sees `name`, in a closure that is called while variables are borrowed.

@@ -9,6 +9,7 @@ mod control;
 mod enums;
 mod expressions;
 mod iterators;
+mod macros;
 mod statements;
 mod types;
 

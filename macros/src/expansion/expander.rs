@@ -291,6 +291,11 @@ impl Expander<'_> {
     /// The tokens that `call` expands to, if we know its macro.
     fn transcribe(&mut self, call: &Macro, need: Need) -> Option<Result<Vec<Token>>> {
         let span = call.path.segments[call.path.segments.len() - 1].ident.span();
+        // rustc expands the host's code itself, unless it has our marks or it could not.
+        let is_plain = || self.exported.is_empty() && !marks::are_in(call);
+        if self.is_on_host && need == Need::Always && is_plain() {
+            return None;
+        }
         let Some(definition) = self.find(&call.path, need) else {
             let arguments = || tokens::read(call.tokens.clone());
             return match selection(&call.path)? {
@@ -448,9 +453,13 @@ impl Expander<'_> {
     }
 
     /// Expands the members of an `impl` or a trait. `as_call` tells which are calls of macros.
+    ///
+    /// Only an inherent `impl` `may_be_partial`, with members that we do not see. In any other,
+    /// one could override a provided method for the host alone.
     fn members<T: Parse + Conditional>(
         &mut self,
         members: Vec<T>,
+        may_be_partial: bool,
         as_call: fn(&T) -> Option<&Macro>,
         visit: fn(&mut Self, &mut T),
     ) -> Vec<T> {
@@ -459,21 +468,29 @@ impl Expander<'_> {
             if !self.questions.keeps(&mut member) {
                 continue;
             }
-            let on_host = member
-                .attributes()
-                .and_then(|all| all.iter().find(|attribute| is_mark(attribute)).cloned());
-            let expanded = as_call(&member).and_then(|call| {
-                self.expand(call, Need::Always, parse_all::<T>, |this, mut members| {
-                    for attributes in members.iter_mut().filter_map(T::attributes) {
-                        attributes.extend(on_host.clone());
-                    }
-                    this.members(members, as_call, visit)
-                })
-            });
-            output.extend(expanded.unwrap_or_else(|| {
+            let Some(call) = as_call(&member).cloned() else {
                 visit(self, &mut member);
-                vec![member]
-            }));
+                output.push(member);
+                continue;
+            };
+            let attributes = member.attributes().expect("a call has attributes");
+            let on_host = attributes.extract_if(.., |attribute| is_mark(attribute)).last();
+            let is_optional = self.is_on_host || (on_host.is_some() && may_be_partial);
+            let need = if is_optional { Need::IfKnown } else { Need::Always };
+            let expanded = self.expand(&call, need, parse_all::<T>, |this, mut members| {
+                for attributes in members.iter_mut().filter_map(T::attributes) {
+                    attributes.extend(on_host.clone());
+                }
+                output.extend(this.members(members, may_be_partial, as_call, visit));
+            });
+            if expanded.is_none() {
+                output.push(member);
+            }
+            if expanded.is_none() && !is_optional {
+                let message = "`#[device]` cannot expand this macro; write its items out";
+                let error = Error::new_spanned(&call.path, message).into_compile_error();
+                output.push(parse_quote!(#error));
+            }
         }
         output
     }
@@ -546,7 +563,15 @@ impl VisitMut for Expander<'_> {
     fn visit_block_mut(&mut self, block: &mut Block) {
         let macros_outside = self.scope.len();
         let imports_outside = self.imports.len();
-        self.statements(std::mem::take(&mut block.stmts), true, &mut block.stmts);
+        let mut statements = std::mem::take(&mut block.stmts);
+        statements.retain_mut(|statement| self.questions.keeps(statement));
+        // rustc expands a call that ends a block as an expression, unless it has braces.
+        let tail = statements.pop_if(|last| matches!(last, Stmt::Expr(Expr::Macro(_), None)));
+        self.statements(statements, tail.is_none(), &mut block.stmts);
+        if let Some(mut tail) = tail {
+            self.visit_stmt_mut(&mut tail);
+            block.stmts.push(tail);
+        }
         self.scope.truncate(macros_outside);
         self.imports.truncate(imports_outside);
     }
@@ -590,6 +615,7 @@ impl VisitMut for Expander<'_> {
         visit_mut::visit_item_impl_mut(self, block);
         block.items = self.members(
             members,
+            block.trait_.is_none(),
             |member| if let ImplItem::Macro(call) = member { Some(&call.mac) } else { None },
             |this, member| {
                 let is_constant = matches!(member, ImplItem::Const(_));
@@ -603,6 +629,7 @@ impl VisitMut for Expander<'_> {
         visit_mut::visit_item_trait_mut(self, definition);
         definition.items = self.members(
             members,
+            false,
             |member| if let TraitItem::Macro(call) = member { Some(&call.mac) } else { None },
             |this, member| {
                 let is_constant = matches!(member, TraitItem::Const(_));

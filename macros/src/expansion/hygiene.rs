@@ -165,6 +165,11 @@ impl<'a> Resolver<'a> {
         self.scoped(|this| {
             if let Some(label) = label {
                 let binding = this.new_binding(&label.name.ident, "'");
+                // rustc warns of a label that hides another.
+                let mut outer = this.positions.get(&binding.name).into_iter().flatten();
+                if outer.any(|&position| this.scope[position].marks != binding.marks) {
+                    this.renamed.insert(binding.id);
+                }
                 this.rename(&mut label.name.ident, &binding);
                 this.push(binding);
             }

@@ -236,10 +236,11 @@ fn item_variables(matcher: &[Token]) -> Vec<String> {
 fn mark_items(mut transcriber: &[Token], item_variables: &[String]) -> Vec<Token> {
     let lib = plumbing(Span::call_site());
     let mut output = Vec::new();
+    let is_for_impl = has_method(transcriber);
     while !transcriber.is_empty() {
         let (part, rest) = transcriber.split_at(part_length(transcriber, item_variables));
         match part {
-            _ if is_item(part, item_variables) => {
+            _ if !is_for_impl && is_item(part, item_variables) => {
                 output.extend(tokens::read(quote!(#[#lib::member::device])));
                 output.extend_from_slice(part);
             }
@@ -260,6 +261,24 @@ fn mark_items(mut transcriber: &[Token], item_variables: &[String]) -> Vec<Token
         transcriber = rest;
     }
     output
+}
+
+/// Whether `transcriber` has a function at its top that must be in an `impl` or a trait. Its other
+/// functions are then no free ones either.
+fn has_method(transcriber: &[Token]) -> bool {
+    let is_self = |tokens: &[Token]| {
+        (0..tokens.len()).any(|at| {
+            tokens[at].is("Self")
+                || (tokens[at].is("self") && !tokens.get(at + 1).is_some_and(|next| next.is("::")))
+        })
+    };
+    let parts =
+        transcriber.split(|token| token.is(";") || token.inside(Delimiter::Brace).is_some());
+    parts.filter(|part| part.iter().any(|token| token.is("fn"))).any(|signature| {
+        let mut inputs = signature.iter().filter_map(|token| token.inside(Delimiter::Parenthesis));
+        let is_header = signature.iter().any(|token| token.is_any(&["trait", "struct", "for"]));
+        !is_header && (is_self(signature) || inputs.any(|inputs| is_self(inputs)))
+    })
 }
 
 fn is_item_variable(tokens: &[Token], item_variables: &[String]) -> bool {

@@ -201,6 +201,7 @@ impl Call<'_> {
                     let mut tokens = Vec::new();
                     self.transcribe(inner, captures, indices, &mut tokens)?;
                     output.push(Token::Group(*delimiter, *span, tokens.into()));
+                    self.relocate(output);
                 }
                 Node::Variable { dollar, name, .. } => match captures
                     .get(&name.to_string(), indices)
@@ -232,6 +233,25 @@ impl Call<'_> {
         Ok(())
     }
 
+    /// If `output` ends in `line!()` or the like, moves that to the outermost call, which is the
+    /// position that it gives.
+    fn relocate(&self, output: &mut [Token]) {
+        let [before @ .., Token::Word(name), bang, Token::Group(..)] = &output[..] else { return };
+        if !bang.is("!") || !["line", "column", "file"].contains(&spelling(name).as_str()) {
+            return;
+        }
+        let prefix = before.iter().rev().take_while(|token| token.is_any(&["::", "core", "std"]));
+        let start = before.len() - prefix.count();
+        for token in &mut output[start..] {
+            match token {
+                Token::Word(word) => word.set_span(self.outermost),
+                Token::Operator(_, spans) => *spans = vec![self.outermost; spans.len()].into(),
+                Token::Group(_, span, _) => *span = self.outermost,
+                _ => {}
+            }
+        }
+    }
+
     /// How often a transcriber's `repetition` repeats.
     fn count(&self, repetition: &Repetition, captures: &Captures, at: &[usize]) -> Result<usize> {
         let mut counts =
@@ -247,10 +267,6 @@ impl Call<'_> {
     fn own_token(&self, token: &Token, next: Option<&Node>) -> Token {
         let is_before = |texts| matches!(next, Some(Node::Token(next)) if next.is_any(texts));
         match token {
-            // These give the position of the outermost call.
-            Token::Word(word) if is_before(&["!"]) && token.is_any(&["line", "column", "file"]) => {
-                Token::Word(Ident::new(&spelling(word), self.outermost))
-            }
             Token::Word(_) if token.is("raw") && is_before(&["const", "mut"]) => token.clone(),
             Token::Word(_) if token.is("safe") && is_before(&["fn", "static"]) => token.clone(),
             Token::Word(_) if token.is("union") && is_name(next) => token.clone(),

@@ -108,7 +108,8 @@ impl Refusal {
         let reason = LitStr::new(&self.reason, self.span);
         let position = stand_in as usize;
         attributes.retain(|attribute| !is_mark(attribute));
-        attributes.insert(0, parse_quote!(#[host(#reason, #position)]));
+        // It must come after an attribute that expands the item, or rustc would see it.
+        attributes.push(parse_quote!(#[host(#reason, #position)]));
     }
 
     /// What says why `name` is left to the host.

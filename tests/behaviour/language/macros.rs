@@ -12,12 +12,17 @@ same_as_host! {
         macro_rules! make { ($t:path, $x:expr) => { $t($x).0 }; }
         macro_rules! behind { ($x:expr, $p:pat) => { matches!(&$x, &$p) }; }
         macro_rules! checked { ($x:expr) => { assert!($x * 2 != 18, "nine") }; }
+        macro_rules! within { ($x:expr, $low:expr, $high:expr) => { match $x as i8 { $low..=$high => 2, _ => 1 } - 1 }; }
+        macro_rules! bounded { ($x:expr) => { assert!($x < 90, "{} is {}", stringify!($x), $x); assert!($x != 33); }; }
         struct Holder<T>(T);
+        fn is_large(x: u32) -> u32 { within!(x, -3, i8::MAX) }
         pub fn run(a: u32, b: u32) -> u64 {
             checked!(a % 8 + 2);
+            bounded!(b % 101);
             let parts = [
                 twice!(a + 1),
                 sum!(a, b) * 3,
+                is_large(a),
                 twice!(sum!(a, twice!(b - 1))),
                 magnitude!(-7i32) as u32,
                 below!(a + b, u8, 100) as u32,
@@ -360,6 +365,38 @@ fn marked_macros_work_from_anywhere() {
     let mut x = gpu.upload(&[3, 1000, 0]).unwrap();
     gpu.launch(Grid::new(1, 1), mix(&mut x)).unwrap();
     assert_eq!(x.to_vec().unwrap(), expected);
+}
+
+#[test]
+fn positions_are_those_of_the_outermost_call() {
+    #[device]
+    mod positions {
+        macro_rules! here {
+            () => {
+                [core::line!(), column!()]
+            };
+        }
+
+        macro_rules! there {
+            () => {
+                here!()
+            };
+        }
+
+        pub fn of_call() -> [u32; 2] {
+            there!()
+        }
+    }
+
+    #[kernel]
+    fn position(out: &mut [[u32; 2]]) {
+        out[0] = positions::of_call();
+    }
+
+    let gpu = crate::gpu();
+    let mut out = gpu.zeros(1).unwrap();
+    gpu.launch(Grid::new(1, 1), position(&mut out)).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [positions::of_call()]);
 }
 
 #[device]
