@@ -3,15 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use proc_macro2::{Ident, Span};
+use quote::ToTokens;
 use syn::{
-    Block, Expr, Item, ItemUse, Macro, Path, Signature, Type,
+    Block, Expr, Item, ItemUse, Macro, Pat, Path, Signature, Type,
     ext::IdentExt,
     visit::{self, Visit},
 };
 
 use super::Refusal;
 use crate::{
-    body::{NO_HEAP, host_macro, refuse_types},
+    body::{NO_HEAP, bindings, host_macro, name_and_owner, refuse_types},
     expansion::standard::{Arguments, Standard},
     modules::imports,
     names::{is_all_caps, is_capitalized, is_crate, is_heap_type, is_primitive},
@@ -36,6 +37,8 @@ pub struct Declared {
     modules: HashMap<String, usize>,
     methods: HashSet<String>,
     traits: HashSet<String>,
+    /// The variants and associated constants that are in lower case, each with its type.
+    lower_case_members: HashSet<(String, String)>,
 }
 
 impl Declared {
@@ -61,6 +64,23 @@ impl Declared {
 
     pub fn is_module(&self, name: &Ident) -> bool {
         self.modules.contains_key(&name.to_string())
+    }
+
+    /// The naming rule that the path to a value breaks, if it breaks one.
+    fn broken_rule(&self, path: &Path) -> Option<String> {
+        let (name, owner) = name_and_owner(path);
+        let owner = owner.filter(|owner| self.is_unique(owner) && !is_capitalized(name))?;
+        let (rule, culprit) = match is_capitalized(owner) {
+            _ if self.lower_case_members.contains(&(owner.to_string(), name.to_string())) => {
+                ("variants and associated constants to start in upper case", name)
+            }
+            true if !self.has(owner) => ("modules in lower case", owner),
+            false if self.is_trait(owner) && !self.is_module(owner) => {
+                ("traits to start in upper case", owner)
+            }
+            _ => return None,
+        };
+        Some(format!("device code needs {rule}; rename `{culprit}`"))
     }
 
     pub fn is_trait(&self, name: &Ident) -> bool {
@@ -100,8 +120,24 @@ impl Visit<'_> for Declared {
             Item::Macro(definition) if definition.ident.is_some() => return,
             _ => declared_name(item).into_iter().for_each(|name| self.add(name)),
         }
-        if let Item::Trait(definition) = item {
-            self.traits.insert(definition.ident.to_string());
+        let mut note_member = |owner: &Ident, name: &Ident| {
+            if !is_capitalized(name) {
+                self.lower_case_members.insert((owner.to_string(), name.to_string()));
+            }
+        };
+        match item {
+            Item::Trait(definition) => _ = self.traits.insert(definition.ident.to_string()),
+            Item::Enum(data) => {
+                data.variants.iter().for_each(|v| note_member(&data.ident, &v.ident))
+            }
+            Item::Impl(block) if let Type::Path(owner) = &*block.self_ty => {
+                for member in &block.items {
+                    if let syn::ImplItem::Const(constant) = member {
+                        note_member(name_and_owner(&owner.path).0, &constant.ident);
+                    }
+                }
+            }
+            _ => {}
         }
         visit::visit_item(self, item);
     }
@@ -141,9 +177,15 @@ impl Visit<'_> for Declared {
     }
 }
 
-/// The paths that a module's names are imported from.
+/// What names mean in one module.
 #[derive(Clone, Default)]
-pub struct Imports(HashMap<String, Vec<String>>);
+pub struct Imports {
+    /// The path that each imported name stands for.
+    paths: HashMap<String, Vec<String>>,
+    has_glob: bool,
+    /// The constants that it declares.
+    constants: HashSet<String>,
+}
 
 fn words(path: &Path) -> Vec<String> {
     path.segments.iter().map(|segment| segment.ident.to_string()).collect()
@@ -154,28 +196,32 @@ impl Imports {
     pub fn of(items: &[Item], outer: &Self) -> Self {
         let mut all = Self::default();
         for item in items {
+            if let Item::Const(constant) = item {
+                all.constants.insert(constant.ident.to_string());
+            }
             let Item::Use(import) = item else { continue };
-            if quote::ToTokens::to_token_stream(&import.tree).to_string() == "super :: *" {
-                for (name, path) in &outer.0 {
-                    all.0.entry(name.clone()).or_insert_with(|| path.clone());
+            if import.tree.to_token_stream().to_string() == "super :: *" {
+                for (name, path) in &outer.paths {
+                    all.paths.entry(name.clone()).or_insert_with(|| path.clone());
                 }
             }
             all.add(import);
         }
         for name in items.iter().filter_map(declared_name) {
-            all.0.remove(&name.to_string());
+            all.paths.remove(&name.to_string());
         }
         all
     }
 
     fn add(&mut self, import: &ItemUse) {
-        self.0.extend(imports(import).into_iter().map(|(name, path)| (name, words(&path))));
+        self.has_glob |= import.tree.to_token_stream().to_string().contains('*');
+        self.paths.extend(imports(import).into_iter().map(|(name, path)| (name, words(&path))));
     }
 
     /// The words of `path`, with the import that it starts with written out.
     pub fn resolve(&self, path: &Path) -> Vec<String> {
         let mut words = words(path);
-        if let Some(imported) = self.0.get(&words[0]).filter(|_| path.leading_colon.is_none()) {
+        if let Some(imported) = self.paths.get(&words[0]).filter(|_| path.leading_colon.is_none()) {
             words.splice(..1, imported.iter().cloned());
         }
         words
@@ -267,6 +313,26 @@ impl<'a> Search<'a> {
         fits && !self.declared.has(&segment.ident)
     }
 
+    /// Refuses a capitalized variable in a `pattern` that can fail, where it looks like a constant.
+    fn refutable(&mut self, pattern: &Pat) {
+        let declared = self.declared;
+        if !declared.is_whole || declared.has_unknown_macro || self.imports.has_glob {
+            return;
+        }
+        let variables = bindings(pattern, true);
+        let mut capitalized =
+            bindings(pattern, false).into_iter().filter(|name| !variables.contains(name));
+        let is_item = |name: &Ident| {
+            name == "None"
+                || declared.has(name)
+                || self.imports.paths.contains_key(&name.to_string())
+        };
+        if let Some(name) = capitalized.find(|name| !is_item(name)) {
+            let rule = "in a pattern that can fail, device code needs variables in lower case";
+            self.refuse(name.span(), format!("{rule}; rename `{name}`"));
+        }
+    }
+
     /// A path to a type or a value.
     fn path(&mut self, path: &Path, is_type: bool) {
         let full = self.imports.resolve(path);
@@ -285,6 +351,9 @@ impl<'a> Search<'a> {
                 self.refuse(span, reason);
             }
             return;
+        }
+        if let Some(rule) = self.declared.broken_rule(path).filter(|_| !is_type) {
+            self.refuse(span, rule);
         }
         let count = path.segments.len();
         for (position, segment) in path.segments.iter().enumerate() {
@@ -317,13 +386,34 @@ impl Visit<'_> for Search<'_> {
         visit::visit_signature(self, signature);
     }
 
-    fn visit_item_use(&mut self, import: &ItemUse) {
-        self.imports.add(import);
+    /// An import is in scope from the start of its block.
+    fn visit_block(&mut self, block: &Block) {
+        for statement in &block.stmts {
+            if let syn::Stmt::Item(Item::Use(import)) = statement {
+                self.imports.add(import);
+            }
+        }
+        visit::visit_block(self, block);
     }
 
     fn visit_pat_ident(&mut self, binding: &syn::PatIdent) {
-        self.variables.insert(binding.ident.to_string());
+        let name = &binding.ident;
+        if !is_capitalized(name) && self.imports.constants.contains(&name.to_string()) {
+            let rule = "in a pattern, device code needs constants in capitals";
+            self.refuse(name.span(), format!("{rule}; rename `{name}`"));
+        }
+        self.variables.insert(name.to_string());
         visit::visit_pat_ident(self, binding);
+    }
+
+    fn visit_arm(&mut self, arm: &syn::Arm) {
+        self.refutable(&arm.pat);
+        visit::visit_arm(self, arm);
+    }
+
+    fn visit_expr_let(&mut self, binding: &syn::ExprLet) {
+        self.refutable(&binding.pat);
+        visit::visit_expr_let(self, binding);
     }
 
     fn visit_trait_bound(&mut self, bound: &syn::TraitBound) {
@@ -367,7 +457,7 @@ impl Visit<'_> for Search<'_> {
                     _ => false,
                 };
                 let owner = &callee.path.segments[0].ident;
-                let is_own = self.declared.has(owner) || self.imports.0.contains_key(&names[0]);
+                let is_own = self.declared.has(owner) || self.imports.paths.contains_key(&names[0]);
                 if is_standard && !is_own && self.declared.is_whole {
                     self.refuse(owner.span(), NO_HEAP);
                 }
