@@ -362,7 +362,7 @@ pub fn guards(item: &Item) -> TokenStream {
         .then(|| quote!(#attributes #[doc(hidden)] #vis use #lib::keep_second as #name;));
     quote_spanned! {name.span()=>
         #exemption
-        #attributes impl #generics #lib::DeviceTypesCannotImplementDrop
+        #attributes impl #generics #lib::DeviceTypesCannotImplementDropSoCleanUpInAMethod
             for #name #arguments #where_clause {}
     }
 }

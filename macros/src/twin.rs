@@ -153,6 +153,10 @@ impl Source<'_> {
 
     /// What ties the twin's `output` to the function's.
     fn link(&self, output: &Type) -> TokenStream {
+        let is_c = |abi: &syn::Abi| abi.name.as_ref().is_none_or(|name| name.value() == "C");
+        if self.signature.abi.as_ref().is_some_and(is_c) {
+            return quote!(ExternC);
+        }
         if !is_anonymous(output) {
             return quote!(Same);
         }

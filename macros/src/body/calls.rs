@@ -99,7 +99,7 @@ impl Translator {
             let link = format_ident!("link{arity}");
             let callee = quote_spanned!(span=> {
                 #lookup
-                #lib::#link(#p.id(#real.value()), #p.id(#twin.value()));
+                #lib::#link(#p.id(#twin.value()), #p.id(#real.value()));
                 #p.id(#twin.value()) #arguments
             });
             (self.probe_call(&slot, callee), self.row(span, "named", &[&slot, &real, &twin]))
@@ -153,7 +153,7 @@ impl Translator {
             #stand_in
             let _ = (#p).tap(#real, #path);
             { #import let _ = (#p).tap(#found, #(#twin)*); }
-            #lib::#link((#p).id(#real.value()), (#p).id(#found.value()));
+            #lib::#link((#p).id(#found.value()), (#p).id(#real.value()));
             (#p).id(#found.value())(#(#arguments),*)
         });
         Ok((self.probe_call(slot, call), self.row(span, "named", &[slot, &real, &found])))

@@ -172,11 +172,14 @@ impl Refusal {
         let refusal = (self.stand_in == StandIn::Early).then(|| {
             let lib = plumbing(Span::call_site());
             let bound = self.unmet_bound(name);
+            let pointer = if sig.abi.is_some() { quote!(WarpweftC) } else { quote!(WarpweftRust) };
             let output = with_source(&returning_named(sig), |source| source.output());
             signature.output = parse_quote!(-> #lib::Call<#output, impl #lib::DeviceFn, Self>);
             quote! {
                 #bound
-                impl<WarpweftResult> #lib::Links<WarpweftResult, WarpweftResult, ()> for #name {}
+                impl<WarpweftResult> #lib::Links<WarpweftResult, WarpweftResult, ()> for #name {
+                    type Pointer<WarpweftRust, WarpweftC> = #pointer;
+                }
                 impl #lib::Callable for #name where for<'any> (): NotLeftToTheHost {}
             }
         });

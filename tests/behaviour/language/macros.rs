@@ -263,6 +263,8 @@ same_as_host! {
             pub use quarter::quarter;
         }
         use math::halve;
+        extern "C" fn blend(x: u32, y: u32) -> u32 { x / 2 + y / 2 }
+        impl marker { unsafe extern "C" fn first<T>(x: T, _: T) -> T { x } }
         pub fn run(a: u32, b: u32) -> u64 {
             let mut pair = limbs::zero();;
             let limbs([low, _]) = limbs([a, b]);
@@ -270,7 +272,7 @@ same_as_host! {
             let tagged = Tagged { tag: a, value: b }.clone();
             let side = if a < b { Side::Left } else { Side::Right(tagged.value) };
             let extra = match side { <Side<u32>>::Left => tagged.tag, Side::Right(n) => n };
-            halve(pair.0[1]) + math::quarter(extra) + math::one()
+            halve(pair.0[1]) + math::quarter(blend(extra, unsafe { marker::first(b, a) })) + math::one()
         }
     }
 

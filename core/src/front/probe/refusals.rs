@@ -44,6 +44,6 @@ macro_rules! keep_second {
 }
 
 /// Implemented for each device type, which conflicts with this blanket if the type has `Drop`.
-pub trait DeviceTypesCannotImplementDrop {}
+pub trait DeviceTypesCannotImplementDropSoCleanUpInAMethod {}
 #[allow(drop_bounds, reason = "only an explicit `Drop` is in question")]
-impl<T: Drop> DeviceTypesCannotImplementDrop for T {}
+impl<T: Drop> DeviceTypesCannotImplementDropSoCleanUpInAMethod for T {}

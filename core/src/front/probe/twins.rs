@@ -61,6 +61,8 @@ impl<R, F, Link, This: ?Sized> Call<R, F, Link, This> {
 
 /// A twin returns the type that its function does.
 pub struct Same;
+/// A twin returns the type that its function does, which is `extern "C"`.
+pub struct ExternC;
 /// A twin and its function each return an `impl Trait`, which rustc takes for two types.
 pub struct Opaque;
 /// They are `impl Fn`s with `ARITY` parameters, whose types may be all that fixes a generic.
@@ -69,10 +71,26 @@ pub struct SameCall<const ARITY: usize>;
 pub struct SameItem;
 
 /// How a twin's return type relates to its function's. rustc infers `Via`.
-pub trait Links<Real, Twin, Via> {}
-impl<R> Links<R, R, ()> for Same {}
-impl<Real, Twin> Links<Real, Twin, ()> for Opaque {}
-impl<Real: Iterator, Twin: Iterator<Item = Real::Item>> Links<Real, Twin, ()> for SameItem {}
+pub trait Links<Real, Twin, Via> {
+    /// Which of two function pointers the function can become, by its ABI.
+    type Pointer<Rust, Foreign>;
+}
+
+impl<R> Links<R, R, ()> for ExternC {
+    type Pointer<Rust, Foreign> = Foreign;
+}
+
+impl<R> Links<R, R, ()> for Same {
+    type Pointer<Rust, Foreign> = Rust;
+}
+
+impl<Real, Twin> Links<Real, Twin, ()> for Opaque {
+    type Pointer<Rust, Foreign> = Rust;
+}
+
+impl<Real: Iterator, Twin: Iterator<Item = Real::Item>> Links<Real, Twin, ()> for SameItem {
+    type Pointer<Rust, Foreign> = Rust;
+}
 
 macro_rules! same_calls {
     ($($arity:literal ($($arg:ident)*))*) => {$(
@@ -81,6 +99,7 @@ macro_rules! same_calls {
             Real: FnOnce($($arg),*) -> R,
             Twin: FnOnce($($arg),*) -> R,
         {
+            type Pointer<Rust, Foreign> = Rust;
         }
     )*};
 }
@@ -90,6 +109,7 @@ same_calls!(0 () 1 (A) 2 (A B) 3 (A B C) 4 (A B C D));
 /// The link of a twin that can be called. Others exist only to say why their function cannot.
 pub trait Callable {}
 impl Callable for Same {}
+impl Callable for ExternC {}
 impl Callable for Opaque {}
 impl Callable for SameItem {}
 impl<const ARITY: usize> Callable for SameCall<ARITY> {}
@@ -126,8 +146,8 @@ macro_rules! arities {
         /// shadow names but does not call, gets the generic arguments that the twin infers.
         #[allow(clippy::type_complexity)]
         pub fn $link<$($arg,)* R, S, F, L: Links<R, S, Via>, Via, This: ?Sized>(
-            _: unsafe fn($($arg),*) -> R,
             _: unsafe fn($($arg),*) -> Call<S, F, L, This>,
+            _: L::Pointer<unsafe fn($($arg),*) -> R, unsafe extern "C" fn($($arg),*) -> R>,
         ) {
         }
 
