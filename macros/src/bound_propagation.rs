@@ -27,6 +27,7 @@ use syn::{
 use crate::{
     body::operator,
     bounds::{self, mentions},
+    host_items,
     names::has_attribute,
 };
 
@@ -150,6 +151,7 @@ pub fn propagate(items: &mut [Item]) {
         if let Item::Impl(block) = item
             && has_types(&block.generics)
             && own_trait(block).is_some()
+            && !host_items::is_left(&block.attrs)
         {
             names.add_impl(block);
         }

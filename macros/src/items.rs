@@ -97,7 +97,8 @@ fn for_host(mut item: Item) -> TokenStream {
     item.into_token_stream()
 }
 
-fn has_device_side(item: &Item) -> bool {
+/// Whether `item` is of a kind that `#[device]` adds something to.
+pub fn has_device_side(item: &Item) -> bool {
     match item {
         Item::Mod(module) => module.content.is_some(),
         Item::Fn(_) | Item::Impl(_) | Item::Trait(_) | Item::Struct(_) | Item::Enum(_) => true,

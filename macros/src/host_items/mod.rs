@@ -9,7 +9,7 @@
 //! | A function that no device code of the module names | A twin with a bound that does not hold | at the call, in `cargo check` |
 //! | Another function, or a method | A twin that fails to build | at the first launch that reaches it |
 //! | A struct, enum or union | A `DeviceType` impl with such a bound | at the use, in `cargo check` |
-//! | A trait, a module, or an `impl` of a standard trait | Nothing | as for any item with no `#[device]` |
+//! | A trait, a member of a `#[host]` module, or an `impl` of a standard trait | Nothing | as for any item with no `#[device]` |
 //!
 //! Names go by their spelling. A wrong guess can only turn working code into an error, or leave an
 //! error to rustc, and never changes what a kernel computes.
@@ -32,7 +32,7 @@ use crate::{
     data::Data,
     expansion::attributes_of,
     items::{self, Mode},
-    names::{companion_attributes, has_attribute, plumbing},
+    names::{companion_attributes, has_attribute, is_primitive, plumbing},
     twin::{Outer, Source},
 };
 
@@ -110,6 +110,13 @@ impl Refusal {
         attributes.retain(|attribute| !is_mark(attribute));
         // It must come after an attribute that expands the item, or rustc would see it.
         attributes.push(parse_quote!(#[host(#reason, #position)]));
+    }
+
+    /// Marks `member`, whose module has this refusal.
+    fn pass_to(&self, member: &mut Item) {
+        if items::has_device_side(member) && !stands_alone(member) {
+            self.put_on(attributes_of(member).expect("syn has parsed it"), StandIn::Nothing);
+        }
     }
 
     /// What says why `name` is left to the host.
@@ -320,10 +327,12 @@ pub fn classify(item: &mut Item) {
         declared: Declared::in_items(items, is_module),
         host: HashMap::new(),
         open: HashMap::new(),
+        is_first_round: true,
     };
     loop {
         let known = (classifier.host.len(), classifier.open.clone());
         classifier.items(items, &Imports::default());
+        classifier.is_first_round = false;
         if classifier.host.len() == known.0 && classifier.open == known.1 {
             break;
         }
@@ -355,9 +364,7 @@ fn for_each_member(items: &mut [Item], visit: &mut impl FnMut(&mut Item)) {
     for item in items {
         let is_covered = !stands_alone(item);
         match item {
-            Item::Mod(syn::ItemMod { attrs, content: Some((_, members)), .. })
-                if is_covered && !is_left(attrs) =>
-            {
+            Item::Mod(syn::ItemMod { content: Some((_, members)), .. }) if is_covered => {
                 for_each_member(members, visit);
             }
             _ => visit(item),
@@ -371,6 +378,7 @@ struct Classifier {
     host: HashMap<String, Refusal>,
     /// The device traits that are not closed, by their names.
     open: HashMap<String, Openness>,
+    is_first_round: bool,
 }
 
 impl Classifier {
@@ -407,13 +415,23 @@ impl Classifier {
     /// `types` are the names in the type namespace of the module that `item` is in.
     fn item(&mut self, item: &mut Item, imports: &Imports, types: &HashSet<String>) {
         let marked = attributes_of(item).and_then(|attributes| Refusal::of(attributes));
+        // What is left to the host stays so, and the first round has found its `dyn`s.
+        if marked.is_some() && !self.is_first_round && matches!(item, Item::Fn(_)) {
+            return;
+        }
         let (name, refusal) = match &mut *item {
             Item::Impl(block) => return self.implementation(block, imports),
             Item::Mod(module) => {
-                if let Some((_, members)) = module.content.as_mut().filter(|_| marked.is_none()) {
-                    self.items(members, imports);
+                let Some((_, members)) = &mut module.content else { return };
+                // Its members get the mark, since an `impl` among them may still need twins.
+                if let Some(refusal) = marked {
+                    module.attrs.retain(|attribute| !is_mark(attribute));
+                    members.iter_mut().for_each(|member| refusal.pass_to(member));
+                    if !is_primitive(&module.ident) {
+                        self.refuse_name(&module.ident, &refusal);
+                    }
                 }
-                (module.ident.clone(), None)
+                return self.items(members, imports);
             }
             Item::ForeignMod(block) => {
                 for member in &block.items {
@@ -549,6 +567,9 @@ impl Classifier {
                 StandIn::Nothing
             };
             refusal.put_on(&mut block.attrs, stand_in);
+        }
+        if is_left(&block.attrs) && !self.is_first_round {
+            return;
         }
         for member in &mut block.items {
             if let ImplItem::Fn(method) = member

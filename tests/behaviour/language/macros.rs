@@ -405,6 +405,25 @@ fn positions_are_those_of_the_outermost_call() {
 mod partly_on_host {
     pub struct Counter(pub u32);
 
+    pub trait Size {
+        fn size(&self) -> usize;
+    }
+
+    #[host]
+    pub mod text {
+        pub struct Word(pub &'static str);
+
+        impl super::Size for Word {
+            fn size(&self) -> usize {
+                self.0.trim().len()
+            }
+        }
+    }
+
+    pub fn example() -> usize {
+        text::Word(" two").size()
+    }
+
     impl Counter {
         pub fn get(&self) -> u32 {
             self.0
@@ -435,6 +454,7 @@ fn a_method_that_is_left_to_the_host_is_refused_where_it_is_reached() {
     gpu.launch(Grid::new(1, 1), measure::<false>(Counter::parse(" 12"), &mut out)).unwrap();
     assert_eq!(out.to_vec().unwrap(), [12]);
     assert_eq!(Counter(120).digits(), 3);
+    assert_eq!(partly_on_host::example(), 3);
 
     let error = gpu.launch(Grid::new(1, 1), measure::<true>(Counter(1), &mut out)).unwrap_err();
     let line = crate::marked_line(include_str!("macros.rs"), "allocates");
