@@ -27,27 +27,44 @@ const FLOATS: NumericTrait = NumericTrait {
     initials: &['f'],
     contested: "abs signum copysign min max clamp recip sqrt cbrt hypot mul_add powi powf exp exp2 \
                 exp_m1 ln log log2 log10 ln_1p sin cos tan sin_cos asin acos atan atan2 sinh cosh \
-                tanh floor ceil round trunc fract is_nan is_finite is_infinite to_bits from_bits \
-                rem_euclid div_euclid",
+                tanh asinh acosh atanh floor ceil round round_ties_even trunc fract is_nan \
+                is_finite is_infinite is_normal is_subnormal is_sign_negative is_sign_positive \
+                to_bits from_bits rem_euclid div_euclid to_le_bytes to_be_bytes to_ne_bytes \
+                from_le_bytes from_be_bytes from_ne_bytes",
 };
+
+const WIDE_FLOATS: NumericTrait =
+    NumericTrait { name: "WideFloatMethods", initials: &['f'], contested: "to_degrees to_radians" };
 
 const INTEGERS: NumericTrait = NumericTrait {
     name: "IntegerMethods",
     initials: &['i', 'u'],
-    contested: "pow abs_diff isqrt rem_euclid div_euclid count_ones leading_zeros trailing_zeros \
-                rotate_left rotate_right swap_bytes reverse_bits wrapping_add wrapping_sub \
-                wrapping_mul wrapping_neg checked_add checked_sub checked_mul checked_div \
-                saturating_add saturating_sub saturating_mul overflowing_add overflowing_sub \
-                overflowing_mul",
+    contested: "pow abs_diff isqrt ilog2 rem_euclid div_euclid count_ones count_zeros \
+                leading_zeros leading_ones trailing_zeros trailing_ones rotate_left rotate_right \
+                swap_bytes reverse_bits to_le to_be from_le from_be to_le_bytes to_be_bytes \
+                to_ne_bytes from_le_bytes from_be_bytes from_ne_bytes wrapping_add wrapping_sub \
+                wrapping_mul wrapping_div wrapping_rem wrapping_neg wrapping_shl wrapping_shr \
+                wrapping_pow checked_add checked_sub checked_mul checked_div checked_rem \
+                checked_neg checked_shl checked_shr checked_pow checked_div_euclid \
+                checked_rem_euclid saturating_add saturating_sub saturating_mul overflowing_add \
+                overflowing_sub overflowing_mul",
 };
 
 const SIGNED_INTEGERS: NumericTrait = NumericTrait {
     name: "SignedMethods",
     initials: &['i'],
-    contested: "abs signum is_negative is_positive",
+    contested: "abs wrapping_abs unsigned_abs signum is_negative is_positive",
 };
 
-const TRAITS: [NumericTrait; 3] = [FLOATS, INTEGERS, SIGNED_INTEGERS];
+const UNSIGNED_INTEGERS: NumericTrait = NumericTrait {
+    name: "UnsignedMethods",
+    initials: &['u'],
+    contested: "div_ceil is_multiple_of next_multiple_of is_power_of_two next_power_of_two \
+                carrying_add borrowing_sub carrying_mul carrying_mul_add",
+};
+
+const TRAITS: [NumericTrait; 5] =
+    [FLOATS, WIDE_FLOATS, INTEGERS, SIGNED_INTEGERS, UNSIGNED_INTEGERS];
 
 fn covers(names: &str, name: &Ident) -> bool {
     names.split_whitespace().any(|covered| name == covered)
@@ -61,8 +78,9 @@ pub fn is_contested(name: &Ident) -> bool {
 /// Whether some float has a method `name` only through the trait `Float`, while its twin is always
 /// in scope.
 pub fn needs_float_trait(name: &Ident) -> bool {
-    let inherent = "min max clamp is_nan is_finite is_infinite to_bits signum copysign";
-    let others = "to_f32 to_f64 erf erfc asinh acosh atanh round_ties_even to_degrees to_radians";
+    let inherent = "min max clamp is_nan is_finite is_infinite is_normal is_subnormal is_sign_negative \
+                    is_sign_positive to_bits to_le_bytes to_be_bytes to_ne_bytes signum copysign";
+    let others = "to_f32 to_f64 erf erfc to_degrees to_radians";
     (covers(FLOATS.contested, name) && !covers(inherent, name)) || covers(others, name)
 }
 

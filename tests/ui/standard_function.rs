@@ -2,7 +2,7 @@ use warpweft::prelude::*;
 
 #[kernel]
 fn k(out: &mut [u32]) {
-    out[0] = std::hint::black_box(1);
+    out[0] = std::process::id();
 }
 
 fn main() {}

@@ -202,20 +202,24 @@ impl<'a, 'c> Builder<'a, 'c> {
         site: Site,
         step: impl FnOnce(&mut KernelBuilder) -> Outcome<T>,
     ) -> Handle {
-        let handle = self.attempt(site, |kernel| step(kernel).map(|entry| kernel.keep(entry)));
+        let handle = self.attempt(site, |kernel| {
+            let entry = step(kernel)?.into();
+            let entry = kernel.with_cells_in_memory(entry);
+            Ok(kernel.keep(entry))
+        });
         handle.unwrap_or(Handle::UNIT)
     }
 
     /// A `const`, a `static`, a const parameter, a unit variant, or a function as a value.
     pub fn constant(&self, site: Site, row: usize) -> Handle {
+        let as_value = |body: ClosureBody| Term::Value(body.into());
         self.step(site, |k| match self.function.table[row] {
-            Row::Constant(ty, write) => k.constant(&ty(), write),
+            Row::Constant(ty, write) => k.named_constant(&ty(), write, self.source.is_some()),
             Row::Named(function, _) => {
-                self.callee(row).map(|_| ClosureBody::Function(function).into())
+                self.callee(row).map(|_| as_value(ClosureBody::Function(function)))
             }
-            Row::Constructor(find) => {
-                constructed(find).map(|(ty, variant)| ClosureBody::Constructor(ty, variant).into())
-            }
+            Row::Constructor(find) => constructed(find)
+                .map(|(ty, variant)| as_value(ClosureBody::Constructor(ty, variant))),
             _ => unreachable!("the macro named a row that holds no constant"),
         })
     }

@@ -124,9 +124,10 @@ pub(super) struct Changes {
     within: Option<ViewId>,
 }
 
-/// Whether a snapshot leaves this out, since it is costly and Rust captures it whole.
+/// Whether a snapshot leaves this out, since it is costly and Rust captures it whole, or since it
+/// can change while it is borrowed.
 fn stays_in_place(kind: &Kind) -> bool {
-    matches!(kind, Kind::Array(..) | Kind::Closure(_))
+    matches!(kind, Kind::Array(..) | Kind::Closure(_) | Kind::Cell)
 }
 
 fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {

@@ -18,7 +18,7 @@ fn is_unknown(kind: &Kind) -> bool {
 
 /// Whether a value of another type can be coerced to this kind.
 fn is_pointer(kind: &Kind) -> bool {
-    matches!(kind, Kind::Reference { .. }) || is_choice(kind)
+    matches!(kind, Kind::Reference { .. } | Kind::RawPointer(_)) || is_choice(kind)
 }
 
 impl KernelBuilder<'_> {
@@ -31,6 +31,9 @@ impl KernelBuilder<'_> {
                 self.adjust(&Term::Value(value), ty)
             }
             (Kind::Closure(_), kind) if is_choice(kind) => self.widen_choice(value, ty),
+            (Kind::Reference { .. } | Kind::RawPointer(_), Kind::RawPointer(_)) => {
+                self.make_raw(value, ty)
+            }
             // The expected type reaches into a tuple or array expression.
             (Kind::Tuple, Kind::Tuple) | (Kind::Array(..), Kind::Array(..))
                 if ty.contains(&is_pointer) && !ty.is_large() =>
@@ -49,6 +52,7 @@ impl KernelBuilder<'_> {
 
     /// `term` as the receiver of a method whose `self` is a `ty`.
     pub(super) fn adjust(&mut self, term: &Term, ty: &Ty) -> Outcome<Operand> {
+        let term = &self.with_raw_pointer(term, ty.innermost())?;
         let Kind::Reference { target, mutable } = ty.kind() else {
             let term = self.reach(term, ty, false)?;
             return self.read(&term);
@@ -90,6 +94,8 @@ pub(super) fn common_type(a: &Ty, b: &Ty) -> Ty {
             Ty::reference(target, *mutable && *also)
         }
         (Kind::Closure(_), Kind::Closure(_)) => either(a, b).unwrap_or_else(|| a.clone()),
+        (Kind::Reference { .. }, Kind::RawPointer(_)) => b.clone(),
+        (Kind::RawPointer(_), Kind::RawPointer(target)) if target.is_slice() => b.clone(),
         (Kind::Tuple, Kind::Tuple) => {
             Ty::tuple(a.fields().iter().zip(b.fields()).map(|(x, y)| common_type(&x.ty, &y.ty)))
         }

@@ -23,6 +23,9 @@ pub trait Sink {
     /// A string.
     fn text(&mut self, text: &str);
 
+    /// Where the next value is on the host, if it is a static, a constant or a reference's target.
+    fn address(&mut self, _address: *const ()) {}
+
     /// A value that has no words, such as an atomic in a static.
     fn device_only(&mut self) {
         unreachable!("no `Argument` has such a value")
@@ -185,6 +188,7 @@ macro_rules! references {
             }
 
             fn to_words(&self, sink: &mut dyn Sink) {
+                sink.address(std::ptr::from_ref::<T>(self).cast());
                 T::to_words(self, sink);
             }
 

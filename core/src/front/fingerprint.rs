@@ -67,13 +67,20 @@ impl Fingerprint {
                 len.hash(hasher);
                 self.hash_type(element, hasher);
             }
-            Kind::Shared(inner) | Kind::Slice(inner) => self.hash_type(inner, hasher),
+            Kind::RawPointer(inner) | Kind::Shared(inner) | Kind::Slice(inner) => {
+                self.hash_type(inner, hasher)
+            }
             Kind::Enum(variants) => variants.iter().for_each(|variant| {
                 (variant.name, variant.discriminant, &variant.fields).hash(hasher);
             }),
             // The fields say all. An opaque value comes from an intrinsic, whose generic arguments
             // count.
-            Kind::Tuple | Kind::Struct | Kind::Opaque(_) | Kind::Closure(_) | Kind::Unknown => {}
+            Kind::Tuple
+            | Kind::Struct
+            | Kind::Cell
+            | Kind::Opaque(_)
+            | Kind::Closure(_)
+            | Kind::Unknown => {}
         }
         self.accessors(ty.pointer().and_then(|pointer| pointer.accessors), hasher);
         for field in ty.fields() {

@@ -30,6 +30,15 @@ impl KernelBuilder<'_> {
         }
     }
 
+    /// The `ty` whose one field is `value`.
+    pub fn wrap(&mut self, ty: &Ty, value: Operand) -> Outcome<Operand> {
+        let value = self.coerce(value, &ty.fields()[0].ty)?;
+        Ok(Operand {
+            ty: ty.with_field_types(vec![value.ty]),
+            data: Data::Parts([value.data].into()),
+        })
+    }
+
     /// The type of each of a `ty`'s leaves, if they are all numbers.
     pub fn leaf_types(&mut self, ty: &Ty) -> Option<Vec<Scalar>> {
         let leaves = self.leaves(&Operand { ty: ty.clone(), data: Data::Undefined });

@@ -36,24 +36,27 @@ pub fn build_kernel(
     features: Features,
 ) -> Result<BuiltKernel, CompileError> {
     let function = Rc::new(function);
-    attempt(ctx, function, shape.into(), features, Choices::default())
+    attempt(ctx, function, shape.into(), features, Choices::default(), false)
 }
 
 /// Builds a kernel with these `choices` of how to [recurse](super::recursion), and again if they
-/// change.
+/// change or its [addresses](super::addresses) must be shown.
 fn attempt(
     ctx: &mut Context,
     function: Rc<Function>,
     shape: KernelShape,
     features: Features,
     choices: Choices,
+    shows_addresses: bool,
 ) -> Result<BuiltKernel, CompileError> {
     let growth = Growth::of(function.clone());
-    let mut builder = run_calls(ctx, function.clone(), shape, features, growth, choices)?;
-    if std::mem::take(&mut builder.choices.has_changed) {
+    let mut builder =
+        run_calls(ctx, function.clone(), shape, features, growth, choices, shows_addresses)?;
+    if std::mem::take(&mut builder.choices.has_changed) || builder.addresses.are_needed {
+        let shows_addresses = shows_addresses || builder.addresses.are_needed;
         let choices = std::mem::take(&mut builder.choices);
         drop(builder);
-        return attempt(ctx, function, shape, features, choices);
+        return attempt(ctx, function, shape, features, choices, shows_addresses);
     }
     if let Some(error) = builder.error {
         return Err(error);
@@ -89,6 +92,7 @@ pub(super) fn dry_run(function: Rc<Function>, real: &KernelBuilder) -> Result<()
             real.features,
             Growth::of_dry_run(may_guess),
             real.choices.clone(),
+            real.addresses.are_visible,
         )?;
         // Any other error is left to the real ops, which may not have it.
         if builder.is_too_large()
@@ -111,6 +115,7 @@ fn run_calls(
     features: Features,
     growth: Growth,
     choices: Choices,
+    shows_addresses: bool,
 ) -> Result<KernelBuilder<'_>, CompileError> {
     let Body::Calls(calls) = function.body else { unreachable!("a kernel has a body") };
     let name = function.name.rsplit("::").next().unwrap_or_default();
@@ -123,6 +128,7 @@ fn run_calls(
 
     let mut builder = KernelBuilder::new(Emitter::new(ctx, kernel), features, growth);
     builder.choices = choices;
+    builder.addresses.are_visible = shows_addresses;
     let mut arguments = Vec::new();
     for row in 0..function.inputs {
         match builder.add_parameter(function.ty(row)) {

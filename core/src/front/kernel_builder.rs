@@ -2,6 +2,7 @@
 
 use super::{
     Data, Kind, Operand, Place, Ty,
+    addresses::Addresses,
     closures::Changes,
     consumed::Borrowers,
     control::Edge,
@@ -40,6 +41,9 @@ pub struct KernelBuilder<'c> {
     pub(super) changed: Vec<Changes>,
     pub(super) borrowers: Borrowers,
     pub(super) references: LazyReferences,
+    pub(super) addresses: Addresses,
+    /// How many `&raw`s are around the code being built.
+    pub(super) raw_borrows: usize,
     pub(super) moves: Moves,
     pub(super) growth: Growth,
     pub(super) choices: Choices,
@@ -66,6 +70,8 @@ impl<'c> KernelBuilder<'c> {
             changed: Vec::new(),
             borrowers: Borrowers::default(),
             references: LazyReferences::default(),
+            addresses: Addresses::default(),
+            raw_borrows: 0,
             moves: Moves::default(),
             growth,
             choices: Choices::default(),
@@ -143,13 +149,17 @@ impl<'c> KernelBuilder<'c> {
             {
                 Ok(value)
             }
+            _ if let Some(value) = self.recall(place) => Ok(value),
             _ if place.ty.is_large() => Ok(self.move_out(place)),
             _ => Ok(memory::load(&mut self.emit, place.ptr, &place.ty)),
         }
     }
 
-    /// What a reference or `Shared` points to.
+    /// What a reference, raw pointer or `Shared` points to.
     pub fn dereference(&mut self, pointer: &Operand) -> Outcome<Place> {
+        if pointer.ty.raw_target().is_some() {
+            return self.dereference_raw(pointer);
+        }
         let ty = pointer.ty.target().ok_or("device code can only dereference a reference")?.clone();
         if !ty.is_slice() {
             return Ok(Place::new(&ty, self.scalar(pointer)?));
@@ -174,7 +184,8 @@ impl<'c> KernelBuilder<'c> {
     /// `term` as a place, which is a temporary if it had none.
     pub(super) fn locate(&mut self, term: &Term, mutable: bool) -> Outcome<Place> {
         if let Term::Place(place) = term {
-            self.note_use(place, mutable);
+            // A closure's snapshot has another address than the variable.
+            self.note_use(place, mutable || self.addresses.are_visible);
         }
         Ok(match term {
             Term::Place(place) if !(mutable && place.frozen) => place.clone(),

@@ -53,7 +53,7 @@ impl LazyReferences {
             _ if value.ty.needs_address() || value.address().is_some() => return None,
             Data::Leaf(leaf) => Identity::Leaf {
                 value: *leaf,
-                is_reference: matches!(value.ty.kind(), Kind::Reference { .. }),
+                is_reference: !matches!(value.ty.kind(), Kind::Shared(_)),
             },
             Data::Parts(parts) => Identity::Parts(parts.as_ptr()),
             Data::Lazy(lazy) => Identity::Lazy(Rc::as_ptr(lazy)),

@@ -19,9 +19,12 @@ impl Builder<'_, '_> {
         self.step(site, |k| k.constant(&T::device_type(), |sink| value.to_words(sink)))
     }
 
-    /// The literal of `5 as T`, which is an `i32` if `T` is a float, and otherwise a `T`.
+    /// The literal of `5 as T`, which is an `i32` if `T` is a float, a `usize` if it is a pointer,
+    /// and otherwise a `T`.
     pub fn integer_before_cast(&self, site: Site, row: usize, bits: u128) -> Handle {
-        match self.function.ty(row).as_primitive() {
+        let ty = self.function.ty(row);
+        match ty.as_primitive() {
+            None if ty.raw_target().is_some() => self.literal(site, bits as usize),
             Some(target) if !target.scalar.is_integer() => self.literal(site, bits as i32),
             _ => self.integer(site, row, bits),
         }

@@ -26,7 +26,7 @@ pub(super) fn split(emit: &mut Emitter, value: &Operand) -> Vec<Operand> {
 /// A reference forgets its address space when it is stored or merged with another.
 fn as_stored(emit: &mut Emitter, ty: &Ty, value: Value) -> Value {
     match ty.kind() {
-        Kind::Reference { .. } | Kind::Array(..) => {
+        Kind::Reference { .. } | Kind::RawPointer(_) | Kind::Array(..) => {
             emit.pointer_cast(value, AddressSpace::Generic, None)
         }
         _ => value,

@@ -79,6 +79,7 @@
 //! the function*. So it never checks types or borrows, and only works out what rustc must have
 //! done. The tests hold it to that, by running the same code on the host and in a kernel.
 
+mod addresses;
 mod builder;
 mod closures;
 mod coerce;
@@ -101,8 +102,10 @@ mod parameters;
 mod patterns;
 mod places;
 pub mod probe;
+mod raw_pointers;
 mod recursion;
 mod table;
+mod transmute;
 mod ty;
 mod values;
 mod wide_integers;

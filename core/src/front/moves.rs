@@ -9,7 +9,7 @@
 //! uses, at the copy and again at the end. That misses two things, and both keep the copy: a loop
 //! that runs the copy again on the same source, and an address that has escaped.
 
-use super::{Data, KernelBuilder, Kind, Operand, Place, Ty, memory};
+use super::{Data, KernelBuilder, Kind, Operand, Place, memory};
 use crate::ir::{base::*, *};
 
 /// The copies that may turn out to be moves, and what decides that.
@@ -49,10 +49,6 @@ impl Moves {
     }
 }
 
-fn has_large_array(ty: &Ty) -> bool {
-    ty.is_large() || ty.fields().iter().any(|field| has_large_array(&field.ty))
-}
-
 /// How many ops use `allocation` or an address in it, unless one of them lets that escape.
 fn count_uses(ctx: &Context, allocation: Value) -> Option<usize> {
     let mut count = 0;
@@ -77,7 +73,7 @@ impl KernelBuilder<'_> {
     /// New storage that holds `value`. It must be dead when the current loop's iteration ends, as
     /// a variable is that is bound here.
     pub(super) fn move_in(&mut self, value: &Operand) -> Place {
-        if !has_large_array(&value.ty) {
+        if !value.ty.has_large_array() {
             return self.spill(value);
         }
         let place = self.variable(&value.ty);
@@ -96,7 +92,7 @@ impl KernelBuilder<'_> {
     /// Stores `value` at `offset` in the new allocation `target`.
     fn fill(&mut self, target: Value, offset: u64, value: &Operand) {
         let is_record = !matches!(value.ty.kind(), Kind::Array(..));
-        if is_record && has_large_array(&value.ty) {
+        if is_record && value.ty.has_large_array() {
             for ((start, _), part) in value.ty.parts().into_iter().zip(self.parts(value)) {
                 self.fill(target, offset + start, &part);
             }

@@ -69,7 +69,8 @@ impl Builder<'_, '_> {
         lhs: Handle,
         rhs: Handle,
     ) -> Handle {
-        if self.is_number(lhs) && self.is_number(rhs) {
+        let is_of_pointers = || operator.compares() && self.compares_raw_pointers(row, lhs);
+        if self.is_number(lhs) && self.is_number(rhs) && !is_of_pointers() {
             self.builtin(site, operator, lhs, rhs)
         } else if operator.compares() {
             self.call(site, row, &[lhs, rhs].map(|operand| self.borrow(site, operand, false)))
@@ -191,9 +192,12 @@ fn widen(emit: &mut Emitter, value: Value) -> Value {
 impl KernelBuilder<'_> {
     /// `value as ty`. The 16-bit floats convert by way of `f32`.
     pub fn cast(&mut self, value: Operand, ty: &Ty) -> Outcome<Operand> {
-        if !ty.is_number() {
+        if ty.raw_target().is_some() {
+            return self.cast_to_raw_pointer(value, ty);
+        } else if !ty.is_number() {
             return self.coerce(value, ty);
         }
+        let value = self.address_as_number(value)?;
         let value = self.discriminant(value, ty.is_wide_integer())?;
         let Some(to) = ty.as_primitive().filter(|_| !value.ty.is_wide_integer()) else {
             return self.cast_wide(value, ty);

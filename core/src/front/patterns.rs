@@ -24,6 +24,9 @@ impl Builder<'_, '_> {
                 Some(mutable) => k.borrow(&term, mutable)?,
                 None => k.read(&term)?,
             };
+            if k.addresses.are_visible && self.function.file.is_some() {
+                return Ok(Term::Place(k.addressed_variable(&value, mutable)));
+            }
             if !mutable && (!value.ty.needs_address() || value.address().is_some()) {
                 return Ok(Term::Value(value));
             }
@@ -191,6 +194,9 @@ impl KernelBuilder<'_> {
         }
         let subject = self.read(&subject)?;
         let constant = self.read(&constant)?;
+        // The only raw pointer that can be a constant is null.
+        let subject = self.raw_pointer_bits(subject)?;
+        let constant = self.raw_pointer_bits(constant)?;
         if subject.ty.is_number() {
             let holds = self.operate(operator, &subject, &constant)?;
             let holds = self.scalar(&holds)?;

@@ -197,6 +197,7 @@ impl KernelBuilder<'_> {
             Term::Place(place) => Term::Place(Place {
                 ty,
                 ptr: self.emit.offset_by(place.ptr, field.offset),
+                is_misplaced: place.is_misplaced || place.ty.misplaces_fields(),
                 ..*place
             }),
             Term::Value(Operand { data: Data::Parts(parts), .. }) => {

@@ -206,6 +206,8 @@ fn escapes(ctx: &Context, locals: Vec<Value>, mut is_held: bool) -> bool {
                     let passed = operands(ctx, user).into_iter();
                     let passed = passed.zip(arguments(ctx, jump.target(ctx)));
                     pending.extend(passed.filter(|&(given, _)| given == ptr).map(|(_, to)| to));
+                } else if Operation::get_op::<PointerToIntegerOp>(user, ctx).is_some() {
+                    return true;
                 } else if Operation::get_op::<LoadOp>(user, ctx).is_some() {
                     loaded.extend(results(ctx, user));
                 } else {

@@ -10,7 +10,7 @@
 use std::{any::type_name, convert::Infallible, ops::Range, rc::Rc};
 
 use super::{closures::ClosureBody, deref::Pointer};
-use crate::ir::{AddressSpace, Extent, Scalar, base::*};
+use crate::ir::{AddressSpace, Extent, Scalar, TableOp, base::*};
 
 /// An array with more scalars than this is handled in memory, not scalar by scalar.
 const MAX_FLAT_LEAVES: u64 = 256;
@@ -68,6 +68,8 @@ pub enum Kind {
         /// Whether it is `&mut`.
         mutable: bool,
     },
+    /// A raw pointer, which is held as a reference is.
+    RawPointer(Ty),
     /// A pointer to shared memory, which dereferences like a reference.
     Shared(Ty),
     /// An array, with its length.
@@ -78,6 +80,8 @@ pub enum Kind {
     Tuple,
     /// A struct, or the two halves of a 128-bit integer.
     Struct,
+    /// A `Cell` or `UnsafeCell`, whose one field can change behind a shared reference.
+    Cell,
     /// An enum. Its first field is the active variant's position, and the fields of all variants
     /// follow without overlapping, so that each can become a register.
     Enum(Vec<Variant>),
@@ -96,6 +100,8 @@ struct Layout {
     leaves: u64,
     /// Whether the offsets are those that rustc chose, so that the type can be in a buffer.
     has_host_layout: bool,
+    /// Whether a value has a [`Kind::Cell`] in it.
+    has_cell: bool,
     /// The `type_name` of a struct that rustc has described, and otherwise empty.
     name: &'static str,
     /// Its own `Deref`, if it has one.
@@ -126,6 +132,7 @@ impl Ty {
             extent,
             leaves,
             has_host_layout,
+            has_cell: false,
             name: "",
             pointer: None,
         }))
@@ -156,6 +163,23 @@ impl Ty {
         Self::leaf(Kind::Reference { target, mutable }, POINTER_BYTES * leaves, leaves)
     }
 
+    /// `*const target` or `*mut target`.
+    pub fn raw_pointer(target: Self) -> Self {
+        let leaves = if target.is_slice() { 2 } else { 1 };
+        Self::leaf(Kind::RawPointer(target), POINTER_BYTES * leaves, leaves)
+    }
+
+    /// `Cell<value>`. That of a slice is a slice of cells.
+    pub fn cell(value: Self) -> Self {
+        if let Kind::Slice(element) = value.kind() {
+            return Self::slice(Self::cell(element.clone()));
+        }
+        let has_host_layout = value.has_host_layout();
+        let mut cell = Self::record(Kind::Cell, [("value", value)]);
+        Rc::get_mut(&mut cell.0).expect("it is new").has_host_layout = has_host_layout;
+        cell
+    }
+
     /// `Shared<target>`.
     pub fn shared(target: Self) -> Self {
         Self::leaf(Kind::Shared(target), POINTER_BYTES, 1)
@@ -173,13 +197,14 @@ impl Ty {
 
     /// `[element; len]`.
     pub fn array(element: Self, len: u64) -> Self {
-        let Layout { extent, leaves, has_host_layout, .. } = *element.0;
+        let Layout { extent, leaves, has_host_layout, has_cell, .. } = *element.0;
         Self(Rc::new(Layout {
             kind: Kind::Array(element, len),
             fields: Vec::new(),
             extent: Extent { size: extent.size.saturating_mul(len), ..extent },
             leaves: leaves.max(1).saturating_mul(len),
             has_host_layout,
+            has_cell,
             name: "",
             pointer: None,
         }))
@@ -205,12 +230,14 @@ impl Ty {
         let fields: Vec<_> = fields.into_iter().map(place).collect();
         extent.size = extent.size.next_multiple_of(extent.align);
         let leaves = fields.iter().map(|field| field.ty.0.leaves).fold(0, u64::saturating_add);
+        let has_cell = matches!(kind, Kind::Cell) || fields.iter().any(|field| field.ty.has_cell());
         Self(Rc::new(Layout {
             kind,
             fields,
             extent,
             leaves,
             has_host_layout: false,
+            has_cell,
             name,
             pointer: None,
         }))
@@ -251,6 +278,7 @@ impl Ty {
             kind: Kind::Struct,
             extent,
             leaves: fields.iter().map(|field| field.ty.0.leaves).fold(0, u64::saturating_add),
+            has_cell: fields.iter().any(|field| field.ty.has_cell()),
             fields,
             has_host_layout: true,
             name,
@@ -301,9 +329,10 @@ impl Ty {
         element.as_primitive().is_some()
     }
 
-    /// Whether this has an array in it that must be in memory to be indexed.
+    /// Whether this has a `Cell` in it, or an array that must be in memory to be indexed.
     pub(super) fn needs_address(&self) -> bool {
         match self.kind() {
+            Kind::Cell => true,
             Kind::Array(..) => !self.is_short_array(),
             _ => self.fields().iter().any(|field| field.ty.needs_address()),
         }
@@ -360,6 +389,36 @@ impl Ty {
         None
     }
 
+    /// What a raw pointer points to.
+    pub(super) fn raw_target(&self) -> Option<&Self> {
+        if let Kind::RawPointer(target) = self.kind() { Some(target) } else { None }
+    }
+
+    /// Whether the offsets are those that rustc chose.
+    pub(super) fn has_host_layout(&self) -> bool {
+        self.0.has_host_layout
+    }
+
+    /// Whether a value has a `Cell` in it.
+    pub(super) fn has_cell(&self) -> bool {
+        self.0.has_cell
+    }
+
+    /// Whether this is a struct or `Cell` with the fields that it has on the host.
+    pub(super) fn is_described(&self) -> bool {
+        matches!(self.kind(), Kind::Cell) || !self.0.name.is_empty()
+    }
+
+    /// Whether a constant of this type can be bytes that all threads share.
+    pub(super) fn fits_in_table(&self) -> bool {
+        let is_plain = |kind: &Kind| {
+            use Kind::*;
+            matches!(kind, Primitive(_) | Array(..) | Tuple | Struct | Enum(_))
+        };
+        let Extent { size, align } = self.extent();
+        size > 0 && align <= TableOp::ALIGN && !self.contains(&|kind| !is_plain(kind))
+    }
+
     /// How many times this can be dereferenced.
     pub(super) fn depth(&self) -> usize {
         self.target().map_or(0, |target| target.depth() + 1)
@@ -390,6 +449,11 @@ impl Ty {
     /// Whether values of this type stay in memory.
     pub(super) fn is_large(&self) -> bool {
         matches!(self.kind(), Kind::Array(..)) && self.0.leaves > MAX_FLAT_LEAVES
+    }
+
+    /// Whether some part of a value of this type stays in memory.
+    pub(super) fn has_large_array(&self) -> bool {
+        self.is_large() || self.fields().iter().any(|field| field.ty.has_large_array())
     }
 
     /// Refuses a value that would take too long to go through, even if its elements have no size.
@@ -432,7 +496,7 @@ impl Ty {
             Kind::Primitive(primitive) => Some(primitive.scalar.get(ctx)),
             Kind::Opaque(ir_type) => Some(ir_type(ctx)),
             Kind::Shared(_) => Some(AddressSpace::Shared.pointer(ctx)),
-            Kind::Reference { target, .. } if !target.is_slice() => {
+            Kind::Reference { target, .. } | Kind::RawPointer(target) if !target.is_slice() => {
                 Some(AddressSpace::Generic.pointer(ctx))
             }
             _ => None,
@@ -450,6 +514,7 @@ impl Ty {
                 let pointer = Self::reference(element.clone(), *mutable);
                 vec![(0, pointer), (POINTER_BYTES, Self::primitive(Scalar::I64, false))]
             }
+            Kind::RawPointer(target) => Self::reference(target.clone(), true).parts(),
             _ => self.fields().iter().map(|field| (field.offset, field.ty.clone())).collect(),
         }
     }

@@ -60,6 +60,7 @@ impl Operand {
     /// The array that stays as it is at `ptr`, or a struct that only wraps it, such as a matrix.
     pub fn in_memory(ty: &Ty, ptr: Value) -> Option<Self> {
         let data = match (ty.kind(), ty.fields()) {
+            _ if ty.has_cell() => return None,
             (Kind::Array(..), _) => Data::Memory(ptr),
             (Kind::Struct, [only]) => Data::Parts([Self::in_memory(&only.ty, ptr)?.data].into()),
             _ => return None,
@@ -70,6 +71,7 @@ impl Operand {
     /// Where this value is, if [`in_memory`](Self::in_memory) made it.
     pub(super) fn address(&self) -> Option<Value> {
         match (&self.data, self.ty.kind(), self.ty.fields()) {
+            _ if self.ty.has_cell() => None,
             (Data::Memory(ptr), ..) => Some(*ptr),
             (Data::Parts(parts), Kind::Struct, [only]) => {
                 Self { ty: only.ty.clone(), data: parts[0].clone() }.address()
@@ -98,6 +100,8 @@ pub struct Place {
     pub(super) origin: Option<SliceOrigin>,
     /// Set if this is part of a variable that a closure has captured.
     pub(super) view: Option<ViewId>,
+    /// Whether it is among fields of a struct that are not at the host's offsets.
+    pub(super) is_misplaced: bool,
 }
 
 /// An array's address and length, and where a slice starts in it.
@@ -110,7 +114,15 @@ pub(super) struct SliceOrigin {
 
 impl Place {
     pub(super) fn new(ty: &Ty, ptr: Value) -> Self {
-        Self { ty: ty.clone(), ptr, len: None, frozen: false, origin: None, view: None }
+        Self {
+            ty: ty.clone(),
+            ptr,
+            len: None,
+            frozen: false,
+            origin: None,
+            view: None,
+            is_misplaced: false,
+        }
     }
 
     /// `&self` or `&mut self`.

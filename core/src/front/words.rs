@@ -4,23 +4,28 @@
 //! message's values go the other way at run time, to `DeviceType::from_words`. Both follow
 //! references, and have words for every variant of an enum, so that their number is fixed.
 
+use std::mem::MaybeUninit;
+
 use super::{Data, KernelBuilder, Kind, Operand, Outcome, Sink, Ty, memory::split, values::Term};
 use crate::{
     ir::{base::*, *},
     messages::{Messages, Words},
 };
 
+const MUTABLE_STATIC: &str =
+    "device code has no mutable statics; keep the value in a buffer or in shared memory";
+
 /// The number of words that stand in for a `ty` in an inactive variant: its `DeviceType::WORDS`.
 fn word_count(ty: &Ty) -> u64 {
     match ty.kind() {
-        Kind::Primitive(_) | Kind::Slice(_) => 1,
+        Kind::Primitive(_) | Kind::RawPointer(_) | Kind::Slice(_) => 1,
         Kind::Reference { target, .. } => word_count(target),
         Kind::Array(element, len) => len * word_count(element),
         _ => ty.fields().iter().map(|field| word_count(&field.ty)).sum(),
     }
 }
 
-/// Gathers the words of a constant.
+/// Gathers the words of a constant, and an address before each target of a reference.
 struct Collector<'a> {
     words: Vec<u64>,
     messages: &'a mut Messages,
@@ -37,6 +42,10 @@ impl Sink for Collector<'_> {
         self.words.push(self.messages.intern(text));
     }
 
+    fn address(&mut self, address: *const ()) {
+        self.words.push(address as u64);
+    }
+
     fn device_only(&mut self) {
         self.is_whole = false;
     }
@@ -46,6 +55,24 @@ type WordStream = std::vec::IntoIter<u64>;
 
 fn next_word(words: &mut WordStream) -> u64 {
     words.next().expect("a constant has as many words as its type")
+}
+
+/// Why some part of a constant of type `ty` has no words.
+fn why_unreadable(ty: &Ty) -> &'static str {
+    fn has_uninitialized(ty: &Ty) -> bool {
+        let mut inner = ty.fields().iter().map(|field| &field.ty).chain(ty.element());
+        ty.is_instance_of::<MaybeUninit<()>>() || inner.any(has_uninitialized)
+    }
+    if ty.contains(&|kind| matches!(kind, Kind::RawPointer(_))) {
+        "a kernel cannot follow the host's pointers; make the constant a reference"
+    } else if has_uninitialized(ty) {
+        "a constant cannot bring a `MaybeUninit` into a kernel; write `const { \
+         MaybeUninit::uninit() }` where it is used"
+    } else if ty.has_cell() {
+        MUTABLE_STATIC
+    } else {
+        "a kernel cannot reach the host's atomics; take a `&[Atomic<T>]`"
+    }
 }
 
 /// Lays out a constant that has no reference in it.
@@ -59,6 +86,13 @@ fn pack(ty: &Ty, words: &mut WordStream, bytes: &mut [u8]) {
     }
 }
 
+/// The bytes of a constant that has no reference in it.
+fn packed(ty: &Ty, words: &mut WordStream) -> Vec<u8> {
+    let mut bytes = vec![0; ty.extent().size as usize];
+    pack(ty, words, &mut bytes);
+    bytes
+}
+
 impl KernelBuilder<'_> {
     /// The constant of type `ty` that `write` gives.
     pub(super) fn constant(
@@ -66,40 +100,70 @@ impl KernelBuilder<'_> {
         ty: &Ty,
         write: impl FnOnce(&mut dyn Sink),
     ) -> Outcome<Operand> {
+        let mut words = self.words_of(ty, write)?;
+        self.constant_from(ty, &mut words)
+    }
+
+    /// The `const` or `static` of type `ty` that `write` gives, after its address or else null.
+    pub(super) fn named_constant(
+        &mut self,
+        ty: &Ty,
+        write: fn(&mut dyn Sink),
+        is_users: bool,
+    ) -> Outcome<Term> {
+        let mut words = self.words_of(ty, write)?;
+        let address = next_word(&mut words);
+        // The library never looks at the addresses of its own.
+        self.constant_at(if is_users { address } else { 0 }, ty, &mut words)
+    }
+
+    /// The constant that the host has at `address`. It is a place if a pointer could tell.
+    fn constant_at(&mut self, address: u64, ty: &Ty, words: &mut WordStream) -> Outcome<Term> {
+        if !self.addresses.are_visible || address == 0 {
+            return self.constant_from(ty, words).map(Term::Value);
+        }
+        ty.check_size()?;
+        let bytes = ty.fits_in_table().then(|| packed(ty, &mut words.clone()));
+        let value = self.constant_from(ty, words)?;
+        Ok(Term::Place(self.addressed_constant(address, &value, bytes)))
+    }
+
+    fn words_of(&mut self, ty: &Ty, write: impl FnOnce(&mut dyn Sink)) -> Outcome<WordStream> {
         let mut collector =
             Collector { words: Vec::new(), messages: &mut self.messages, is_whole: true };
         write(&mut collector);
-        if !collector.is_whole {
-            return Err("a kernel cannot reach the host's atomics; take a `&[Atomic<T>]`".into());
+        match collector.is_whole {
+            true => Ok(collector.words.into_iter()),
+            false => Err(why_unreadable(ty.innermost()).into()),
         }
-        let mut words = collector.words.into_iter();
-        self.constant_from(ty, &mut words)
     }
 
     fn constant_from(&mut self, ty: &Ty, words: &mut WordStream) -> Outcome<Operand> {
         ty.check_size()?;
-        let Extent { size, align } = ty.extent();
         let data = match ty.kind() {
             Kind::Primitive(primitive) => {
                 Data::Leaf(self.emit.constant(primitive.scalar, next_word(words)))
             }
+            Kind::RawPointer(_) => {
+                let null = self.emit.index(next_word(words));
+                Data::Leaf(self.emit.integer_to_pointer(null))
+            }
+            Kind::Reference { target, .. } if target.element().unwrap_or(target).has_cell() => {
+                return Err(MUTABLE_STATIC.into());
+            }
             Kind::Reference { target, .. } => {
+                let address = next_word(words);
                 let sized = match target.kind() {
                     Kind::Slice(element) => Ty::array(element.clone(), next_word(words)),
                     _ => target.clone(),
                 };
-                let value = self.constant_from(&sized, words)?;
-                let reference = self.borrow(&Term::Value(value), false)?;
+                let target = self.constant_at(address, &sized, words)?;
+                let reference = self.borrow(&target, false)?;
                 return self.coerce(reference, ty);
             }
             // An array of plain data goes in a table, which all threads share.
-            Kind::Array(..)
-                if size > 0
-                    && align <= TableOp::ALIGN
-                    && !ty.contains(&|kind| matches!(kind, Kind::Reference { .. })) =>
-            {
-                let mut bytes = vec![0; size as usize];
-                pack(ty, words, &mut bytes);
+            Kind::Array(..) if ty.fits_in_table() => {
+                let bytes = packed(ty, words);
                 Data::Memory(self.emit.insert_at_entry(|ctx| TableOp::new(ctx, bytes)))
             }
             Kind::Enum(variants) => {
@@ -115,7 +179,7 @@ impl KernelBuilder<'_> {
                 }
                 Data::Parts(parts.into())
             }
-            Kind::Array(..) | Kind::Tuple | Kind::Struct => {
+            Kind::Array(..) | Kind::Tuple | Kind::Struct | Kind::Cell => {
                 let part = |(_, ty)| Ok(self.constant_from(&ty, words)?.data);
                 Data::Parts(ty.parts().into_iter().map(part).collect::<Outcome<_>>()?)
             }
@@ -144,6 +208,9 @@ impl KernelBuilder<'_> {
             Kind::Reference { target, .. } if target.is_slice() => {
                 self.send_slice(value, words)?;
             }
+            Kind::RawPointer(target) if !target.is_slice() => {
+                words.push(self.bits_of_leaf(value)?);
+            }
             Kind::Reference { .. } => {
                 let target = self.follow(&Term::Value(value.clone()))?;
                 let target = self.read(&target)?;
@@ -160,13 +227,14 @@ impl KernelBuilder<'_> {
                     }
                 }
             }
-            Kind::Array(..) | Kind::Tuple | Kind::Struct => {
+            Kind::Array(..) | Kind::Tuple | Kind::Struct | Kind::Cell => {
                 split(&mut self.emit, value).iter().try_for_each(|part| self.send(part, words))?;
             }
             Kind::Opaque(_)
             | Kind::Shared(_)
             | Kind::Slice(_)
             | Kind::Closure(_)
+            | Kind::RawPointer(_)
             | Kind::Unknown => {
                 return Err("a message cannot show a value of this type".into());
             }

@@ -97,9 +97,12 @@ impl Translator {
             };
             let lib = plumbing(span);
             let link = format_ident!("link{arity}");
+            let link = self.link_intrinsic(name, arity, &real, &twin).unwrap_or_else(
+                || quote_spanned!(span=> #lib::#link(#p.id(#twin.value()), #p.id(#real.value()));),
+            );
             let callee = quote_spanned!(span=> {
                 #lookup
-                #lib::#link(#p.id(#twin.value()), #p.id(#real.value()));
+                #link
                 #p.id(#twin.value()) #arguments
             });
             (self.probe_call(&slot, callee), self.row(span, "named", &[&slot, &real, &twin]))

@@ -9,9 +9,7 @@ use syn::{
     parse_quote, spanned::Spanned,
 };
 
-use super::{
-    Translation, Translator, patterns, places::Access, refusals::refuse_mutable_static, unsupported,
-};
+use super::{Translation, Translator, patterns, places::Access, unsupported};
 use crate::{
     items::Mode,
     names::{has_attribute, hidden, plumbing},
@@ -52,10 +50,7 @@ impl Translator {
         let b = self.b.clone();
         match expr {
             Expr::Block(syn::ExprBlock { label: None, block, .. }) => self.block(block, None),
-            Expr::Unsafe(syn::ExprUnsafe { block, .. }) => {
-                refuse_mutable_static(block)?;
-                self.block(block, None)
-            }
+            Expr::Unsafe(syn::ExprUnsafe { block, .. }) => self.unsafe_block(block, None),
             Expr::Block(syn::ExprBlock { label: Some(label), block, .. }) => {
                 let done = target("break", Some(&label.name));
                 let site = self.site(label.span());

@@ -12,6 +12,7 @@ use super::{
     literals::{MAX_LITERALS, as_literal, count_literals},
     paths::name_and_owner,
     places::Access,
+    pointers::uninitialized,
     unsupported,
 };
 use crate::names::{is_capitalized, member_name, plumbing};
@@ -86,6 +87,7 @@ impl Translator {
                 Some(name) => Ok((quote!(#name), quote!(#name))),
                 None => Ok(self.path_value(path)),
             },
+            Expr::Const(block) if let Some(made) = uninitialized(&block.block) => self.value(made),
             Expr::Const(block) => Ok(self.constant(block.const_token.span, quote!(#block))),
             Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
                 self.expression(expr).map(|(shadow, calls)| (quote!((#shadow)), calls))
@@ -156,9 +158,7 @@ impl Translator {
             Expr::Async(_) | Expr::Await(_) => {
                 unsupported(expr, "device code cannot be `async`; every call waits")
             }
-            Expr::RawAddr(_) => {
-                unsupported(expr, "device code has no raw pointers; use a reference or an index")
-            }
+            Expr::RawAddr(borrow) => self.raw_borrow(borrow),
             _ => self.control(expr),
         }
     }

@@ -194,8 +194,8 @@ impl Translator {
                     quote!(#b.unary(#site, ::core::option::Option::None, #negate, #calls)),
                 ))
             }
-            Expr::Block(syn::ExprBlock { block, .. })
-            | Expr::Unsafe(syn::ExprUnsafe { block, .. }) => self.block(block, cast),
+            Expr::Block(syn::ExprBlock { block, .. }) => self.block(block, cast),
+            Expr::Unsafe(syn::ExprUnsafe { block, .. }) => self.unsafe_block(block, cast),
             _ => unreachable!("no other expression takes its type from a cast"),
         }
     }

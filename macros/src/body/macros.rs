@@ -158,6 +158,8 @@ impl Translator {
                 (quote!({ #shadow }), quote!(#b.print(#site, #values)))
             }
             "matches" => self.expression(&as_match(call, span)?)?,
+            "addr_of" => return self.address_of(call, quote!(const)),
+            "addr_of_mut" => return self.address_of(call, quote!(mut)),
             _ if Standard::of(&call.path) == Some(Standard::Constant) => {
                 return Ok(self.constant(span, quote!(const { #call })));
             }

@@ -30,6 +30,7 @@ mod numbers;
 mod paths;
 mod patterns;
 mod places;
+mod pointers;
 mod refusals;
 mod scope;
 mod slots;
@@ -109,6 +110,8 @@ pub struct Translator {
     evidence: HashMap<String, Literal>,
     /// Whether a glob import of the body's own may bring functions into scope here.
     has_glob: bool,
+    /// Whether this point is in an `unsafe` function or block.
+    is_unsafe: bool,
     /// Whether a heap type has been refused, which is done once in a function.
     has_named_heap: bool,
     /// The twins of the methods and associated functions that the body calls.
@@ -152,6 +155,7 @@ impl Translator {
             patterns: Vec::new(),
             evidence: HashMap::new(),
             has_glob: false,
+            is_unsafe: matches!(signature.safety, syn::Safety::Unsafe(_)),
             has_named_heap: false,
             called_twins: Vec::new(),
             decoys: decoys::Decoys::default(),

@@ -19,8 +19,51 @@ use crate::{
 };
 
 /// The standard functions that the library has twins for, by module.
-const STD_FUNCTIONS: [(&str, &[&str]); 6] = [
-    ("mem", &["swap", "replace", "take", "drop", "size_of", "align_of"]),
+const STD_FUNCTIONS: [(&str, &[&str]); 10] = [
+    (
+        "mem",
+        &[
+            "swap",
+            "replace",
+            "take",
+            "drop",
+            "forget",
+            "size_of",
+            "align_of",
+            "size_of_val",
+            "align_of_val",
+            "zeroed",
+            "transmute_copy",
+        ],
+    ),
+    ("intrinsics", &["transmute"]),
+    ("hint", &["spin_loop", "black_box", "unreachable_unchecked", "assert_unchecked"]),
+    ("slice", &["from_raw_parts", "from_raw_parts_mut", "from_ref", "from_mut"]),
+    (
+        "ptr",
+        &[
+            "read",
+            "read_unaligned",
+            "read_volatile",
+            "write",
+            "write_unaligned",
+            "write_volatile",
+            "write_bytes",
+            "copy",
+            "copy_nonoverlapping",
+            "swap",
+            "replace",
+            "swap_nonoverlapping",
+            "drop_in_place",
+            "null",
+            "null_mut",
+            "eq",
+            "from_ref",
+            "from_mut",
+            "slice_from_raw_parts",
+            "slice_from_raw_parts_mut",
+        ],
+    ),
     ("cmp", &["min", "max"]),
     ("array", &["from_fn"]),
     ("convert", &["identity"]),
@@ -81,6 +124,13 @@ impl Translator {
             && !owner.is_some_and(|owner| is_capitalized(owner) || is_primitive(owner))
         {
             return None;
+        }
+        if let Some(module) =
+            owner.filter(|owner| *owner == "char" && path.path.segments.len() == 3)
+        {
+            // The functions in the module `core::char` are the type's too.
+            let twin = twin_name(name);
+            return Some(quote!(<#module>::#twin));
         }
         if let Some(own) =
             self.named_owner(path).and_then(|owner| numbers::own_function(owner, name))

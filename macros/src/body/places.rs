@@ -62,7 +62,7 @@ impl Translator {
                 let b = &self.b;
                 let site = self.site(star.span);
                 let mutable = self.is_mutable(access);
-                Ok((quote!(#star #shadow), quote!(#b.deref(#site, #calls, #mutable))))
+                Ok((self.dereferenced(star, shadow), quote!(#b.deref(#site, #calls, #mutable))))
             }
             _ => self.expression(expr),
         }

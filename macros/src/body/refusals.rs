@@ -36,18 +36,22 @@ pub fn refuse_types(search: impl FnOnce(&mut TypeSearch)) -> Result<()> {
     found.0.map_or(Ok(()), Err)
 }
 
-/// Refuses an `unsafe` block that calls nothing and names a static, which must be a mutable one.
-/// Others meet rustc's own error in the shadow.
+/// Refuses an `unsafe` block that names a static, and neither calls nor dereferences. That must be
+/// a mutable one. Others meet rustc's own error in the shadow.
 pub fn refuse_mutable_static(block: &Block) -> Result<()> {
     #[derive(Default)]
     struct Search<'a> {
         first: Option<&'a syn::Path>,
-        calls: bool,
+        has_reason: bool,
     }
     impl<'a> Visit<'a> for Search<'a> {
         fn visit_expr(&mut self, expr: &'a Expr) {
             match expr {
-                Expr::Call(_) | Expr::MethodCall(_) => self.calls = true,
+                Expr::Call(_)
+                | Expr::MethodCall(_)
+                | Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), .. }) => {
+                    self.has_reason = true
+                }
                 Expr::Path(path) if is_all_caps(&path.path) => {
                     self.first.get_or_insert(&path.path);
                 }
@@ -56,13 +60,13 @@ pub fn refuse_mutable_static(block: &Block) -> Result<()> {
         }
 
         fn visit_macro(&mut self, _: &syn::Macro) {
-            self.calls = true;
+            self.has_reason = true;
         }
     }
     let mut search = Search::default();
     search.visit_block(block);
     match search.first {
-        Some(path) if !search.calls => unsupported(path, NO_MUTABLE_STATICS),
+        Some(path) if !search.has_reason => unsupported(path, NO_MUTABLE_STATICS),
         _ => Ok(()),
     }
 }

@@ -131,6 +131,16 @@ same_as_host! {
         }
     }
 
+    mod a_numbers_own_method_comes_before_a_traits {
+        trait Order { fn to_be(self) -> Self; fn div_ceil(self, by: Self) -> Self; }
+        impl Order for u32 {
+            fn to_be(self) -> u32 { <u32>::to_be(self) + 1 }
+            fn div_ceil(self, by: u32) -> u32 { self.div_ceil(by) + 2 }
+        }
+        fn both<T: Order>(a: T, b: T) -> T { a.to_be().div_ceil(b) }
+        pub fn run(a: u32, b: u32) -> u64 { a.to_be() as u64 + both(a, b | 1) as u64 }
+    }
+
     mod a_raw_identifier_is_the_plain_one {
         fn r#scale(r#by: u32) -> u32 { by * 3 }
         pub fn run(a: u32, r#b: u32) -> u64 {

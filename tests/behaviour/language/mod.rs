@@ -1,5 +1,6 @@
 //! Plain Rust in device code means what rustc makes of it on the host.
 
+mod cells;
 mod conformance;
 mod constructs;
 mod lookalikes;
@@ -8,6 +9,7 @@ mod names;
 mod operators;
 mod own_traits;
 mod pitfalls;
+mod pointers;
 mod recursion;
 mod references;
 mod remote;

@@ -10,9 +10,10 @@ macro_rules! twins {
 }
 
 /// The methods in those files that stand for no method of `core`.
-const INTERNAL: [&str; 12] = [
+const INTERNAL: [&str; 13] = [
     "bounds_within",
     "cmp_is_greater",
+    "count_elements",
     "device_type",
     "from_words",
     "function",
@@ -54,7 +55,8 @@ fn every_twin_is_in_a_table() {
     floats.extend(include_str!("../library/math.rs").split(|c| !is_in_name(c)));
     let mut operators = &integers | &values;
     operators.extend(["neg", "not"]);
-    let mut functions = &iterators | &values;
+    let unsafe_code = calls(include_str!("unsafe_code.rs"));
+    let mut functions = &(&iterators | &values) | &unsafe_code;
     functions.extend(calls(include_str!("../library/atomics.rs")).get("fence"));
     // `Option` and `Result` have many names in common, so each is checked against its own table.
     let (option_twins, result_twins) = twins!("option").1.split_once("ResultMethods").unwrap();
@@ -66,6 +68,7 @@ fn every_twin_is_in_a_table() {
         (twins!("access"), &own_traits),
         (twins!("adapters"), &iterators),
         (twins!("ascii"), &values),
+        (twins!("cells"), &unsafe_code),
         (twins!("compare"), &values),
         (twins!("convert"), &values),
         (twins!("fallible"), &values),
@@ -76,7 +79,9 @@ fn every_twin_is_in_a_table() {
         (twins!("iterator"), &iterators),
         (("option", option_twins), &calls(option_table)),
         (("option", result_twins), &calls(result_table)),
-        (twins!("ranges"), &iterators),
+        (twins!("non_zero"), &unsafe_code),
+        (twins!("pointers"), &unsafe_code),
+        (twins!("ranges"), &(&iterators | &values)),
         (twins!("skipping"), &iterators),
         (twins!("slice_iterators"), &(&iterators | &slices)),
         (twins!("slices"), &slices),

@@ -12,4 +12,5 @@ mod integers;
 mod iterators;
 mod options;
 mod slices;
+mod unsafe_code;
 mod values;

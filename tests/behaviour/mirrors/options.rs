@@ -21,6 +21,8 @@ table!(of_option, pairs(&[0, 1, 2, 3]), |[a, b] in [u32; 2], log| [
     option(a).and_then(|x| option(log.tap(x) ^ b)), option(a).filter(|x| *log.tap(x) > b), option(a).or(option(b)),
     option(a).or_else(|| option(log.tap(b))), option(a).xor(option(b)), option(a).zip(option(b)),
     option(a).map(|_| option(b)).flatten(), (option(a).iter().next(), option(a).iter_mut().next()),
+    // SAFETY: It has a value.
+    unsafe { option(a).or(Some(b)).unwrap_unchecked() },
     { let mut x = option(a); (x.take(), x) },
     { let mut x = option(a); (x.take_if(|x| { *x += 1; *x > b + 1 }), x) },
     { let mut x = option(a); (x.replace(b), x) },

@@ -25,12 +25,19 @@ pub const UNKNOWN: Row = Row::Type(Ty::unknown);
 
 /// A constant.
 pub fn constant<T: DeviceType, F: Fn() -> T + Copy>(_: Slot<F>) -> Row {
-    Row::Constant(T::device_type, |sink| T::to_words(&Conjured::<F>::CLOSURE(), sink))
+    Row::Constant(T::device_type, |sink| {
+        sink.address(std::ptr::null());
+        T::to_words(&Conjured::<F>::CLOSURE(), sink);
+    })
 }
 
 /// A constant or a static, by reference.
 pub fn borrowed<'a, T: DeviceType + 'a, F: Fn() -> &'a T + Copy>(_: Slot<F>) -> Row {
-    Row::Constant(T::device_type, |sink| T::to_words(Conjured::<F>::CLOSURE(), sink))
+    // rustc lets only a static be borrowed here if it has a `Cell`, and that is a mutable one.
+    Row::Constant(T::device_type, |sink| match T::device_type().has_cell() {
+        true => sink.device_only(),
+        false => <&T>::to_words(&Conjured::<F>::CLOSURE(), sink),
+    })
 }
 
 /// A method or associated function.

@@ -187,6 +187,11 @@ pub trait Unmarked {
 
 impl<F: DeviceFn> Unmarked for F {}
 
+/// The types of the parameter and the result of the function that has this twin.
+pub fn signature_of<A, R, F>(_: fn(A) -> Call<R, F>) -> (Slot<A>, Slot<R>) {
+    any()
+}
+
 /// The [`Function`] of a twin's call, which is type-checked but not made.
 #[doc(hidden)]
 #[macro_export]

@@ -95,10 +95,10 @@ pub fn variant<T: DeviceType, F: Fn(&T) -> bool + Copy>(_: Slot<F>, _: Slot<T>) 
 fn has_zero(ty: &Ty) -> bool {
     match ty.kind() {
         _ if ty.is_uninhabited() => false,
-        Kind::Primitive(_) | Kind::Slice(_) => true,
+        Kind::Primitive(_) | Kind::RawPointer(_) | Kind::Slice(_) => true,
         Kind::Reference { target: inner, .. } | Kind::Array(inner, _) => has_zero(inner),
         // A field with no name is in a type that only a device has.
-        Kind::Tuple | Kind::Struct => {
+        Kind::Tuple | Kind::Struct | Kind::Cell => {
             ty.fields().iter().all(|field| !field.name.is_empty() && has_zero(&field.ty))
         }
         // An enum with a closure in any variant has no words at all.

@@ -1,9 +1,10 @@
-//! `Clone`, `Default`, `From` and `Into` for `core`'s types, and the methods of `bool`.
+//! `Clone`, `Default`, `From` and `Into` for `core`'s types, and the conversions of `bool` and
+//! `char`.
 
 use std::{
     clone::Clone as HostClone,
     marker::PhantomData,
-    ops::{Range, RangeFrom, RangeInclusive},
+    ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive},
 };
 
 use half::{bf16, f16};
@@ -83,6 +84,9 @@ cloned_by_copying! {
     [T: Copy] Range<T>;
     [T: Copy] RangeFrom<T>;
     [T: Copy] RangeInclusive<T>;
+    [T: Copy] RangeTo<T>;
+    [T: Copy] RangeToInclusive<T>;
+    [] RangeFull;
 }
 
 #[library(twins)]
@@ -212,5 +216,44 @@ impl BoolMethods for bool {
 
     fn then_some<T>(self, value: T) -> Option<T> {
         if self { Some(value) } else { None }
+    }
+}
+
+#[library(methods)]
+impl CharConversions for char {
+    fn from_u32(code: u32) -> Option<char> {
+        if matches!(code, ..0xd800 | 0xe000..=0x10_ffff) { Some(convert(code)) } else { None }
+    }
+
+    fn from_u32_unchecked(code: u32) -> char {
+        convert(code)
+    }
+
+    fn from_digit(digit: u32, radix: u32) -> Option<char> {
+        assert!(radix <= 36, "from_digit: radix is too high (maximum 36)");
+        let first = if digit < 10 { '0' as u32 } else { 'a' as u32 - 10 };
+        if digit < radix { Some(convert(first + digit)) } else { None }
+    }
+
+    fn to_digit(self, radix: u32) -> Option<u32> {
+        assert!(
+            matches!(radix, 2..=36),
+            "to_digit: invalid radix -- radix must be in the range 2 to 36 inclusive"
+        );
+        let digit = match self {
+            '0'..='9' => self as u32 - '0' as u32,
+            'a'..='z' => self as u32 - 'a' as u32 + 10,
+            'A'..='Z' => self as u32 - 'A' as u32 + 10,
+            _ => radix,
+        };
+        if digit < radix { Some(digit) } else { None }
+    }
+
+    fn is_digit(self, radix: u32) -> bool {
+        self.to_digit(radix).is_some()
+    }
+
+    fn len_utf8(self) -> usize {
+        1 + (self > '\x7f') as usize + (self > '\u{7ff}') as usize + (self > '\u{ffff}') as usize
     }
 }

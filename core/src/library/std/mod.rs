@@ -16,6 +16,7 @@
 mod access;
 pub(super) mod adapters;
 mod ascii;
+mod cells;
 mod compare;
 mod convert;
 mod fallible;
@@ -27,7 +28,9 @@ mod integers;
 pub(super) mod iterator;
 pub(crate) mod long_arithmetic;
 pub mod mirror;
+mod non_zero;
 mod option;
+mod pointers;
 mod ranges;
 mod refused;
 mod skipping;
@@ -44,20 +47,30 @@ mod zip;
 pub mod traits {
     pub use super::{
         ascii::{ByteMethods as _, CharMethods as _},
+        cells::{
+            CellMethods as _, MaybeUninitMethods as _, SliceCellMethods as _,
+            UnsafeCellMethods as _, UnsizedCellMethods as _,
+        },
         compare::OrderingMethods as _,
-        convert::{BoolMethods as _, CloneMethods as _},
+        convert::{BoolMethods as _, CharConversions as _, CloneMethods as _},
         floats::{
-            FloatMethods, IndirectFloatMethods as _, PreferredFloatMethods as _,
-            WideFloatMethods as _,
+            FloatMethods, IndirectFloatMethods as _, IndirectWideFloatMethods as _,
+            PreferredFloatMethods as _, PreferredWideFloatMethods as _, WideFloatMethods,
         },
         integers::{
-            IndirectIntegerMethods as _, IndirectSignedMethods as _, IntegerMethods,
-            PreferredIntegerMethods as _, PreferredSignedMethods as _, SignedMethods,
-            UnsignedMethods as _,
+            IndirectIntegerMethods as _, IndirectSignedMethods as _, IndirectUnsignedMethods as _,
+            IntegerMethods, PreferredIntegerMethods as _, PreferredSignedMethods as _,
+            PreferredUnsignedMethods as _, SignedMethods, UnsignedMethods,
         },
+        non_zero::NonZeroMethods as _,
         option::{
             NestedOptionMethods as _, OptionMethods as _, OptionOfMutMethods as _,
             OptionOfReferenceMethods as _, ResultMethods as _,
+        },
+        pointers::{
+            ConstPointerMethods as _, ConstSlicePointerMethods as _, MutPointerMethods as _,
+            MutSlicePointerMethods as _, NonNullMethods as _, SizedConstPointerMethods as _,
+            SizedMutPointerMethods as _, SizedNonNullMethods as _, SlicePointerMethods as _,
         },
         ranges::{
             InclusiveRangeMethods as _, RangeFromMethods as _, RangeMethods as _,

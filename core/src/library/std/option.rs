@@ -44,6 +44,10 @@ impl<T> OptionMethods for Option<T> {
         }
     }
 
+    fn unwrap_unchecked(self) -> T {
+        self.unwrap()
+    }
+
     fn unwrap_or(self, default: T) -> T {
         if let Some(value) = self { value } else { default }
     }

@@ -2,7 +2,7 @@
 
 use std::{
     iter::{ExactSizeIterator as HostExactSize, Iterator as HostIterator},
-    ops::{Range, RangeFrom, RangeInclusive, RangeTo},
+    ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive},
 };
 
 use DoubleEndedIterator as HostDoubleEnded;
@@ -248,6 +248,28 @@ where
 {
     fn len(&self) -> usize {
         if self.is_empty() { 0 } else { distance(*self.start(), *self.end()) + 1 }
+    }
+}
+
+warpweft_macros::derive_foreign_twins! {
+    #[derive(Default, PartialEq)]
+    struct Range<T> { start: T, end: T }
+    #[derive(PartialEq)]
+    struct RangeFrom<T> { start: T }
+    #[derive(PartialEq)]
+    struct RangeTo<T> { end: T }
+    #[derive(PartialEq)]
+    struct RangeToInclusive<T> { end: T }
+    #[derive(PartialEq)]
+    struct RangeFull;
+}
+
+#[library(twins)]
+impl<T: PartialEq> PartialEq for RangeInclusive<T> {
+    fn eq(&self, other: &Self) -> bool {
+        let (start, last, is_exhausted) = fields(self);
+        let (other_start, other_last, is_other_exhausted) = fields(other);
+        *start == *other_start && *last == *other_last && *is_exhausted == *is_other_exhausted
     }
 }
 

@@ -84,7 +84,7 @@ refuse! {
     }
     RefusedCharMethods: Sized [] char {
         Lacking [self]: is_alphabetic() is_alphanumeric() is_numeric() is_whitespace()
-            is_lowercase() is_uppercase() is_digit(_) to_digit(_) len_utf8();
+            is_lowercase() is_uppercase();
     }
     RefusedTextMethods: Sized [] &str {
         Allocates [self]: to_string() to_owned() to_lowercase() to_uppercase();
@@ -99,8 +99,8 @@ refuse! {
     }
     RefusedSliceMethods [T] [T] {
         Allocates [&self]: to_vec() concat() repeat(_) join(_);
-        Lacking [&self]: rchunks(_) rchunks_exact(_) strip_prefix(_) strip_suffix(_) as_ptr();
+        Lacking [&self]: rchunks(_) rchunks_exact(_) strip_prefix(_) strip_suffix(_);
         Lacking [&mut self]: rchunks_mut(_) rchunks_exact_mut(_) select_nth_unstable(_)
-            get_disjoint_mut(_) as_mut_ptr();
+            get_disjoint_mut(_);
     }
 }
