@@ -436,6 +436,14 @@ fn refuse_impostor(path: &Path, is_derive: bool) -> Option<TokenStream> {
     let mut import = path.clone();
     import.segments.last_mut()?.arguments = PathArguments::None;
     let lib = plumbing(name.span());
+    if import.get_ident().is_none() && !is_derive {
+        // The bare name may be that of one of the user's types, so both go by another.
+        return Some(quote_spanned!(name.span()=> {
+            use #import as __Trait;
+            mod __standard { pub use #lib::hiding::standard_traits::#name as __Trait; }
+            { use __standard::*; { use __Trait as _; } }
+        }));
+    }
     let outer = import.get_ident().is_none().then(|| quote!(use #import;));
     // A trait of the user's may share its name with a standard derive.
     let cover = is_derive.then(|| quote!(enum #name {}));

@@ -371,11 +371,41 @@ fn returns_self(signature: &syn::Signature) -> bool {
     matches!(&signature.output, syn::ReturnType::Type(_, ty) if quote!(#ty).to_string() == "Self")
 }
 
+/// Gives a trait's supertraits and associated types the bounds of device code. If an `impl` needs
+/// them free of those, it gives the bounds instead, for the twins.
+fn add_trait_bounds(definition: &mut ItemTrait, mode: Mode) -> Vec<syn::WherePredicate> {
+    let is_loose = host_items::take_looseness(definition);
+    let mut predicates = Vec::new();
+    let mut supertraits = definition.supertraits.clone();
+    bounds::add_mirrors(&mut supertraits);
+    if is_loose {
+        let added = supertraits.iter().skip(definition.supertraits.len());
+        predicates.push(parse_quote!(Self: #(#added)+*));
+    } else if mode != Mode::Twins {
+        definition.supertraits = supertraits;
+    }
+    for item in &mut definition.items {
+        let TraitItem::Type(associated) = item else { continue };
+        let name = &associated.ident;
+        let mut all = associated.bounds.clone();
+        bounds::add_all(&mut all, name.span());
+        if !is_loose {
+            associated.colon_token.get_or_insert_default();
+            associated.bounds = all;
+        } else if associated.generics.params.is_empty() {
+            let added = all.iter().skip(associated.bounds.len());
+            predicates.push(parse_quote!(Self::#name: #(#added)+*));
+        }
+    }
+    predicates
+}
+
 fn expand_trait(mut definition: ItemTrait, mode: Mode, neighbours: &[Item]) -> TokenStream {
     let lib = plumbing(Span::call_site());
     let outer = &Outer::of_trait(&definition);
     let provided = hiding::provided_methods(&definition);
     let openness = Openness::take(&mut definition);
+    let of_twins = add_trait_bounds(&mut definition, mode);
     let mut twins = Vec::new();
     for item in &mut definition.items {
         match item {
@@ -390,6 +420,7 @@ fn expand_trait(mut definition: ItemTrait, mode: Mode, neighbours: &[Item]) -> T
                 if returns_self(&method.sig) || openness == Openness::Objects {
                     predicates.push(parse_quote!(Self: ::core::marker::Sized));
                 }
+                predicates.extend(of_twins.iter().cloned());
                 if openness != Openness::Closed {
                     predicates.push(parse_quote!(Self: #lib::DeviceType));
                 }
@@ -409,11 +440,7 @@ fn expand_trait(mut definition: ItemTrait, mode: Mode, neighbours: &[Item]) -> T
                     host_body(&mut method.attrs, &method.sig.ident, body, mode);
                 }
             }
-            TraitItem::Type(associated) => {
-                associated.colon_token.get_or_insert_default();
-                bounds::add_all(&mut associated.bounds, associated.ident.span());
-            }
-            TraitItem::Const(_) => {}
+            TraitItem::Type(_) | TraitItem::Const(_) => {}
             other => {
                 let error =
                     Error::new_spanned(&*other, "`#[device]` cannot see through a macro here");
@@ -425,7 +452,6 @@ fn expand_trait(mut definition: ItemTrait, mode: Mode, neighbours: &[Item]) -> T
         definition.items.retain(|item| matches!(item, TraitItem::Const(_)));
         definition.items.extend(twins);
     } else {
-        bounds::add_mirrors(&mut definition.supertraits);
         definition.items.extend(twins);
         // Otherwise a plain `impl` could override a provided method for the host alone. A
         // constant would rule out a `dyn` of the trait.

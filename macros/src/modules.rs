@@ -52,6 +52,7 @@ pub fn import_past_modules(items: &mut Vec<Item>) {
     for position in 0..items.len() {
         let Item::Use(import) = &items[position] else { continue };
         let mut import = import.clone();
+        import_past_glob(&mut import, items);
         for (name, path) in imports(&import) {
             let names = Vec::from_iter(
                 path.segments.iter().map(|part| &part.ident).skip_while(|part| *part == "self"),
@@ -76,6 +77,36 @@ pub fn import_past_modules(items: &mut Vec<Item>) {
         items[position] = Item::Use(import);
     }
     items.extend(added);
+}
+
+/// Writes `use inner::f::f` for `use f::f`, if the module `f` comes from a `use inner::*` among
+/// `items`. The function's enum would make the first `f` ambiguous.
+fn import_past_glob(import: &mut syn::ItemUse, items: &[Item]) {
+    let UseTree::Path(first) = &import.tree else { return };
+    let name = &first.ident;
+    if !imports(import).iter().any(|(imported, _)| name == imported) {
+        return;
+    }
+    let declares = |items: &[Item]| {
+        items.iter().any(|item| matches!(item, Item::Mod(module) if module.ident == *name))
+    };
+    let is_globbed = |inner: &Ident| {
+        let globs = [format!("{inner} :: *"), format!("self :: {inner} :: *")];
+        items.iter().any(|item| {
+            matches!(item, Item::Use(syn::ItemUse { tree, .. }) if globs.contains(&quote!(#tree).to_string()))
+        })
+    };
+    let inner = items.iter().find_map(|item| match item {
+        Item::Mod(ItemMod { ident, content: Some((_, members)), .. })
+            if declares(members) && is_globbed(ident) =>
+        {
+            Some(ident)
+        }
+        _ => None,
+    });
+    if let Some(inner) = inner.filter(|_| !declares(items)) {
+        import.tree = parse_quote!(self::#inner::#first);
+    }
 }
 
 /// Gives `module` the twin of its function of the same name, and at least this `visibility`. Tells

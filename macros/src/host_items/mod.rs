@@ -319,6 +319,18 @@ impl Openness {
     }
 }
 
+/// The name under which a *loose* trait is refused as a bound. That is one whose supertraits or
+/// associated types have no device side in some `impl`, so generic device code cannot rely on them.
+fn loose_key(name: &Ident) -> String {
+    format!("{name}::*")
+}
+
+/// Whether `definition` is a loose trait. Its attribute for that is removed.
+pub fn take_looseness(definition: &mut ItemTrait) -> bool {
+    let is_it = |attribute: &mut Attribute| attribute.path().is_ident("warpweft_loose");
+    definition.attrs.extract_if(.., is_it).count() > 0
+}
+
 /// Marks what must be left to the host in `item`, which is a device module or a member of one.
 pub fn classify(item: &mut Item) {
     let is_module = matches!(item, Item::Mod(_));
@@ -343,9 +355,12 @@ pub fn classify(item: &mut Item) {
     for_each_member(items, &mut |item| {
         if let Item::Trait(definition) = item
             && !is_left(&definition.attrs)
-            && let Some(openness) = classifier.open.get(&definition.ident.to_string())
         {
-            definition.attrs.extend(openness.attribute());
+            let openness = classifier.open.get(&definition.ident.to_string());
+            definition.attrs.extend(openness.and_then(|openness| openness.attribute()));
+            if classifier.host.contains_key(&loose_key(&definition.ident)) {
+                definition.attrs.push(parse_quote!(#[warpweft_loose]));
+            }
         }
     });
 }
@@ -514,15 +529,19 @@ impl Classifier {
             let TypeParamBound::Trait(syn::TraitBound { path, .. }) = bound else { continue };
             let name = &path.segments.last()?.ident;
             refusal = refusal.or(self.host.get(&name.to_string()).cloned());
+            if let Some(inherited) = self.host.get(&loose_key(name)).cloned() {
+                self.host.entry(loose_key(&definition.ident)).or_insert(inherited);
+            }
             let Some(openness) = openness else { continue };
             self.widen(name, openness);
             // The mirror would be a supertrait too, and no type of the host's has that.
             if bounds::mirror(path).is_some() && !self.declared.has(name) {
                 let reason = format!(
-                    "a trait that extends `{name}` cannot serve both device code and a `dyn` or a \
-                     type of the host's; split it"
+                    "generic device code cannot rely on `{name}` through a trait that also serves a \
+                     `dyn` or a type of the host's; split the trait"
                 );
-                refusal = refusal.or(Some(Refusal::new(name.span(), reason)));
+                let key = loose_key(&definition.ident);
+                self.host.entry(key).or_insert(Refusal::new(name.span(), reason));
             }
         }
         refusal
@@ -547,8 +566,9 @@ impl Classifier {
             }
         });
         if let Some(own) = own {
-            // Its associated types must be device types.
-            of_members.iter().for_each(|refusal| self.refuse_name(own, refusal));
+            if let Some(refusal) = &of_members {
+                self.host.entry(loose_key(own)).or_insert_with(|| refusal.clone());
+            }
             if of_type.is_some() {
                 self.widen(own, Openness::HostTypes);
             }

@@ -10,7 +10,7 @@ use syn::{
     visit::{self, Visit},
 };
 
-use super::Refusal;
+use super::{Refusal, loose_key};
 use crate::{
     body::{NO_HEAP, bindings, host_macro, name_and_owner, refuse_types},
     expansion::standard::{Arguments, Standard},
@@ -418,7 +418,8 @@ impl Visit<'_> for Search<'_> {
 
     fn visit_trait_bound(&mut self, bound: &syn::TraitBound) {
         let last = &bound.path.segments[bound.path.segments.len() - 1];
-        if let Some(refusal) = self.host.get(&last.ident.to_string()) {
+        let keys = [last.ident.to_string(), loose_key(&last.ident)];
+        if let Some(refusal) = keys.iter().find_map(|key| self.host.get(key)) {
             self.found.get_or_insert_with(|| Refusal::new(refusal.span, &refusal.reason));
         }
         visit::visit_trait_bound(self, bound);

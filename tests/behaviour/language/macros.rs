@@ -261,6 +261,9 @@ same_as_host! {
             mod quarter { use super::halve; pub fn quarter(x: u32) -> u64 { halve(halve(x)) + super::halve::halve(2u8) } }
             pub use self::halve::{halve, one};
             pub use quarter::quarter;
+            mod scalar { pub mod third { pub fn third(x: u32) -> u64 { x as u64 / 3 } } }
+            #[allow(unused_imports)] use scalar::*;
+            pub use third::third;
         }
         use math::halve;
         extern "C" fn blend(x: u32, y: u32) -> u32 { x / 2 + y / 2 }
@@ -272,7 +275,7 @@ same_as_host! {
             let tagged = Tagged { tag: a, value: b }.clone();
             let side = if a < b { Side::Left } else { Side::Right(tagged.value) };
             let extra = match side { <Side<u32>>::Left => tagged.tag, Side::Right(n) => n };
-            halve(pair.0[1]) + math::quarter(blend(extra, unsafe { marker::first(b, a) })) + math::one()
+            halve(pair.0[1]) + math::quarter(blend(extra, unsafe { marker::first(b, a) })) + math::one() + math::third(b)
         }
     }
 
@@ -288,6 +291,7 @@ same_as_host! {
     mod items_that_no_kernel_uses {
         use std::{collections::HashMap, fmt};
         pub trait Area { fn area(&self) -> u32; fn name(&self) -> String { "a shape".to_string() } }
+        #[derive(Clone)]
         pub struct Square(u32);
         impl Area for Square { fn area(&self) -> u32 { self.0 * self.0 } }
         impl Square {
@@ -303,6 +307,12 @@ same_as_host! {
         impl<T: Area + ?Sized> Area for Box<T> { fn area(&self) -> u32 { (**self).area() } }
         pub fn total(shapes: &[&dyn Area]) -> u32 { shapes.iter().map(|shape| shape.area()).sum() }
         pub fn example() -> u32 { total(&[&Square(2), &Scene::default()]).pow(2) }
+        pub trait Split: Clone { type Part: Clone; fn part(&self) -> Self::Part; fn both(&self) -> [Self::Part; 2] { [self.part().clone(), self.clone().part()] } }
+        impl Split for Square { type Part = u32; fn part(&self) -> u32 { self.0 / 2 } }
+        impl Split for Scene { type Part = String; fn part(&self) -> String { String::new() } }
+        pub fn first<S: Split>(whole: &S) -> S::Part { whole.part() }
+        struct Hasher(u64);
+        impl std::hash::Hasher for Hasher { fn write(&mut self, _: &[u8]) {} fn finish(&self) -> u64 { self.0 } }
         pub struct Guard;
         impl Drop for Guard { fn drop(&mut self) {} }
         pub union Bits { float: f32, word: u32 }
@@ -315,7 +325,7 @@ same_as_host! {
         const fn length(text: &str) -> u32 { text.as_bytes().len() as u32 }
         const LENGTH: u32 = length("four");
         fn generic(shape: &impl Area) -> u32 { shape.area() }
-        pub fn run(a: u32, b: u32) -> u64 { (generic(&Square(a)) + Square(b).area() + LENGTH) as u64 }
+        pub fn run(a: u32, b: u32) -> u64 { (generic(&Square(a)) + Square(b).area() + Square(a).both()[1] + LENGTH) as u64 }
     }
 }
 
