@@ -25,7 +25,7 @@ pub mod plumbing {
     pub use crate::{
         device_only_items,
         front::{
-            Argument, Body, DeviceType, Function, Handle, Operator, Sink, Ty, as_pointer,
+            Argument, Body, Builder, DeviceType, Function, Handle, Operator, Sink, Ty, as_pointer,
             build_kernel,
             probe::{gate::*, order::*, *},
         },
@@ -38,12 +38,17 @@ pub mod plumbing {
         messages::Words,
     };
 
+    #[cfg(feature = "num-traits")]
+    pub use crate::library::num::mirror as num_traits;
+
     pub mod row {
         pub use crate::{front::probe::row::*, library::std::mirror::row::*};
     }
 
     /// The traits that every shadow has in scope.
     pub mod methods {
+        #[cfg(feature = "num-complex")]
+        pub use crate::library::num::methods::*;
         pub use crate::{
             front::probe::{
                 Unmarked as _,

@@ -13,6 +13,8 @@
 //! | `twin`, `body` | A function's twin: its shadow, its table and its builder calls |
 //! | `bounds`, `bound_propagation` | The further bounds that device code needs |
 //! | `checker`, `mistakes` | What keeps a mistake from being reported twice |
+//! | `deref`, `imports` | What a type's own `Deref` and the traits outside the prelude need |
+//! | `remote`, `num_traits` | What stands in for another crate's items |
 //! | `hiding`, `private_methods`, `numbers` | What keeps a kernel calling the host's method |
 //!
 //! The macro cannot resolve names, so it often guesses from their spelling. The rule is that each
@@ -288,6 +290,12 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// assert_eq!(circles::parse(" 1 ").map(circles::describe).unwrap(), "an area of 3.14");
 /// ```
+///
+/// # Other crates
+///
+/// `#[device(remote = path)]` on a module makes its items stand in for those of the module or crate
+/// at `path`, and checks their fields and signatures against the real ones. The manual's Language
+/// page has an example.
 ///
 /// # Errors
 ///

@@ -49,7 +49,7 @@ pub fn is_primitive(name: &Ident) -> bool {
         "bool", "char", "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64",
         "i128", "isize", "f16", "bf16", "f32", "f64",
     ];
-    PRIMITIVES.iter().any(|primitive| name == primitive)
+    PRIMITIVES.contains(&&*name.to_string())
 }
 
 /// Whether `name` is that of a standard type that allocates.

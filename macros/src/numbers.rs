@@ -67,7 +67,9 @@ const TRAITS: [NumericTrait; 5] =
     [FLOATS, WIDE_FLOATS, INTEGERS, SIGNED_INTEGERS, UNSIGNED_INTEGERS];
 
 fn covers(names: &str, name: &Ident) -> bool {
-    names.split_whitespace().any(|covered| name == covered)
+    // Comparing with an `Ident` would make its text each time.
+    let name = name.to_string();
+    names.contains(&name) && names.split(' ').any(|covered| name == covered)
 }
 
 /// Whether `name` is a contested method of some number.
@@ -75,13 +77,18 @@ pub fn is_contested(name: &Ident) -> bool {
     TRAITS.iter().any(|numeric| covers(numeric.contested, name))
 }
 
-/// Whether some float has a method `name` only through the trait `Float`, while its twin is always
-/// in scope.
-pub fn needs_float_trait(name: &Ident) -> bool {
+/// The trait through which alone some number has the method `name`, while its twin is always in
+/// scope.
+pub fn needed_trait(name: &Ident) -> Option<&'static str> {
+    if name == "to_i64" {
+        return Some("Integer");
+    }
     let inherent = "min max clamp is_nan is_finite is_infinite is_normal is_subnormal is_sign_negative \
                     is_sign_positive to_bits to_le_bytes to_be_bytes to_ne_bytes signum copysign";
     let others = "to_f32 to_f64 erf erfc to_degrees to_radians";
-    (covers(FLOATS.contested, name) && !covers(inherent, name)) || covers(others, name)
+    let is_needed =
+        (covers(FLOATS.contested, name) && !covers(inherent, name)) || covers(others, name);
+    is_needed.then_some("Float")
 }
 
 /// The twin of `owner::name`, if `owner` is a number and `name` a contested function of its own.

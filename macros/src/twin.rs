@@ -277,7 +277,12 @@ impl Source<'_> {
                 let values = values.map(|(at, (pattern, ty))| (pattern, ty, stand_in(at, ty)));
                 let (shadow, calls) = translator.function(&Vec::from_iter(values), body)?;
                 let shadow = self.dead_code(shadow, checker.as_ref(), &output_slot);
-                (Some(shadow), quote!(#lib::Body::Calls(|#builder, #arguments| #calls)))
+                // A function is cheaper to check than a closure, and all instances share it.
+                let calls = quote!(#lib::Body::Calls({
+                    fn __calls(#builder: &#lib::Builder, #arguments: &[#lib::Handle]) -> #lib::Handle #calls
+                    __calls
+                }));
+                (Some(shadow), calls)
             }
         };
         // Returning early gives the slot the bounds of `impl Trait`, which closures infer from.
@@ -354,19 +359,23 @@ impl Source<'_> {
             quote!((&#lib::Watch(#future)).verdict().open())
         });
         // Code after `loop {}` is type-checked, but not borrow-checked. Each closure needs its own.
-        let inside = quote!({
-            let _: () = loop {};
-            let #probe = #gate;
-            #shadow
-        });
-        // The closure gives `return` and `?` the function's result type.
+        let opening = quote!(let _: () = loop {}; let #probe = #gate;);
         let output = self.output();
-        let closure = if is_anonymous(&output) {
-            quote!(#lib::Probe.returns(#output_slot, || #inside);)
-        } else {
-            quote!(let _ = || -> #output #inside;)
-        };
-        quote!(if false { let _: () = loop {}; #closure })
+        if is_anonymous(&output) {
+            // A closure gives `return` and `?` the function's result type.
+            return quote!(if false {
+                let _: () = loop {};
+                #lib::Probe.returns(#output_slot, || { #opening #shadow });
+            });
+        }
+        // Here they become `break`s, since a closure that captures every slot is slow to check.
+        let result = hidden("result");
+        let label = Translator::exit_label();
+        quote!(if false {
+            #opening
+            let mut #result = #probe.id(#lib::any::<#output>());
+            #result = #label: { #shadow };
+        })
     }
 
     /// The enum that has a free function's name, and so is imported with it, and the twin in it.

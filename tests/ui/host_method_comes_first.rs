@@ -138,4 +138,22 @@ mod without_the_prelude {
     }
 }
 
+// `Integer` has a `to_i64` too, and is not in scope here.
+#[device]
+mod cents {
+    pub trait Cents {
+        fn to_i64(&self) -> i64;
+    }
+
+    impl Cents for u32 {
+        fn to_i64(&self) -> i64 {
+            *self as i64 * 100
+        }
+    }
+
+    pub fn cents(whole: u32) -> i64 {
+        whole.to_i64()
+    }
+}
+
 fn main() {}

@@ -234,7 +234,7 @@ impl<'a, 'c> Builder<'a, 'c> {
         self.step(site, |k| {
             let elements = k.values(elements)?;
             let ty = elements.iter().fold(elements[0].ty.clone(), |ty, e| common_type(&ty, &e.ty));
-            let elements = elements.into_iter().map(|element| k.coerce(element, &ty));
+            let elements = elements.into_iter().map(|element| k.coerce_listed(element, &ty, false));
             let elements = elements.collect::<Outcome<Vec<_>>>()?;
             if !elements.iter().all(|element| element.ty.agrees_with(&ty)) {
                 return Err("device code cannot put different closures in one array".into());
@@ -467,7 +467,8 @@ impl KernelBuilder<'_> {
         arguments: &[Handle],
     ) -> Outcome<Vec<Operand>> {
         let values = self.values(arguments)?.into_iter().enumerate();
-        values.map(|(i, value)| self.coerce(value, &function.ty(i))).collect()
+        let is_last = |i| i + 1 == arguments.len();
+        values.map(|(i, value)| self.coerce_listed(value, &function.ty(i), is_last(i))).collect()
     }
 
     /// Inlines a user's `deref` or `deref_mut`, in the middle of a step.
@@ -517,9 +518,11 @@ impl KernelBuilder<'_> {
         if let Some(tag) = variant {
             parts[Ty::TAG].data = Data::Leaf(self.emit.constant(Scalar::I32, tag as u64));
         }
-        for (name, value) in given {
+        let mut given = given.into_iter();
+        while let Some((name, value)) = given.next() {
             let position = self.field_position(ty, variant, name)?;
-            parts[position] = self.coerce(value, &ty.fields()[position].ty)?;
+            parts[position] =
+                self.coerce_listed(value, &ty.fields()[position].ty, given.len() == 0)?;
         }
         let (types, data): (_, Vec<_>) = parts.into_iter().map(|part| (part.ty, part.data)).unzip();
         Ok(Operand { ty: ty.with_field_types(types), data: Data::Parts(data.into()) })

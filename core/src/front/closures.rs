@@ -23,6 +23,7 @@ use std::{ops::Range, rc::Rc};
 use super::{
     Builder, Data, Handle, KernelBuilder, Kind, Operand, Outcome, Place, Site, Ty,
     builder::Callee,
+    growth::code_hash,
     memory,
     table::{Calls, Function},
     ty::position_name,
@@ -61,7 +62,11 @@ impl ClosureBody {
             // A closure that holds an address must not outlive the iteration that made it, since
             // the next one reuses the variable. To do so, it would have to replace another.
             (Self::Written(a), Self::Written(b)) => {
-                std::ptr::fn_addr_eq(a.calls, b.calls) && a.borrower == b.borrower
+                // The instances of a generic function share their builder calls.
+                std::ptr::fn_addr_eq(a.calls, b.calls)
+                    && a.borrower == b.borrower
+                    && (Rc::ptr_eq(&a.parent, &b.parent)
+                        || code_hash(&a.parent) == code_hash(&b.parent))
             }
             (Self::Function(a), Self::Function(b)) => std::ptr::fn_addr_eq(*a, *b),
             (Self::Constructor(_, a), Self::Constructor(_, b)) => a == b,

@@ -39,7 +39,7 @@ impl KernelBuilder<'_> {
                 if ty.contains(&is_pointer) && !ty.is_large() =>
             {
                 let parts = memory::split(&mut self.emit, &value).into_iter().zip(ty.parts());
-                let parts = parts.map(|(part, (_, ty))| self.coerce(part, &ty));
+                let parts = parts.map(|(part, (_, ty))| self.coerce_listed(part, &ty, false));
                 let parts = parts.collect::<Outcome<Vec<_>>>()?;
                 Ok(match ty.element() {
                     Some(element) => array_of(element, parts),

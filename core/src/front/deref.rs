@@ -99,8 +99,8 @@ pub(super) enum Sight {
 /// What a kernel has done with its users' `Deref`s so far.
 #[derive(Default)]
 pub(super) struct Derefs {
-    /// How many calls of `deref` have been built.
-    pub shared_calls: usize,
+    /// Whether the last call was of `deref_mut`, if there has been one since this was cleared.
+    pub last_call: Option<bool>,
     /// The names of the types with `Deref` that a function has returned as an `impl Trait`.
     opaque: HSet<&'static str>,
 }
@@ -139,6 +139,13 @@ pub(super) fn meeting_point(a: &Ty, b: &Ty) -> [Ty; 2] {
     })
 }
 
+/// Whether a `Cell` is in a `ty`, or behind one of its references.
+fn reaches_cell(ty: &Ty) -> bool {
+    let fields = ty.fields().iter().map(|field| &field.ty);
+    matches!(ty.kind(), Kind::Cell)
+        || fields.chain(ty.element()).chain(ty.target()).any(reaches_cell)
+}
+
 fn field_position(ty: &Ty, name: &str) -> Option<usize> {
     let is_record = matches!(ty.kind(), Kind::Struct | Kind::Tuple);
     ty.fields().iter().position(|field| is_record && field.name == name)
@@ -162,8 +169,29 @@ impl KernelBuilder<'_> {
         let function = accessors.choose(mutable, "DerefMut")?;
         let this = self.borrow(term, mutable)?;
         let target: Operand = self.call_implicitly(function, this)?;
-        self.derefs.shared_calls += usize::from(!mutable);
+        self.derefs.last_call = Some(mutable);
         self.follow(&Term::Value(target))
+    }
+
+    /// `value` where a `ty` is expected. It is one of a list, such as a call's arguments, and unless
+    /// it `is_last`, Rust would have coerced it before it evaluated the rest.
+    pub(super) fn coerce_listed(
+        &mut self,
+        value: Operand,
+        ty: &Ty,
+        is_last: bool,
+    ) -> Outcome<Operand> {
+        let owner = value.ty.innermost();
+        let is_known = !matches!(ty.innermost().kind(), Kind::Unknown);
+        let calls_deref = owner.pointer().is_some() && is_known && !is_same_pointer(owner, ty);
+        if calls_deref && !is_last && reaches_cell(owner) {
+            return Err(
+                "device code calls this `Deref` after the values that follow it, which its \
+                        `Cell` could show; write `&*` before it"
+                    .into(),
+            );
+        }
+        self.coerce(value, ty)
     }
 
     /// Dereferences `term` until it is a `wanted`, or an array where that is a slice.

@@ -51,7 +51,7 @@ pub trait Sink {
     message = "`{Self}` cannot be used in device code",
     label = "not a device type",
     note = "put `#[device]` on your own structs and enums",
-    note = "kernels have no heap, no `dyn` and no function pointers",
+    note = "kernels have no heap and no `dyn`",
     note = "to pass a function, wrap it in a closure"
 )]
 pub unsafe trait DeviceType {

@@ -34,8 +34,8 @@
 //!             }
 //!             Function {
 //!                 table: vec![                                          // the table
-//!                     ty(slot::<f32>()), ty(slot::<f32>()),             //   0, 1: the signature
-//!                     mul(left, right), ty(zero), callee(max), ty(two), //   2 to 5
+//!                     of::<f32>(), of::<f32>(),                         //   0, 1: the signature
+//!                     mul(right, left), ty(zero), callee(max), ty(two), //   2 to 5
 //!                 ],
 //!                 body: |b, arguments| {                                // the builder calls
 //!                     let x = b.bind(site, arguments[0], false);

@@ -16,10 +16,10 @@ impl Builder<'_, '_> {
         select: impl FnOnce(&mut KernelBuilder, Term) -> Outcome<Term>,
     ) -> Handle {
         self.step(site, |k| {
-            let calls = k.derefs.shared_calls;
+            k.derefs.last_call = None;
             let term = select(k, k.term(base))?;
-            let is_lent = k.entries[base.0].is_lent || k.derefs.shared_calls != calls;
-            Ok(Entry { is_lent, ..term.into() })
+            let lent = k.derefs.last_call.or(k.entries[base.0].lent);
+            Ok(Entry { lent, ..term.into() })
         })
     }
 
@@ -89,7 +89,7 @@ impl Builder<'_, '_> {
             return Handle::UNIT;
         };
         let element = self.inline(site, function, &[self.borrow(site, container, mutable), index]);
-        self.step(site, |k| Ok(Entry { is_lent: !mutable, ..k.follow(&k.term(element))?.into() }))
+        self.step(site, |k| Ok(Entry { lent: Some(mutable), ..k.follow(&k.term(element))?.into() }))
     }
 
     /// `base[index]`, for an array or a slice and a number or a range.
@@ -113,7 +113,18 @@ impl Builder<'_, '_> {
 
     /// `*pointer`, in an expression.
     pub fn deref(&self, site: Site, pointer: Handle, mutable: bool) -> Handle {
-        self.select(site, pointer, |k, pointer| k.deref(&pointer, mutable))
+        self.select(site, pointer, |k, term| {
+            // A write through a raw pointer only reads the pointer, and the language does not say
+            // which method that takes.
+            if matches!(term.ty().kind(), Kind::RawPointer(_))
+                && k.entries[pointer.0].lent == Some(true)
+            {
+                return Err("this raw pointer may come through a `DerefMut` or an `IndexMut`; \
+                            put it in a variable first"
+                    .into());
+            }
+            k.deref(&term, mutable)
+        })
     }
 
     /// What the reference `pointer` points to, in a pattern.
@@ -138,9 +149,10 @@ pub(super) fn not_a_variant(name: &str) -> String {
 impl KernelBuilder<'_> {
     /// The value of a place, for a use that may reborrow it.
     pub(super) fn taken(&mut self, place: Handle) -> Outcome<Operand> {
-        let Entry { term, is_lent, .. } = &self.entries[place.0];
+        let Entry { term, lent, .. } = &self.entries[place.0];
         // Rust calls `deref_mut` or `index_mut` if the use needs a `&mut`, which is not known here.
-        if *is_lent && matches!(term.ty().kind(), Kind::Reference { mutable: true, .. }) {
+        if *lent == Some(false) && matches!(term.ty().kind(), Kind::Reference { mutable: true, .. })
+        {
             return Err(
                 "device code cannot tell how this `&mut` is borrowed through a `Deref` or \
                         an `Index`; write `&mut *` or `&*` before it"

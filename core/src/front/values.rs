@@ -173,13 +173,13 @@ pub(super) struct Entry {
     pub variant: Option<usize>,
     /// In a pattern: whether bindings are references by default, and if so whether `&mut`.
     pub by_reference: Option<bool>,
-    /// Whether it is a place that a call of a user's `deref` or `index` has led to.
-    pub is_lent: bool,
+    /// If a call of a user's `deref` or `index` has led to this place, whether that was the `_mut`.
+    pub lent: Option<bool>,
 }
 
 impl From<Term> for Entry {
     fn from(term: Term) -> Self {
-        Self { term, variant: None, by_reference: None, is_lent: false }
+        Self { term, variant: None, by_reference: None, lent: None }
     }
 }
 

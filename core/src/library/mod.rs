@@ -32,6 +32,8 @@ pub mod fp8;
 pub mod math;
 pub mod matrix;
 pub mod memory;
+#[cfg(feature = "num-traits")]
+pub mod num;
 pub mod number;
 pub mod nvidia;
 pub mod pair;

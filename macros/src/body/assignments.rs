@@ -29,17 +29,27 @@ impl Translator {
         let b = self.b.clone();
         let op = &binary.op;
         let span = binary.op.span();
-        let left_slot = self.slot(span);
         let site = self.site(span);
+        let lib = plumbing(Span::call_site());
+        let operator = format_ident!("{name}");
+        let operator = quote!(#lib::Operator::#operator);
+        if matches!(*binary.left, Expr::Path(_))
+            && self.is_number(&binary.left)
+            && self.is_number(&binary.right)
+        {
+            let (left_shadow, left) = self.expression(&binary.left)?;
+            let (right_shadow, right) = self.value(&binary.right)?;
+            let calls =
+                quote!(#b.assign(#site, #b.arithmetic(#site, #operator, #left, #right), #left));
+            return Ok((quote!(#left_shadow #op #right_shadow), calls));
+        }
+        let left_slot = self.slot(span);
         let (left_shadow, left) = self.place(&binary.left, Access::Change)?;
         let ((right_shadow, right), right_slot) = self.tapped(&binary.right, span)?;
         let row =
-            self.row(span, &format!("{}_assign", name.to_lowercase()), &[&left_slot, &right_slot]);
+            self.row(span, &format!("{}_assign", name.to_lowercase()), &[&right_slot, &left_slot]);
         let shadow = quote!(*#p.place(#left_slot, &#left_shadow) #op #right_shadow);
-        let lib = plumbing(Span::call_site());
-        let name = format_ident!("{name}");
-        let apply =
-            |value, place| quote!(#b.compound(#site, #row, #lib::Operator::#name, #value, #place));
+        let apply = |value, place| quote!(#b.compound(#site, #row, #operator, #value, #place));
         // Which side runs first depends on their types. That cannot matter for these.
         if matches!(*binary.left, Expr::Path(_)) || as_literal(&binary.right).is_some() {
             return Ok((shadow, apply(right, left)));

@@ -96,9 +96,9 @@ impl Translator {
                 }
             };
             let lib = plumbing(span);
-            let link = format_ident!("link{arity}");
+            let link = format_ident!("link{arity}", span = span);
             let link = self.link_intrinsic(name, arity, &real, &twin).unwrap_or_else(
-                || quote_spanned!(span=> #lib::#link(#p.id(#twin.value()), #p.id(#real.value()));),
+                || quote_spanned!(span=> #lib::#link((#p).id(#twin.value()), (#p).id(#real.value()));),
             );
             let callee = quote_spanned!(span=> {
                 #lookup
@@ -191,6 +191,7 @@ impl Translator {
         let slot = self.function_slot(span);
         let site = self.site(span);
         let row = self.row(span, "callee", &[&slot]);
+        let is_on_number = self.is_number(&call.receiver);
         let (receiver_shadow, receiver) = self.place(&call.receiver, Access::Receiver(&row))?;
         let (shadows, calls) = self.arguments(&call.args)?;
         let twin = twin_name(&call.method);
@@ -211,7 +212,7 @@ impl Translator {
             } else {
                 call_on(quote!(*#place))
             };
-            self.decoys.tested(&p, call, &slot, &receiver, twin_call)
+            self.decoys.tested(&p, call, [&slot, &receiver], is_on_number, twin_call)
         } else {
             self.probe_call(&slot, call_on(receiver_shadow))
         };

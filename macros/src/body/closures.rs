@@ -4,9 +4,10 @@
 //! then its parameters. Its captures are the outer variables that it mentions.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 use syn::{
-    Expr, ExprCall, ExprClosure, Pat, Result, ReturnType, Type, parse_quote, spanned::Spanned,
+    Expr, ExprCall, ExprClosure, Pat, Result, ReturnType, Token, Type, parse_quote,
+    spanned::Spanned,
 };
 
 use super::{
@@ -64,11 +65,13 @@ impl Translator {
         let captures = self.closures.pop().expect("this closure is the innermost").captures;
         let probes = std::mem::replace(&mut self.pending, outer_pending);
 
-        let ExprClosure { lifetimes, capture, inputs, output, .. } = closure;
+        let ExprClosure { lifetimes, capture, inputs_begin, inputs, inputs_end, output, .. } =
+            closure;
         // If it borrowed its slots, returning it would need their types to be `'static`.
-        let keyword = capture.or_else(|| captures.is_empty().then(Default::default));
+        let keyword =
+            capture.or_else(|| captures.is_empty().then(|| Token![move](inputs_begin.span)));
         // A closure is borrow-checked by itself, unless it too starts with dead code.
-        let shadow = quote!(#lifetimes #keyword |#inputs| #output {
+        let shadow = quote_spanned!(inputs_end.span=> #lifetimes #keyword #inputs_begin #inputs #inputs_end #output {
             let _: () = loop {};
             #(#probes)*
             #shadow

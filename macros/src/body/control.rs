@@ -95,7 +95,7 @@ impl Translator {
                     expr.as_ref().map(|value| self.value(value)).transpose()?.unzip();
                 let site = self.site(return_token.span);
                 let calls = calls.unwrap_or_else(unit);
-                Ok((quote!(#return_token #shadow), quote!(#b.return_(#site, #calls))))
+                Ok((self.returning(*return_token, shadow), quote!(#b.return_(#site, #calls))))
             }
             Expr::Try(attempt) => self.question_mark(attempt),
             _ => unsupported(expr, "device code does not support this kind of expression"),
@@ -124,9 +124,10 @@ impl Translator {
         let conversion =
             self.push_row(quote_spanned!(span=> #lib::row::conversion(#fitting, #slot)));
         let branch = quote_spanned!(span=> #p.branch(#slot, #operand, #shadow));
+        let leave = self.returning(Default::default(), Some(quote!(#value)));
         let shadow = quote!((match #branch {
             ::core::result::Result::Ok(#value) => #value,
-            ::core::result::Result::Err(#value) => return #value,
+            ::core::result::Result::Err(#value) => #leave,
         }));
         Ok((shadow, quote!(#b.try_(#site, #row, #conversion, #calls))))
     }
@@ -360,6 +361,7 @@ impl Translator {
         let p = self.p.clone();
         let b = self.b.clone();
         let span = each.expr.span();
+        let is_counter = self.is_range_of_numbers(&each.expr);
         let (source_shadow, source) = self.value(&each.expr)?;
         let slot = self.slot(span);
         let site = self.site(span);
@@ -375,10 +377,9 @@ impl Translator {
                 let step = quote!(#b.call(#site, #next, &[#b.borrow(#site, #iterator, true)]));
                 let item = quote!(#b.nth(#site, #b.variant(#site, #step, "Some", #done), 0));
                 let pattern = &each.pat;
-                Ok((
-                    quote!(for #pattern in #p.tap(#slot, #source_shadow)),
-                    this.irrefutable(pattern, item)?,
-                ))
+                let bindings = this.irrefutable(pattern, item)?;
+                this.note_if_number(pattern, is_counter);
+                Ok((quote!(for #pattern in #p.tap(#slot, #source_shadow)), bindings))
             },
         )?;
         let start =

@@ -279,7 +279,7 @@ impl Translator {
         };
         let ((left_shadow, left), left_slot) = operand(&binary.left)?;
         let ((right_shadow, right), right_slot) = operand(&binary.right)?;
-        let row = self.row(span, &name.to_lowercase(), &[&left_slot, &right_slot]);
+        let row = self.row(span, &name.to_lowercase(), &[&right_slot, &left_slot]);
         Ok((
             quote!(#left_shadow #op #right_shadow),
             quote!(#b.binary(#site, #row, #operator, #left, #right)),

@@ -49,7 +49,7 @@ use std::collections::HashMap;
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::{Block, Expr, Item, Pat, Result, Type, ext::IdentExt, spanned::Spanned};
+use syn::{Block, Expr, Item, Lifetime, Pat, Result, Token, Type, ext::IdentExt, spanned::Spanned};
 
 use self::{
     refusals::unsupported,
@@ -84,6 +84,8 @@ pub struct Translator {
     /// That file.
     file: String,
     survey: survey::Survey,
+    /// Whether the shadow is a closure, and not a block with a label.
+    is_in_closure: bool,
     /// The type parameters that stand for closures.
     closure_types: Vec<Ident>,
     /// The functions of the `#[device]` module that it is in.
@@ -137,6 +139,7 @@ impl Translator {
             name: signature.ident.clone(),
             file: signature.ident.span().unwrap().file(),
             survey: survey::Survey::of(source),
+            is_in_closure: bounds::is_anonymous(&source.output()),
             primitive_rows: Vec::new(),
             last_tap: None,
             closure_types: [&outer.generics, &signature.generics]
@@ -174,6 +177,20 @@ impl Translator {
         let span = if span.file() == self.file { span } else { self.name.span().unwrap() };
         Literal::u64_unsuffixed((span.line() as u64) << 32 | span.column() as u64)
             .into_token_stream()
+    }
+
+    /// The label of the block that a shadow is.
+    pub fn exit_label() -> Lifetime {
+        Lifetime::new("'warpweft_exit", Span::mixed_site())
+    }
+
+    /// The shadow of `return value`.
+    fn returning(&self, keyword: Token![return], value: Option<TokenStream>) -> TokenStream {
+        if self.is_in_closure || !self.closures.is_empty() {
+            return quote!(#keyword #value);
+        }
+        let label = Self::exit_label();
+        quote!(break #label (#value))
     }
 
     /// A new slot. An error about what it holds points at `span`.
@@ -234,7 +251,7 @@ impl Translator {
         });
         self.push_row(match anonymous {
             _ if self.is_describable(ty) => {
-                quote_spanned!(span=> #lib::row::ty(#lib::slot::<#ty>()))
+                quote_spanned!(span=> #lib::row::of::<#ty>())
             }
             Some(slot) if bounds::is_anonymous(ty) && !has_closure => {
                 quote!(#lib::row::ty(#slot))

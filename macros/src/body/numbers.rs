@@ -21,7 +21,31 @@ pub fn primitive(ty: &Type) -> Option<&Ident> {
     type_word(ty).filter(|name| is_primitive(name) && *name != "f16" && *name != "bf16")
 }
 
+/// Whether a number's own method of this name gives a number.
+fn gives_number(method: &Ident) -> bool {
+    let name = method.to_string();
+    matches!(
+        &*name,
+        "wrapping_add"
+            | "wrapping_sub"
+            | "wrapping_mul"
+            | "rotate_left"
+            | "rotate_right"
+            | "count_ones"
+            | "leading_zeros"
+            | "trailing_zeros"
+            | "min"
+            | "max"
+            | "to_bits"
+    )
+}
+
 impl Translator {
+    /// Whether `expr` is a range whose items are sure to be numbers.
+    pub(super) fn is_range_of_numbers(&self, expr: &Expr) -> bool {
+        matches!(expr, Expr::Range(range) if range.start.as_ref().is_some_and(|start| self.is_number(start)))
+    }
+
     /// Whether `expr` is sure to be a number, `bool` or `char`.
     pub(super) fn is_number(&self, expr: &Expr) -> bool {
         self.is_number_within(expr, MAX_DEPTH)
@@ -35,6 +59,7 @@ impl Translator {
             Expr::Path(path) => {
                 path.path.get_ident().is_some_and(|name| self.scope.is_number(name))
             }
+            Expr::MethodCall(call) => gives_number(&call.method) && is_number(&call.receiver),
             Expr::Paren(inner) => is_number(&inner.expr),
             Expr::Unary(unary) => !matches!(unary.op, UnOp::Deref(_)) && is_number(&unary.expr),
             Expr::Binary(binary) => {
@@ -62,7 +87,7 @@ impl Translator {
         }
         let lib = plumbing(Span::call_site());
         let ty = Ident::new(name, Span::call_site());
-        let row = self.push_row(quote!(#lib::row::ty(#lib::slot::<::core::primitive::#ty>())));
+        let row = self.push_row(quote!(#lib::row::of::<::core::primitive::#ty>()));
         self.primitive_rows.push((name.to_owned(), row.clone()));
         row
     }

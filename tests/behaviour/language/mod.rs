@@ -6,6 +6,7 @@ mod constructs;
 mod lookalikes;
 mod macros;
 mod names;
+mod num_crates;
 mod operators;
 mod own_traits;
 mod pitfalls;

@@ -357,3 +357,58 @@ fn an_implicit_reborrow_through_an_index_is_refused() {
         first(Rows(out)[()]);
     });
 }
+
+#[test]
+fn a_deref_whose_order_could_show_is_refused() {
+    use std::cell::Cell;
+
+    #[device]
+    struct Turning([u32; 2], Cell<usize>);
+
+    #[device]
+    impl std::ops::Deref for Turning {
+        type Target = u32;
+
+        fn deref(&self) -> &u32 {
+            &self.0[self.1.get()]
+        }
+    }
+
+    #[device]
+    fn first(word: &u32, _: ()) -> u32 {
+        *word
+    }
+
+    refused!("after the values that follow it", out, {
+        let turning = Turning([1, 2], Cell::new(0));
+        out[0] = first(&turning, turning.1.set(1));
+    });
+}
+
+#[test]
+fn a_write_through_an_indexed_raw_pointer_is_refused() {
+    #[device]
+    struct Places([*mut u32; 1]);
+
+    #[device]
+    impl std::ops::Index<()> for Places {
+        type Output = *mut u32;
+
+        fn index(&self, (): ()) -> &*mut u32 {
+            &self.0[0]
+        }
+    }
+
+    #[device]
+    impl std::ops::IndexMut<()> for Places {
+        fn index_mut(&mut self, (): ()) -> &mut *mut u32 {
+            &mut self.0[0]
+        }
+    }
+
+    refused!("put it in a variable first", out, {
+        let mut places = Places([out.as_mut_ptr()]);
+        // SAFETY: It points to the first element.
+        unsafe { *places[()] = 1 };
+    });
+}

@@ -90,6 +90,7 @@ same_as_host! {
         fn choose(code: u32) -> Operator {
             match code % 4 { 0 => add, 1 => u32::wrapping_sub, 2 => |a, b| a.rotate_left(b), _ => divide }
         }
+        fn shift<const BY: u32>() -> fn(u32) -> u32 { |x| x >> BY }
         #[derive(Clone, Copy)]
         struct Stage { operator: Operator, by: u32 }
         pub fn run(a: u32, b: u32) -> u64 {
@@ -98,6 +99,7 @@ same_as_host! {
             let unnamed = if a < b { |x: u32| x + 1 } else { |x: u32| x / 2 };
             let maybe: Option<Operator> = if a > 5 { Some(add) } else { None };
             let mut total = apply(add, a) ^ apply(|a, b| a.pow(b), b) ^ peek(|words| words[1], &[a, b]);
+            total ^= [shift::<1>(), shift::<2>()][b as usize % 2](a);
             for operator in table { total = operator(total, b); }
             total ^= (stage.clone().operator)(a, stage.by) ^ table[a as usize % 3](a, 2) ^ unnamed(b);
             total as u64 + maybe.map_or(0, |operator| operator(a, b)) as u64 + ((|x| !x) as fn(u32) -> u32)(a) as u64

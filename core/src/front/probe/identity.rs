@@ -54,8 +54,9 @@ fn is_same_method(real: &str, twin: &str) -> bool {
     let Some(twin_trait) = trait_of(twin) else { return true };
     let real_owner = trait_of(real).unwrap_or(real);
     // The library keeps the twins of standard functions in traits of its own.
-    let is_standard =
-        ["core::", "std::", "half::", OUR_CRATE].iter().any(|name| real_owner.starts_with(name));
+    let is_standard = ["core::", "std::", "half::", "num_traits::", "num_complex::", OUR_CRATE]
+        .iter()
+        .any(|name| real_owner.starts_with(name));
     real_owner == twin_trait || (is_standard && twin_trait.starts_with(OUR_CRATE))
 }
 

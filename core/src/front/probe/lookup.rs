@@ -15,17 +15,19 @@
 //! `&&[f32]`, where the twin takes `&[f32]`, the one test is of the whole step `&&[f32]`.
 //!
 //! The macro cannot know the number of steps, so it writes a fixed number of tests, and those with
-//! nothing to test get a stand-in. A longer route is an error.
+//! nothing to test get a stand-in. A longer route is an error. Lookup cannot go on from a number,
+//! so a call on one has only the two tests of its first step.
 //!
-//! The twins of [`Float`]'s methods are in scope even where that trait is not. A call of one has
-//! two more tests: that the host finds a method as early, and that it is no other trait's.
+//! The twins of [`Float`]'s and [`Integer`]'s methods are in scope even where those traits are not.
+//! A call of one has two more tests:
+//! that the host finds a method as early, and that it is no other trait's.
 //!
 //! An inherent method with the same `self` as the twin is left to [`hiding`](super::hiding).
 
 use std::{marker::PhantomData, ops::Deref};
 
 use super::{Call, Callable, Probe, Slot, any, hiding::Absent};
-pub use crate::library::number::Float;
+pub use crate::library::number::{Float, Integer};
 use crate::{front::DeviceType, library::shared_memory::Shared};
 
 /// Stands for the `self` of a twin that has none, or that cannot be called.
@@ -192,17 +194,24 @@ impl<T, Untested> ByValue<T, Untested> {
     }
 }
 
-/// A `T` if it is a float, and otherwise `Untested`.
-pub struct IfFloat<T: ?Sized, Untested>(PhantomData<(Slot<T>, Untested)>);
+/// A `T` if it is the kind of number that is asked for, and otherwise `Untested`.
+pub struct IfNumber<T: ?Sized, Untested>(PhantomData<(Slot<T>, Untested)>);
 
-impl<T: Float, Untested> IfFloat<T, Untested> {
+impl<T: Float, Untested> IfNumber<T, Untested> {
     /// The float.
     pub fn warpweft_float(&self) -> T {
         any()
     }
 }
 
-/// What [`ByValue`] and [`IfFloat`] fall back on.
+impl<T: Integer, Untested> IfNumber<T, Untested> {
+    /// The integer.
+    pub fn warpweft_integer(&self) -> T {
+        any()
+    }
+}
+
+/// What [`ByValue`] and [`IfNumber`] fall back on.
 pub struct Fallback<Untested>(Untested);
 
 impl<Untested> Fallback<Untested> {
@@ -215,6 +224,11 @@ impl<Untested> Fallback<Untested> {
     pub fn warpweft_float(&self) -> Untested {
         any()
     }
+
+    /// The stand-in.
+    pub fn warpweft_integer(&self) -> Untested {
+        any()
+    }
 }
 
 impl<T: ?Sized, Untested> Deref for ByValue<T, Untested> {
@@ -225,7 +239,7 @@ impl<T: ?Sized, Untested> Deref for ByValue<T, Untested> {
     }
 }
 
-impl<T: ?Sized, Untested> Deref for IfFloat<T, Untested> {
+impl<T: ?Sized, Untested> Deref for IfNumber<T, Untested> {
     type Target = Fallback<Untested>;
 
     fn deref(&self) -> &Self::Target {
@@ -233,12 +247,12 @@ impl<T: ?Sized, Untested> Deref for IfFloat<T, Untested> {
     }
 }
 
-/// What a float's test returns if the host finds no method that takes the float by value.
+/// What a number's test returns if the host finds no method that takes the number by value.
 pub struct TooLate;
 
-/// Anything that a float's test can return but [`TooLate`].
+/// Anything that a number's test can return but [`TooLate`].
 #[diagnostic::on_unimplemented(
-    message = "device code would call `Float`'s method of this name, and the host another",
+    message = "device code would call the method of `Float` or `Integer` here, and the host another",
     note = "name the one you mean, as in `Trait::method(..)`"
 )]
 pub trait InTime {}
@@ -247,13 +261,36 @@ impl InTime for Absent {}
 #[diagnostic::do_not_recommend]
 impl<T: DeviceType> InTime for T {}
 
-/// A method call that is yet to be tested.
-pub struct Method<Tried, Float, R, Link> {
-    /// The receivers to test.
-    pub tried: Tried,
-    /// The twin's `self`, as an [`IfFloat`].
-    pub float: Float,
-    result: PhantomData<(R, Link)>,
+/// A method call that is yet to be tested. `N` is `Untested`, and `G` the list for [`Opens`].
+pub struct Method<Receiver: ?Sized, Found: ?Sized, N, G, R, Link>(
+    Slot<Receiver>,
+    Slot<Found>,
+    PhantomData<(N, G, R, Link)>,
+);
+
+/// A [`Route`] that ends at its first step.
+#[diagnostic::on_unimplemented(
+    message = "device code needs the names of the primitive types to mean those types"
+)]
+pub trait Direct<Found: ?Sized, N, Way> {
+    /// The `value` and `borrowed` of [`Tried`].
+    type Tried;
+}
+
+impl<U, N> Direct<U, N, way::Value> for U {
+    type Tried = (N, N);
+}
+
+impl<U, N> Direct<&U, N, way::Borrowed> for U {
+    type Tried = (U, N);
+}
+
+impl<'a, U, N> Direct<&'a mut U, N, way::Mutable> for U {
+    type Tried = (U, &'a U);
+}
+
+impl<U, N> Direct<NoSelf, N, way::Unknown> for U {
+    type Tried = (N, N);
 }
 
 /// What the tests of a call return if each finds the decoy.
@@ -268,7 +305,31 @@ pub trait AllAbsent {}
 #[diagnostic::do_not_recommend]
 impl AllAbsent for (NoSteps<Absent>, (Absent, Absent, Absent, Absent, Absent, Absent)) {}
 
-impl<Tried, Float, R, Link> Method<Tried, Float, R, Link> {
+#[diagnostic::do_not_recommend]
+impl AllAbsent for (Absent, Absent) {}
+
+impl<Receiver: ?Sized, Found: ?Sized, N, G, R, Link> Method<Receiver, Found, N, G, R, Link> {
+    /// The receivers to test.
+    pub fn tried<Tried, Way>(&self) -> Tried
+    where
+        Receiver: Route<Found, Start, NoSteps<N>, NoBorrows<N>, N, G, Way, Tried = Tried>,
+    {
+        any()
+    }
+
+    /// The receivers to test, for a call on a number.
+    pub fn tried_directly<Tried, Way>(&self) -> Tried
+    where
+        Receiver: Direct<Found, N, Way, Tried = Tried>,
+    {
+        any()
+    }
+
+    /// The twin's `self`.
+    pub fn found(&self) -> IfNumber<Found, N> {
+        any()
+    }
+
     /// The call's result, once the tests have passed.
     pub fn get<Tests: AllAbsent>(self, _: Tests) -> R
     where
@@ -279,21 +340,17 @@ impl<Tried, Float, R, Link> Method<Tried, Float, R, Link> {
 }
 
 impl Probe {
-    /// Compiles if the host has a method that takes a float by value.
+    /// Compiles if the host has a method that takes a number by value.
     pub fn taken_by_value(self, _: impl InTime) {}
 
     /// Records the twin of a method that is called on a `Receiver`.
-    pub fn method<Receiver, Found: ?Sized, Untested, Generic, Way, R, F, Link>(
+    pub fn method<Receiver: ?Sized, Found: ?Sized, N, G, R, F, Link>(
         self,
         _: Slot<F>,
         _: Slot<Receiver>,
-        _: (Slot<Untested>, Generic),
+        _: (Slot<N>, G),
         _: Call<R, F, Link, Found>,
-    ) -> Method<Receiver::Tried, IfFloat<Found, Untested>, R, Link>
-    where
-        Receiver: Route<Found, Start, NoSteps<Untested>, NoBorrows<Untested>, Untested, Generic, Way>
-            + ?Sized,
-    {
+    ) -> Method<Receiver, Found, N, G, R, Link> {
         any()
     }
 }

@@ -20,6 +20,11 @@ pub fn ty<T: DeviceType>(_: Slot<T>) -> Row {
     Row::Type(T::device_type)
 }
 
+/// A type that has a name.
+pub fn of<T: DeviceType>() -> Row {
+    Row::Type(T::device_type)
+}
+
 /// A type that involves a closure's, or `!`.
 pub const UNKNOWN: Row = Row::Type(Ty::unknown);
 

@@ -92,6 +92,16 @@ impl<Real: Iterator, Twin: Iterator<Item = Real::Item>> Links<Real, Twin, ()> fo
     type Pointer<Rust, Foreign> = Rust;
 }
 
+/// The link of a twin that is missing, where `F` is no [`DeviceFn`]. That is reported before the
+/// call's arguments are checked, and so before whatever else goes wrong for want of the twin.
+pub struct NoTwin<F>(F);
+
+impl<R, F: DeviceFn> Links<R, R, ()> for NoTwin<F> {
+    type Pointer<Rust, Foreign> = Rust;
+}
+
+impl<F> Callable for NoTwin<F> {}
+
 macro_rules! same_calls {
     ($($arity:literal ($($arg:ident)*))*) => {$(
         impl<Real, Twin, $($arg,)* R> Links<Real, Twin, ($($arg,)* R,)> for SameCall<$arity>
@@ -155,9 +165,9 @@ macro_rules! arities {
         pub enum $missing {}
 
         impl $missing {
-            /// Reports the missing twin, since `()` is not a [`DeviceFn`].
+            /// Reports the missing twin.
             #[allow(clippy::too_many_arguments)]
-            pub fn twin<$($arg,)* R>($(_: $arg),*) -> Call<R, ()> {
+            pub fn twin<$($arg,)* R>($(_: $arg),*) -> Call<R, fn() -> Function, NoTwin<()>> {
                 any()
             }
         }

@@ -42,7 +42,7 @@ macro_rules! mirror {
     };
 }
 
-pub(super) use mirror;
+pub(crate) use mirror;
 
 macro_rules! operators {
     ($($op:tt $trait:ident $mirror:ident $method:ident,
@@ -241,11 +241,12 @@ pub mod row {
         function_of,
     };
 
+    /// Each takes the right operand first, so that an error about the left one can name both.
     macro_rules! binary {
         ($($name:ident $mirror:ident $(?$sized:ident)?;)*) => {$(
             pub fn $name<A: $mirror<B> $(+ ?$sized)?, B: DeviceType $(+ ?$sized)?>(
-                _: Slot<A>,
                 _: Slot<B>,
+                _: Slot<A>,
             ) -> Row {
                 Row::Callee(function_of!(call_twin!(<A as $mirror<B>>::$name(any(), any()))))
             }

@@ -21,7 +21,7 @@ mod compare;
 mod convert;
 mod fallible;
 mod flatten;
-mod floats;
+pub(super) mod floats;
 pub mod functions;
 mod hashing;
 mod integers;
@@ -39,7 +39,7 @@ mod slices;
 mod sources;
 mod specialization;
 mod totals;
-mod widths;
+pub(super) mod widths;
 mod wrappers;
 mod zip;
 
