@@ -327,7 +327,7 @@ fn what_relies_on_a_layout_that_is_not_the_hosts_is_refused() {
                 4 => &raw const pair as usize as u32,
                 5 => *(&raw const packet.before).add(2),
                 6 => (&raw const packet.after).cast::<u8>().sub(8).read().into(),
-                7 => std::mem::transmute::<fn() -> u32, usize>(one) as u32,
+                7 => std::mem::transmute::<fn() -> u32, [u32; 2]>(one)[0],
                 _ => *std::mem::transmute::<&Option<std::num::NonZeroU32>, &u32>(&option),
             }
         };

@@ -229,7 +229,7 @@ macro_rules! digests {
 
 digests! {
     bool char u8 i8 u16 i16 u32 i32 u64 i64 usize isize => |value| value as _;
-    u128 i128 => |value| value as u64 ^ (value >> 64) as u64 * 0x9e37_79b9;
+    u128 i128 => |value| value as u64 ^ ((value >> 64) as u64 * 0x9e37_79b9);
     // The payload of a NaN is unspecified.
     f16 bf16 f32 f64 => |value| if value.is_nan() { 1 } else { value.to_bits() as _ };
 }

@@ -204,7 +204,7 @@ impl<T> From<T> for Cell<T> {
 }
 
 #[library(methods)]
-impl<T> UnsafeCellMethods for UnsafeCell<T> {
+impl<T> RawCellMethods for UnsafeCell<T> {
     fn new(value: T) -> UnsafeCell<T> {
         wrap(value)
     }

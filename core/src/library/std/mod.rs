@@ -48,8 +48,8 @@ pub mod traits {
     pub use super::{
         ascii::{ByteMethods as _, CharMethods as _},
         cells::{
-            CellMethods as _, MaybeUninitMethods as _, SliceCellMethods as _,
-            UnsafeCellMethods as _, UnsizedCellMethods as _,
+            CellMethods as _, MaybeUninitMethods as _, RawCellMethods as _, SliceCellMethods as _,
+            UnsizedCellMethods as _,
         },
         compare::OrderingMethods as _,
         convert::{BoolMethods as _, CharConversions as _, CloneMethods as _},
