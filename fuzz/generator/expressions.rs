@@ -28,6 +28,8 @@ impl Generator {
             self.construct(ty)
         } else if self.random.u8(..4) == 0 {
             self.nested(&[], |g| g.control(ty))
+        } else if self.random.u8(..24) == 0 {
+            self.nested(&[], |g| g.indirect(ty))
         } else {
             self.nested(&[], |g| g.compute(ty))
         };

@@ -8,6 +8,7 @@ mod borrows;
 mod control;
 mod enums;
 mod expressions;
+mod indirection;
 mod iterators;
 mod macros;
 mod statements;

@@ -81,6 +81,53 @@ mod items {
         if is_first { first } else { second }
     }
 
+    /// Lends one value to be read, and another to be changed.
+    pub struct Split<T> {
+        pub shared: T,
+        pub mutable: T,
+    }
+
+    impl<T> core::ops::Deref for Split<T> {
+        type Target = T;
+
+        fn deref(&self) -> &T {
+            &self.shared
+        }
+    }
+
+    impl<T> core::ops::DerefMut for Split<T> {
+        fn deref_mut(&mut self) -> &mut T {
+            &mut self.mutable
+        }
+    }
+
+    impl<T> core::ops::Index<bool> for Split<T> {
+        type Output = T;
+
+        fn index(&self, is_shared: bool) -> &T {
+            either(is_shared, &self.shared, &self.mutable)
+        }
+    }
+
+    impl<T> core::ops::IndexMut<bool> for Split<T> {
+        fn index_mut(&mut self, is_mutable: bool) -> &mut T {
+            either_mut(is_mutable, &mut self.mutable, &mut self.shared)
+        }
+    }
+
+    /// The first of two values, once they have changed places this many `times`.
+    pub fn exchange<T>(times: u32, first: T, second: T) -> T {
+        if times == 0 { first } else { exchange(times - 1, second, first) }
+    }
+
+    pub fn former<T>(first: T, _: T) -> T {
+        first
+    }
+
+    pub fn latter<T>(_: T, second: T) -> T {
+        second
+    }
+
     pub trait Sequence {
         type Item;
         const WEIGHT: u64 = 3;
