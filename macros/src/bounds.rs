@@ -226,6 +226,17 @@ pub fn has_borrowing_pointer(ty: &Type) -> bool {
     search.0
 }
 
+/// The bound `SliceIndex<T>` at `path`, for an `Output` that is a device type.
+fn with_device_output(path: &Path) -> Option<Path> {
+    let mut path = path.clone();
+    let last = path.segments.last_mut()?;
+    let span = last.ident.span();
+    let lib = plumbing(span);
+    let PathArguments::AngleBracketed(arguments) = &mut last.arguments else { return None };
+    arguments.args.push(parse_quote_spanned!(span=> Output: #lib::DeviceType));
+    Some(path)
+}
+
 /// Adds the mirror of each standard trait in `bounds`, and in those within them, as in `Item: Ord`.
 pub fn add_mirrors(bounds: &mut Bounds) {
     struct Nested;
@@ -242,6 +253,8 @@ pub fn add_mirrors(bounds: &mut Bounds) {
         // `Eq` has no methods of its own, but implies `PartialEq`.
         let path = if ends_in(path, &["Eq"]) {
             mirror(&Ident::new("PartialEq", path.segments[0].ident.span()).into())
+        } else if path.segments.last()?.ident == "SliceIndex" {
+            with_device_output(path)
         } else {
             mirror(path)
         };

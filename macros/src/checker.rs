@@ -273,11 +273,17 @@ impl Source<'_> {
         let is_generic = |word: &Ident| {
             word == "Self" || generics.params.iter().any(|p| parameter_name(p) == word)
         };
+        let is_projection = |ty: &Type| {
+            matches!(ty, Type::Path(path) if path.qself.is_some() || path.path.segments.len() > 1)
+                && mentions(ty, is_generic)
+        };
         if !self.can_be_gated()
             || projects_self(quote!(#parameters #where_clause #(#implying)*))
             || self.parameters().iter().any(|(_, ty)| is_anonymous(ty) && mentions(ty, is_generic))
             || self.names_other_types(&types)
             || self.borrows_from_argument()
+            // An `async fn`'s result does not imply that a parameter's associated type outlives it.
+            || (self.elides() && types.iter().any(|ty| is_projection(&ty.ty)))
         {
             return None;
         }

@@ -328,7 +328,11 @@ fn guard(generics: &Generics, subject: &Type, methods: Vec<Method>) -> Option<To
         STANDARD_TYPES.into_iter().map(check).collect()
     } else {
         let numbers: &[_] = if types.is_empty() { &["()"] } else { &["i32", "u32", "f32"] };
-        check(&numbers.iter().copied().fold(none, candidate), true, &methods)
+        check(
+            &numbers.iter().copied().fold(none, candidate),
+            !types.is_empty() || !sizes.is_empty(),
+            &methods,
+        )
     };
 
     let mut with_next = generics.clone();
@@ -414,9 +418,14 @@ fn check(candidates: &TokenStream, opens: bool, methods: &[Method]) -> TokenStre
         let label = quote!(#lib::slot::<names::#name>());
         let question = quote!(#lib::hiding::IsTwinned::<_, #hash>(#subject));
         let answer = quote!(#lib::maybe::ask(#question, 0).escape_ascii());
+        let settling = opens.then(|| {
+            let question = quote!(#lib::hiding::IsEndless(#subject));
+            quote!(#lib::hiding::settle(#lib::maybe::ask(#question, 0).escape_ascii(), &#open, &#sample);)
+        });
         quote_spanned! {name.span()=>
             let #open = #sample.#opening();
             let #subject = #open.warpweft_subject();
+            #settling
             #lib::hiding::not_hidden(
                 #label,
                 (#lib::hiding::receivers(#answer, #subject).#receiver).#name(#(#arguments),*),

@@ -288,7 +288,7 @@ fn expand_impl(mut block: ItemImpl, mode: Mode, neighbours: &[Item]) -> TokenStr
 /// The item that a device trait requires of each `impl`.
 fn proof_of_attribute() -> ImplItem {
     parse_quote!(
-        fn THIS_IMPL_NEEDS_THE_DEVICE_ATTRIBUTE(&self) {}
+        fn A_TRAIT_AND_ITS_IMPLS_NEED_THE_DEVICE_ATTRIBUTE(&self) {}
     )
 }
 
@@ -458,7 +458,7 @@ fn expand_trait(mut definition: ItemTrait, mode: Mode, neighbours: &[Item]) -> T
         definition.items.push(parse_quote!(
             #[doc(hidden)]
             #[allow(dead_code, non_snake_case)]
-            fn THIS_IMPL_NEEDS_THE_DEVICE_ATTRIBUTE(&self);
+            fn A_TRAIT_AND_ITS_IMPLS_NEED_THE_DEVICE_ATTRIBUTE(&self);
         ));
     }
     if openness == Openness::Closed {

@@ -322,10 +322,10 @@ fn of_impl(block: &ItemImpl) -> Vec<TokenStream> {
         self_type: quote!(#self_type),
         owner: owner.clone(),
     };
-    let is_real = |visibility| block.trait_.is_some() || is_public(visibility);
+    let is_real = |visibility: &Visibility| block.trait_.is_some() || is_public(visibility);
     let marker = quote!(::core::marker::PhantomData);
-    let check = |item| match item {
-        &ImplItem::Fn(ref method) if is_real(&method.vis) => {
+    let check = |item: &ImplItem| match item {
+        ImplItem::Fn(method) if is_real(&method.vis) => {
             let name = &method.sig.ident;
             Some(context.call(&method.sig, quote!(#owner::#name)))
         }

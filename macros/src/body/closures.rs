@@ -30,7 +30,12 @@ impl Translator {
         let p = &self.p;
         let lib = plumbing(Span::call_site());
         let coerce = format_ident!("of{}", closure.inputs.len());
-        Ok((quote!(#p.id(#lib::as_pointer::#coerce(#pointer, #shadow))), calls))
+        let shadow = quote!(#p.id(#lib::as_pointer::#coerce(#pointer, #shadow)));
+        // A tuple keeps out the type that is expected.
+        Ok((
+            if self.survey.follows_element(closure) { quote!((#shadow,).0) } else { shadow },
+            calls,
+        ))
     }
 
     fn written_closure(&mut self, closure: &ExprClosure) -> Result<Translation> {

@@ -299,7 +299,8 @@ impl Translator {
             }
         };
         let (shadow, calls) = self.ambiguous(path, "value", Some(&twin));
-        (quote!(#p.id({ #lookup #shadow })), calls)
+        // The tuple keeps out the type that is expected, which in an array is another function's.
+        (quote!(({ #lookup #shadow },).0), calls)
     }
 
     /// A call's arguments. There a capitalized path may be a constructor as well as a constant.

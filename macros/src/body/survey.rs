@@ -38,6 +38,8 @@ pub struct Survey {
     tails: HashSet<*const ()>,
     /// The closures that become pointers, each with an expression of the pointer's type.
     pointers: HashMap<*const ExprClosure, TokenStream>,
+    /// Those that are elements of arrays with no written type.
+    elements: HashSet<*const ExprClosure>,
     /// Whether `self` has a named type.
     pub knows_self: bool,
     /// Whether a bound could give some type a `Deref`, of which the body then sees only the target.
@@ -95,6 +97,11 @@ impl Survey {
     /// Whether `call`, a call or a method call, is the last thing that the function does.
     pub fn is_tail<T>(&self, call: &T) -> bool {
         self.tails.contains(&ptr::from_ref(call).cast())
+    }
+
+    /// Whether the type that is expected of `closure` may be that of the element before it.
+    pub fn follows_element(&self, closure: &ExprClosure) -> bool {
+        self.elements.contains(&ptr::from_ref(closure))
     }
 
     /// An expression of the pointer type that `closure` becomes, if it does.
@@ -341,7 +348,17 @@ impl Visit<'_> for Search<'_> {
                     self.survey.pointers.insert(closure, quote!(#lib::any::<#ty>()));
                 }
             }),
-            Expr::Array(array) => self.note_alike(&array.elems),
+            Expr::Array(array) => {
+                let untyped = array.elems.iter().filter_map(|element| match element {
+                    Expr::Closure(closure) if self.survey.pointer(closure).is_none() => {
+                        Some(ptr::from_ref(closure))
+                    }
+                    _ => None,
+                });
+                let untyped = Vec::from_iter(untyped);
+                self.survey.elements.extend(untyped);
+                self.note_alike(&array.elems);
+            }
             Expr::If(_) | Expr::Match(_) => self.note_alike([expr]),
             Expr::Call(call) if let Expr::Path(callee) = &*call.func => {
                 let (name, owner) = name_and_owner(&callee.path);

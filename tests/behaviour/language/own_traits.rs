@@ -69,6 +69,29 @@ same_as_host! {
                 + [a, b][axis] as u64
         }
     }
+    mod index_by_whatever_a_slice_takes {
+        use std::{ops::{Index, IndexMut}, slice::SliceIndex};
+        struct Limbs([u32; 3]);
+        impl<I: SliceIndex<[u32]>> Index<I> for Limbs {
+            type Output = I::Output;
+            fn index(&self, index: I) -> &I::Output { &self.0[index] }
+        }
+        impl<I: SliceIndex<[u32]>> IndexMut<I> for Limbs {
+            fn index_mut(&mut self, index: I) -> &mut Self::Output { &mut self.0[index] }
+        }
+        struct Row<'a, T>(&'a [T]);
+        impl<T, I> Index<I> for Row<'_, T> where [T]: Index<I> {
+            type Output = <[T] as Index<I>>::Output;
+            fn index(&self, index: I) -> &Self::Output { &self.0[index] }
+        }
+        pub fn run(a: u32, b: u32) -> u64 {
+            let mut limbs = Limbs([a, b, 5]);
+            limbs[1..].reverse();
+            limbs[0] += limbs[b as usize % 4];
+            let row = Row(&limbs[..]);
+            row[0] as u64 + row[..=a as usize % 3].len() as u64 + limbs[1] as u64
+        }
+    }
     mod deref_in_fields_methods_and_coercions {
         use std::ops::{Deref, DerefMut};
         struct Inner { total: u32, limbs: [u32; 3] }
@@ -137,6 +160,25 @@ same_as_host! {
             let either = if a > b { Either::Own(a) } else { Either::Lent(&b) };
             let number = (*either + either.count_ones() + either.min(9) + either.pow(2)) as u64;
             total(&stack) + last(&stack[..]) + ends(&[a, b][..]) + ends(stack) + number
+        }
+    }
+    mod deref_to_a_parameter {
+        use std::ops::{Deref, DerefMut};
+        #[derive(Clone, Copy, PartialEq, Default)]
+        struct Aligned<T>(T);
+        impl<T> Deref for Aligned<T> { type Target = T; fn deref(&self) -> &T { &self.0 } }
+        impl<T> DerefMut for Aligned<T> { fn deref_mut(&mut self) -> &mut T { &mut self.0 } }
+        trait Weight { fn weight(&self) -> u64; }
+        impl Weight for u32 { fn weight(&self) -> u64 { *self as u64 } }
+        impl<T: Weight> Weight for Aligned<T> { fn weight(&self) -> u64 { self.0.weight() * 2 } }
+        struct Point { x: u32 }
+        pub fn run(a: u32, b: u32) -> u64 {
+            let mut words = Aligned(Aligned([a, b, 3]));
+            words[1] ^= a;
+            words.rotate_left(1);
+            let [first, ..] = **words.clone();
+            Aligned(first).weight() + Aligned(Point { x: b }).x.weight() + Aligned(a).pow(2) as u64
+                + (Aligned(a) == Aligned::default()) as u64
         }
     }
     // Outside its module, a private field is passed over for the target's.

@@ -100,6 +100,7 @@ same_as_host! {
             let maybe: Option<Operator> = if a > 5 { Some(add) } else { None };
             let mut total = apply(add, a) ^ apply(|a, b| a.pow(b), b) ^ peek(|words| words[1], &[a, b]);
             total ^= [shift::<1>(), shift::<2>()][b as usize % 2](a);
+            total ^= [add, divide, |a, b| a & b][a as usize % 3](a, 7);
             for operator in table { total = operator(total, b); }
             total ^= (stage.clone().operator)(a, stage.by) ^ table[a as usize % 3](a, 2) ^ unnamed(b);
             total as u64 + maybe.map_or(0, |operator| operator(a, b)) as u64 + ((|x| !x) as fn(u32) -> u32)(a) as u64

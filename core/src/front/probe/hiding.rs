@@ -14,7 +14,8 @@
 //!
 //! A generic type is tested with its arguments left to inference, which finds a method of any one
 //! instance. Afterwards they are settled on a *sample*: the first [`Candidate`] that meets the
-//! `impl`'s bounds.
+//! `impl`'s bounds. A type that dereferences to one of its arguments is settled first, since rustc
+//! looks no method up on a type whose last target is unknown.
 //!
 //! That guard cannot see a method that is private to another module. So a function that calls a
 //! method on a parameter has a guard too, in its own module.
@@ -93,6 +94,23 @@ impl<T: ?Sized> Choose<T> for No {
 impl<T: ?Sized> Choose<T> for Maybe {
     type Tested = Untested;
 }
+
+/// Never holds. It [may](super::maybe) hold of a type whose `Deref`s end at an unknown type.
+pub trait Endless {}
+impl<T: Deref<Target: Endless> + ?Sized> Endless for T {}
+
+/// The bound `T: Endless`.
+pub struct IsEndless<T: ?Sized>(pub Slot<T>);
+
+impl<T: Endless + ?Sized> Holds<()> for IsEndless<T> {}
+
+/// Settles the `Open` arguments on the `Sample`, or not, by the answer to [`IsEndless`].
+pub trait Settle<Open, Sample> {}
+impl<Open, Sample> Settle<Open, Sample> for No {}
+impl<Sample> Settle<Sample, Sample> for Maybe {}
+
+/// Applies [`Settle`].
+pub fn settle<Answer: Settle<Open, Sample>, Open, Sample>(_: Answer, _: &Open, _: &Sample) {}
 
 /// The type to test, as each kind of `self`.
 pub struct Receivers<'a, T: ?Sized> {
