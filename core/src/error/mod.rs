@@ -76,7 +76,11 @@ impl fmt::Display for Trace {
                 write!(f, "\n{excerpt}")?;
             }
         }
-        places.try_for_each(|caller| write!(f, "\n  = called from {caller}"))
+        // A recursion passes the same places many times.
+        let mut shown = std::collections::HashSet::new();
+        places
+            .filter(|&caller| shown.insert(caller))
+            .try_for_each(|caller| write!(f, "\n  = called from {caller}"))
     }
 }
 

@@ -138,6 +138,23 @@ fn other_recursion_is_refused() {
 }
 
 #[test]
+fn an_error_names_each_call_of_a_recursion_once() {
+    #[device]
+    fn count(n: u32) -> u32 {
+        if n == 0 { 0 } else { count(n - 1) + 1 }
+    }
+
+    #[kernel]
+    fn attempt(out: &mut [u32]) {
+        out[0] = count(out[0]);
+    }
+
+    let gpu = crate::gpu();
+    let error = gpu.launch(Grid::new(1, 1), attempt(&mut gpu.zeros(1).unwrap())).unwrap_err();
+    assert_eq!(error.to_string().matches("called from").count(), 2, "{error}");
+}
+
+#[test]
 fn a_pointer_that_changes_or_is_a_constant_is_refused() {
     const HALVE: fn(u32) -> u32 = |x| x / 2;
 
