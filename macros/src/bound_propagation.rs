@@ -51,7 +51,8 @@ impl Names {
         mentions(syntax, |word| self.all.contains(word))
     }
 
-    /// Whether `method`, which is in `block`, may use a standard trait's `impl` that has the bounds.
+    /// Whether `method`, which is in `block`, may use a standard trait's `impl` that has the
+    /// bounds.
     fn are_implicit_in(&self, block: &ItemImpl, method: &ImplItemFn) -> bool {
         let owner = block.trait_.as_ref().map(|(path, _)| path);
         let self_type = &block.self_ty;

@@ -21,7 +21,8 @@ pub fn hidden(name: &str) -> Ident {
 /// The name of the twin of the method `name`.
 ///
 /// It ends in a hash of `name`, so that no two are alike. When a method is missing, rustc goes
-/// through every trait once for each similar name, which with a common ending took it over a second.
+/// through every trait once for each similar name, which with a common ending took it over a
+/// second.
 pub fn twin_name(name: &Ident) -> Ident {
     // This is FNV-1a, since the snapshots of errors have these names, whichever Rust builds them.
     let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);

@@ -173,8 +173,8 @@ impl KernelBuilder<'_> {
         self.follow(&Term::Value(target))
     }
 
-    /// `value` where a `ty` is expected. It is one of a list, such as a call's arguments, and unless
-    /// it `is_last`, Rust would have coerced it before it evaluated the rest.
+    /// `value` where a `ty` is expected. It is one of a list, such as a call's arguments, and
+    /// unless it `is_last`, Rust would have coerced it before it evaluated the rest.
     pub(super) fn coerce_listed(
         &mut self,
         value: Operand,

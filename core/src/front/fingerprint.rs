@@ -36,7 +36,8 @@ impl Fingerprint {
         if let Some(&hash) = self.known.get(&(describe as usize)) {
             return hash;
         }
-        // A recursive call adds nothing, since the whole cycle is in the hash of its first function.
+        // A recursive call adds nothing, since the whole cycle is in the hash of its first
+        // function.
         self.known.insert(describe as usize, 0);
         let function = describe();
         let hasher = &mut DefaultHasher::new();

@@ -92,7 +92,8 @@ impl Decoys {
         let receivers = |kind, count| {
             Vec::from_iter((0..count).map(|at| format_ident!("__{kind}{at}", span = span)))
         };
-        // rustc's work for an expression grows with its type, so the receivers are taken apart once.
+        // rustc's work for an expression grows with its type, so the receivers are taken apart
+        // once.
         let tests = if is_on_number {
             quote_spanned! {span=>
                 use #module::DeviceCodeWouldBorrowInstead;

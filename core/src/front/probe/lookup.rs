@@ -33,7 +33,8 @@ use crate::{front::DeviceType, library::shared_memory::Shared};
 /// Stands for the `self` of a twin that has none, or that cannot be called.
 pub struct NoSelf;
 
-/// A user's own type with `Deref`, or a type parameter with that bound, which lookup can go on from.
+/// A user's own type with `Deref`, or a type parameter with that bound, which lookup can go on
+/// from.
 ///
 /// `#[device] impl Deref` implements it. A parameter cannot have it as a bound, since that may stand
 /// for a reference, which would then have two routes. So the shadow lists those in `Generic`, as
