@@ -33,7 +33,9 @@ impl Translator {
         block: &Block,
         cast: Option<&Literal>,
     ) -> Result<Translation> {
-        refuse_mutable_static(block)?;
+        refuse_mutable_static(block, |name| {
+            self.scope.find(name).is_some_and(|(_, binding)| binding.is_variable)
+        })?;
         let was_unsafe = std::mem::replace(&mut self.is_unsafe, true);
         let translation = self.block(block, cast);
         self.is_unsafe = was_unsafe;

@@ -577,7 +577,16 @@ impl Classifier {
         let standard = owner.as_ref().filter(|_| own.is_none());
         let standard = standard.and_then(|path| self.host_trait(path, block, imports));
         let is_device_trait = own.is_some() && by_name.is_none();
-        let marked = Refusal::of(&block.attrs);
+        let mut marked = Refusal::of(&block.attrs);
+        // With a twin each, these cannot hide a trait's methods from a kernel unnoticed.
+        if let Some(refusal) = marked.take_if(|_| owner.is_none() && of_type.is_none()) {
+            block.attrs.retain(|attribute| !is_mark(attribute));
+            for member in &mut block.items {
+                if let ImplItem::Fn(method) = member {
+                    refusal.put_on(&mut method.attrs, StandIn::Usual);
+                }
+            }
+        }
         if let Some(refusal) =
             marked.or(by_name).or(of_type).or(of_trait).or(of_members).or(standard)
         {

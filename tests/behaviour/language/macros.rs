@@ -415,6 +415,13 @@ fn positions_are_those_of_the_outermost_call() {
 mod partly_on_host {
     pub struct Counter(pub u32);
 
+    #[host]
+    impl Counter {
+        pub fn last(text: &str) -> Self {
+            Self::parse(text.rsplit(',').next().unwrap())
+        }
+    }
+
     pub trait Size {
         fn size(&self) -> usize;
     }
@@ -461,7 +468,7 @@ fn a_method_that_is_left_to_the_host_is_refused_where_it_is_reached() {
 
     let gpu = crate::gpu();
     let mut out = gpu.zeros(1).unwrap();
-    gpu.launch(Grid::new(1, 1), measure::<false>(Counter::parse(" 12"), &mut out)).unwrap();
+    gpu.launch(Grid::new(1, 1), measure::<false>(Counter::last("1, 12"), &mut out)).unwrap();
     assert_eq!(out.to_vec().unwrap(), [12]);
     assert_eq!(Counter(120).digits(), 3);
     assert_eq!(partly_on_host::example(), 3);
