@@ -101,8 +101,17 @@ pub fn standard_name(path: &Path) -> Option<&Ident> {
     ];
     let first = &path.segments.first()?.ident;
     let last = &path.segments.last()?.ident;
-    let is_rooted = ROOTS.iter().any(|root| first == root);
+    let is_rooted = ROOTS.iter().any(|root| first == root) || is_reexported(path, 3);
     (path.segments.len() == 1 || is_rooted).then_some(last)
+}
+
+/// Whether the last `length` names of `path` start with `core` or `std` as a crate exports it for
+/// its macros, as in `$crate::_core::ops::Add`.
+pub fn is_reexported(path: &Path, length: usize) -> bool {
+    let root = path.segments.iter().rev().nth(length - 1).filter(|_| path.segments.len() > length);
+    root.is_some_and(|root| {
+        ["core", "std"].contains(&root.ident.to_string().trim_start_matches('_'))
+    }) && path.segments.iter().any(|part| part.ident.to_string().starts_with(['_', '$']))
 }
 
 /// The mirror of the trait at `path`, if it is a standard one that has one.

@@ -7,12 +7,15 @@ use syn::{
     parse::{ParseStream, Parser},
     parse_quote,
     punctuated::Punctuated,
+    visit_mut::VisitMut,
 };
 
 use super::{
-    marks::spelling,
+    marks::Unmark,
     tokens::{self, Reader},
 };
+
+use crate::bounds;
 
 /// What a standard macro is to device code.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,10 +36,12 @@ pub enum Standard {
 
 /// The name of the standard macro that `path` may be.
 pub fn name(path: &Path) -> Option<String> {
-    let first = spelling(&path.segments.first()?.ident);
-    let is_rooted = ["std", "core", "alloc", "ptr", "mem"].contains(&first.as_str());
-    let last = path.segments.last().filter(|_| is_rooted || path.segments.len() == 1)?;
-    Some(spelling(&last.ident))
+    let mut path = path.clone();
+    Unmark.visit_path_mut(&mut path);
+    let first = &path.segments.first()?.ident;
+    let is_rooted = ["std", "core", "alloc", "ptr", "mem"].iter().any(|root| first == root);
+    let is_standard = is_rooted || path.segments.len() == 1 || bounds::is_reexported(&path, 2);
+    Some(path.segments.last().filter(|_| is_standard)?.ident.to_string())
 }
 
 impl Standard {

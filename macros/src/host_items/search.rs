@@ -13,6 +13,7 @@ use syn::{
 use super::{Refusal, loose_key};
 use crate::{
     body::{NO_HEAP, bindings, host_macro, name_and_owner, refuse_types},
+    bounds,
     expansion::standard::{Arguments, Standard},
     modules::imports,
     names::{is_all_caps, is_capitalized, is_crate, is_heap_type, is_primitive},
@@ -24,6 +25,10 @@ const HOST_MODULES: [&str; 14] = [
     "alloc", "any", "arch", "env", "error", "ffi", "fmt", "fs", "io", "net", "path", "process",
     "thread", "time",
 ];
+
+/// Standard traits that device code lacks, and that are seldom bounds for nothing.
+const HOST_BOUNDS: [&str; 8] =
+    ["Any", "BufRead", "BuildHasher", "FromStr", "RangeBounds", "Read", "Seek", "Write"];
 
 /// The names that a module declares, at any depth.
 #[derive(Default)]
@@ -418,6 +423,13 @@ impl Visit<'_> for Search<'_> {
 
     fn visit_trait_bound(&mut self, bound: &syn::TraitBound) {
         let last = &bound.path.segments[bound.path.segments.len() - 1];
+        // Code has such a bound to call its methods, where one such as `Debug` is for messages.
+        let full = self.imports.resolve(&bound.path);
+        let is_standard =
+            ["std", "core"].contains(&&*full[0]) && bounds::mirror(&bound.path).is_none();
+        if is_standard && HOST_BOUNDS.iter().any(|name| last.ident == name) {
+            self.refuse(last.ident.span(), format!("device code cannot use `{}`", last.ident));
+        }
         let keys = [last.ident.to_string(), loose_key(&last.ident)];
         if let Some(refusal) = keys.iter().find_map(|key| self.host.get(key)) {
             self.found.get_or_insert_with(|| Refusal::new(refusal.span, &refusal.reason));

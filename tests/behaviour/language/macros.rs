@@ -171,6 +171,8 @@ same_as_host! {
         macro_rules! provided { ($name:ident) => { fn $name(self) -> u32 { 2 } }; }
         trait Twice: Copy { provided!(two); }
         impl Twice for Ring {}
+        use core as _core;
+        impl self::_core::ops::Not for Ring { type Output = Self; fn not(self) -> Self { self::_core::assert!(self.0 != 16); Ring(!self.0) } }
         macro_rules! items { ($($item:item)*) => { $($item)* }; }
         items! { fn seven() -> u32 { 7 } const EIGHT: u32 = 8; }
         macro_rules! adder { ($d:tt $name:ident $by:expr) => { macro_rules! $name { ($d($d x:expr),*) => {{ let by = $by; by $d(+ $d x)* }}; } }; }
@@ -178,7 +180,7 @@ same_as_host! {
         pub fn run(a: u32, b: u32) -> u64 {
             let by = Ring(a) * Ring(b) + Ring(seven() + EIGHT);
             assert!(by != Ring(15), "{by}");
-            by.high().low() + (b as u16).low() + <u16 as Width>::BITS as u64 + add_three!(by.0, by.two()) as u64
+            (!by).high().low() + (b as u16).low() + <u16 as Width>::BITS as u64 + add_three!(by.0, by.two()) as u64
         }
     }
 
@@ -313,6 +315,7 @@ same_as_host! {
         pub fn first<S: Split>(whole: &S) -> S::Part { whole.part() }
         struct Hasher(u64);
         impl std::hash::Hasher for Hasher { fn write(&mut self, _: &[u8]) {} fn finish(&self) -> u64 { self.0 } }
+        pub fn is_open(range: impl std::ops::RangeBounds<u32>) -> bool { range.end_bound() == std::ops::Bound::Unbounded }
         pub struct Guard;
         impl Drop for Guard { fn drop(&mut self) {} }
         pub union Bits { float: f32, word: u32 }
