@@ -37,6 +37,14 @@ pub fn name(path: &Path) -> Option<&Ident> {
     is_known.then_some(last)
 }
 
+/// Whether `path` leads from the crate to a trait that has no mirror, even with the feature on.
+pub fn is_missing(path: &Path) -> bool {
+    let is_known = |last: &syn::PathSegment| TRAITS.split(' ').any(|own| last.ident == own);
+    path.segments.len() > 1
+        && path.segments[0].ident == "num_traits"
+        && !path.segments.last().is_some_and(is_known)
+}
+
 /// Whether `method`, in an `impl` of the trait at `owner`, is for the host alone.
 pub fn is_for_host(owner: &Path, method: &Ident) -> bool {
     name(owner).is_some() && HOST_METHODS.iter().any(|host| method == host)

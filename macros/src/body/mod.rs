@@ -39,7 +39,7 @@ mod variants;
 
 pub use expressions::operator;
 pub use macros::host_macro;
-pub use paths::{NO_HEAP, name_and_owner};
+pub use paths::{NO_HEAP, name_and_owner, prefix};
 pub use patterns::bindings;
 pub use refusals::refuse_types;
 pub use scope::hygiene;

@@ -21,9 +21,9 @@ use std::collections::{HashMap, HashSet};
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::{
-    Attribute, Error, Generics, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, LitStr, Path,
-    ReturnType, Signature, TraitItem, Type, TypeParamBound, ext::IdentExt, parse::ParseStream,
-    parse_quote, visit::Visit,
+    Attribute, Error, Generics, ImplItem, ImplItemFn, Item, ItemFn, ItemImpl, ItemTrait, LitStr,
+    Path, ReturnType, Signature, TraitItem, Type, TypeParamBound, ext::IdentExt,
+    parse::ParseStream, parse_quote, visit::Visit,
 };
 
 use self::search::{Declared, Imports, Search};
@@ -33,6 +33,7 @@ use crate::{
     expansion::attributes_of,
     items::{self, Mode},
     names::{companion_attributes, has_attribute, is_primitive, plumbing},
+    num_traits,
     twin::{Outer, Source},
 };
 
@@ -553,6 +554,7 @@ impl Classifier {
         let own = name.filter(|name| self.declared.is_trait(name));
         let of_type = self.search(imports, |search| search.visit_type(&block.self_ty));
         let of_trait = self.search(imports, |search| {
+            search.visit_generics(&block.generics);
             owner
                 .iter()
                 .flat_map(|path| &path.segments)
@@ -600,6 +602,15 @@ impl Classifier {
         if is_left(&block.attrs) && !self.is_first_round {
             return;
         }
+        let full = owner.as_ref().map(|path| imports.full_path(path));
+        for member in &mut block.items {
+            if let ImplItem::Fn(ImplItemFn { attrs, sig: Signature { ident, .. }, .. }) = member
+                && full.as_ref().is_some_and(|owner| num_traits::is_for_host(owner, ident))
+            {
+                let refusal = Refusal::new(ident.span(), format!("device code has no `{ident}`"));
+                refusal.put_on(attrs, StandIn::Nothing);
+            }
+        }
         for member in &mut block.items {
             if let ImplItem::Fn(method) = member
                 && let Some(refusal) =
@@ -613,7 +624,8 @@ impl Classifier {
 
     /// The reason to leave `block`, if the trait at `path` is known to have no device side.
     fn host_trait(&mut self, path: &Path, block: &ItemImpl, imports: &Imports) -> Option<Refusal> {
-        const CRATES: [&str; 15] = [
+        const CRATES: [&str; 16] = [
+            "num_traits",
             "std",
             "core",
             "alloc",
@@ -638,7 +650,9 @@ impl Classifier {
             [only] => PRELUDE.contains(&only.as_str()),
             _ => CRATES.contains(&full[0].as_str()),
         };
-        if !is_host_impl(block) && (!is_foreign || bounds::mirror(path).is_some()) {
+        let has_mirror =
+            bounds::mirror(path).or_else(|| bounds::mirror(&imports.full_path(path))).is_some();
+        if !is_host_impl(block) && (!is_foreign || has_mirror) {
             return None;
         }
         if name == "Drop"

@@ -10,14 +10,14 @@ use syn::{
     visit::{self, Visit},
 };
 
-use super::{Refusal, loose_key};
+use super::{Refusal, is_host_impl, is_left, loose_key};
 use crate::{
-    body::{NO_HEAP, bindings, host_macro, name_and_owner, refuse_types},
+    body::{NO_HEAP, bindings, host_macro, name_and_owner, prefix, refuse_types},
     bounds,
     expansion::standard::{Arguments, Standard},
     modules::imports,
-    names::{is_all_caps, is_capitalized, is_crate, is_heap_type, is_primitive},
-    tidy,
+    names::{has_attribute, is_all_caps, is_capitalized, is_crate, is_heap_type, is_primitive},
+    num_traits, tidy,
 };
 
 /// The modules of the standard library that device code has nothing of.
@@ -35,7 +35,7 @@ const HOST_BOUNDS: [&str; 8] =
 pub struct Declared {
     /// Whether these are all the module's names, and not those of one member.
     pub is_whole: bool,
-    /// Whether it calls a macro that we have not expanded, which may name anything.
+    /// Whether its device code calls a macro that we have not expanded, which may name anything.
     pub has_unknown_macro: bool,
     /// How often each name is declared, other than as a module.
     counts: HashMap<String, usize>,
@@ -144,7 +144,18 @@ impl Visit<'_> for Declared {
             }
             _ => {}
         }
+        let had_unknown_macro = self.has_unknown_macro;
         visit::visit_item(self, item);
+        let is_on_host = match item {
+            Item::Fn(function) => {
+                is_left(&function.attrs) || has_attribute(&function.attrs, &["test"])
+            }
+            Item::Impl(block) => is_left(&block.attrs) || is_host_impl(block),
+            _ => matches!(item, Item::Const(_) | Item::Static(_)),
+        };
+        if is_on_host {
+            self.has_unknown_macro = had_unknown_macro;
+        }
     }
 
     fn visit_foreign_item_fn(&mut self, function: &syn::ForeignItemFn) {
@@ -229,7 +240,17 @@ impl Imports {
         if let Some(imported) = self.paths.get(&words[0]).filter(|_| path.leading_colon.is_none()) {
             words.splice(..1, imported.iter().cloned());
         }
+        // A crate may export `core` for its macros, as in `$crate::_core::fmt`.
+        if let Some(length) = [2, 3].into_iter().find(|&length| bounds::is_reexported(path, length))
+        {
+            words.splice(..=words.len() - length, ["core".to_owned()]);
+        }
         words
+    }
+
+    /// `path` as [`resolve`](Self::resolve) gives it, with no arguments.
+    pub fn full_path(&self, path: &Path) -> Path {
+        syn::parse_str(&self.resolve(path).join("::")).unwrap_or_else(|_| path.clone())
     }
 }
 
@@ -355,6 +376,13 @@ impl<'a> Search<'a> {
                 );
                 self.refuse(span, reason);
             }
+            let of_crate = (root == "num_traits").then(|| self.imports.full_path(path));
+            let owner = of_crate.as_ref().and_then(prefix).filter(|owner| {
+                is_capitalized(name_and_owner(owner).0) && num_traits::is_missing(owner)
+            });
+            if let Some(owner) = owner {
+                self.refuse(span, format!("device code cannot use `{}`", name_and_owner(&owner).0));
+            }
             return;
         }
         if let Some(rule) = self.declared.broken_rule(path).filter(|_| !is_type) {
@@ -427,7 +455,9 @@ impl Visit<'_> for Search<'_> {
         let full = self.imports.resolve(&bound.path);
         let is_standard =
             ["std", "core"].contains(&&*full[0]) && bounds::mirror(&bound.path).is_none();
-        if is_standard && HOST_BOUNDS.iter().any(|name| last.ident == name) {
+        let is_missing =
+            full[0] == "num_traits" && num_traits::is_missing(&self.imports.full_path(&bound.path));
+        if is_missing || (is_standard && HOST_BOUNDS.iter().any(|name| last.ident == name)) {
             self.refuse(last.ident.span(), format!("device code cannot use `{}`", last.ident));
         }
         let keys = [last.ident.to_string(), loose_key(&last.ident)];
