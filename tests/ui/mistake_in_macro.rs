@@ -2,12 +2,12 @@ use warpweft::prelude::*;
 
 #[kernel]
 fn k(out: &mut [u32]) {
-    macro_rules! half {
+    macro_rules! flag {
         ($x:expr) => {
-            $x / 2.0
+            if $x { 1 } else { 0 }
         };
     }
-    out[0] = half!(out[1]);
+    out[0] = flag!(out[1]);
 }
 
 fn main() {}
