@@ -21,26 +21,30 @@ impl Generator {
         let (rules, arguments) = match random.u8(..5) {
             0 => (
                 format!(
-                    "($e:expr) => {{{{ let {own} = 3u8; let kept: {ty} = $e; assert!({own} == 3); kept }}}}"
+                    "($e:expr) => {{{{ let {own} = 3u8; \
+                     let kept: {ty} = $e; assert!({own} == 3); kept }}}}"
                 ),
                 code,
             ),
             1 => (
                 format!(
-                    "($e:expr) => {{ '{label}: loop {{ let {own}: {ty} = $e; break '{label} {own}; }} }}"
+                    "($e:expr) => {{ '{label}: loop {{ \
+                     let {own}: {ty} = $e; break '{label} {own}; }} }}"
                 ),
                 code,
             ),
             2 => (
                 format!(
-                    "([$first:ident $($rest:ident)*] $e:expr) => {{{{ let $first: {ty} = $e; $(let $rest = ();)* $first }}}}; \
+                    "([$first:ident $($rest:ident)*] $e:expr) => \
+                     {{{{ let $first: {ty} = $e; $(let $rest = ();)* $first }}}}; \
                      ($head:tt $($tail:tt)*) => {{ {name}!($($tail)*) }}"
                 ),
                 format!("+= 'x [{own} other] {code}"),
             ),
             3 => (
                 format!(
-                    "($t:ty, $x:ident, $e:expr) => {{{{ let $x: $t = $e; let {own} = (); match {own} {{ () => $x }} }}}}"
+                    "($t:ty, $x:ident, $e:expr) => \
+                     {{{{ let $x: $t = $e; let {own} = (); match {own} {{ () => $x }} }}}}"
                 ),
                 format!("{ty}, {own}, {code}"),
             ),

@@ -119,7 +119,8 @@ impl<'a> Data<'a> {
         for predicate in generics.where_clause.iter_mut().flat_map(|clause| &mut clause.predicates)
         {
             if let WherePredicate::Type(predicate) = predicate
-                && matches!(&predicate.bounded_ty, Type::Path(ty) if ty.path.get_ident().is_some_and(is_held))
+                && let Type::Path(ty) = &predicate.bounded_ty
+                && ty.path.get_ident().is_some_and(is_held)
             {
                 relax(&mut predicate.bounds);
             }
@@ -343,7 +344,9 @@ pub fn lower_case_constructor(item: &Item) -> Option<TokenStream> {
     let generics = bounds::for_device(generics);
     let (generics, arguments, where_clause) = generics.split_for_impl();
     Some(quote! {
-        #attributes impl #generics #ident #arguments #where_clause { #[doc(hidden)] pub #signature #body }
+        #attributes impl #generics #ident #arguments #where_clause {
+            #[doc(hidden)] pub #signature #body
+        }
     })
 }
 

@@ -70,7 +70,8 @@ pub fn import_past_modules(items: &mut Vec<Item>) {
                 let syn::ItemUse { attrs, vis, .. } = &import;
                 let quiet = companion_attributes(&[]);
                 let only = format_ident!("warpweft_only_{function}");
-                added.push(parse_quote!(#[host] #quiet mod #only { pub use super::#function::*; enum #function {} }));
+                let members = quote!(pub use super::#function::*; enum #function {});
+                added.push(parse_quote!(#[host] #quiet mod #only { #members }));
                 added.push(parse_quote!(#(#attrs)* #vis use self::#only::#function;));
             }
         }
@@ -92,8 +93,9 @@ fn import_past_glob(import: &mut syn::ItemUse, items: &[Item]) {
     };
     let is_globbed = |inner: &Ident| {
         let globs = [format!("{inner} :: *"), format!("self :: {inner} :: *")];
-        items.iter().any(|item| {
-            matches!(item, Item::Use(syn::ItemUse { tree, .. }) if globs.contains(&quote!(#tree).to_string()))
+        items.iter().any(|item| match item {
+            Item::Use(syn::ItemUse { tree, .. }) => globs.contains(&quote!(#tree).to_string()),
+            _ => false,
         })
     };
     let inner = items.iter().find_map(|item| match item {

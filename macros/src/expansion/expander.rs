@@ -69,7 +69,10 @@ pub fn has_work(item: &Item) -> bool {
 /// Whether the arguments of `call` may have a further call, a condition or a mark in them.
 fn may_expand(call: &Macro) -> bool {
     fn has_call(tokens: &[Token]) -> bool {
-        let is_call = |three: &[Token]| matches!(three, [Token::Word(_), bang, Token::Group(..)] if bang.is("!"));
+        let is_call = |three: &[Token]| match three {
+            [Token::Word(_), bang, Token::Group(..)] => bang.is("!"),
+            _ => false,
+        };
         tokens.windows(3).any(is_call)
             || tokens.iter().any(|token| match token {
                 Token::Group(.., inner) | Token::Fragment(.., inner) => has_call(inner),

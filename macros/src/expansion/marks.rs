@@ -1,9 +1,9 @@
 //! The *marks* that say which expansions wrote a name.
 //!
 //! rustc keeps them in a token's span, and a procedural macro cannot make new ones. So ours are
-//! suffixes, which syn carries along: `x` from expansion 7 is `x__warpweft_7`. If expansion 7 defined
-//! the macro that expansion 9 wrote it from, it is `x__warpweft_7__warpweft_9`. A format string can
-//! name variables, and so has marks too.
+//! suffixes, which syn carries along: `x` from expansion 7 is `x__warpweft_7`. If that expansion
+//! defined a macro, and expansion 9 of that one wrote it, it is `x__warpweft_7__warpweft_9`. A
+//! format string can name variables, and so has marks too.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

@@ -237,7 +237,7 @@ fn with_source<T>(signature: &Signature, read: impl FnOnce(Source) -> T) -> T {
     })
 }
 
-/// `signature`, with no result if that is an `impl Trait`. A stand-in has no value to give it a type.
+/// `signature`, with no result if that is an `impl Trait`, which a stand-in cannot give a type.
 fn returning_named(signature: &Signature) -> Signature {
     let mut signature = signature.clone();
     if matches!(&signature.output, ReturnType::Type(_, ty) if bounds::is_anonymous(ty)) {
@@ -267,9 +267,8 @@ pub fn forwarded_twin(function: &ItemFn) -> Option<TokenStream> {
         syn::FnArg::Typed(typed) => Some(&typed.pat),
         syn::FnArg::Receiver(_) => None,
     });
-    Some(
-        quote!(#attributes #[doc(hidden)] #vis #signature { #name::twin #generics(#(#arguments),*) }),
-    )
+    let call = quote!(#name::twin #generics(#(#arguments),*));
+    Some(quote!(#attributes #[doc(hidden)] #vis #signature { #call }))
 }
 
 /// Whether `block` is an `impl` of a standard trait that device code never calls.
@@ -538,8 +537,8 @@ impl Classifier {
             // The mirror would be a supertrait too, and no type of the host's has that.
             if bounds::mirror(path).is_some() && !self.declared.has(name) {
                 let reason = format!(
-                    "generic device code cannot rely on `{name}` through a trait that also serves a \
-                     `dyn` or a type of the host's; split the trait"
+                    "generic device code cannot rely on `{name}` through a trait that also serves \
+                     a `dyn` or a type of the host's; split the trait"
                 );
                 let key = loose_key(&definition.ident);
                 self.host.entry(key).or_insert(Refusal::new(name.span(), reason));
