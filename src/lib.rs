@@ -23,8 +23,9 @@ pub use warpweft_core::{
         position::*,
         shared_memory::{Shared, shared, shared_slice, sync_block},
         team::{Inputs, Outputs, Team},
-        warp,
+        tile, warp,
     },
+    transforms::tiles::Decision,
 };
 pub use warpweft_macros::{device, kernel};
 
@@ -38,8 +39,8 @@ pub mod prelude {
 
 /// The IR, for people who build or transform kernels themselves.
 ///
-/// The `gpu`, `matrix` and `tensor` dialects are for every target. The `nvgpu` dialect has what
-/// only NVIDIA's GPUs can do: TMA, `wgmma`, `mbarrier`s, clusters and register budgets.
+/// The `gpu`, `matrix`, `tensor` and `tile` dialects are for every target. The `nvgpu` dialect has
+/// what only NVIDIA's GPUs can do: TMA, `wgmma`, `mbarrier`s, clusters and register budgets.
 ///
 /// A kernel is one [`KernelOp`](ir::KernelOp) holding a control-flow graph in SSA form. Build one
 /// with an [`Emitter`](ir::Emitter) or [`parse_kernel`](ir::parse_kernel), and run it with
@@ -266,6 +267,8 @@ mod manual {
     mod pipelines {}
     #[doc = include_str!("../docs/runtime.md")]
     mod runtime {}
+    #[doc = include_str!("../docs/tiles.md")]
+    mod tiles {}
     #[doc = include_str!("../docs/tutorial.md")]
     mod tutorial {}
 }
@@ -293,6 +296,6 @@ mod core_examples {
 
     examples! {
         atomic block cluster emitter float fp8 matrix memory multicast pair pending pipeline ptx
-        schedule shared shared_tile team tensor tile_ring turns warp
+        schedule shared shared_tile team tensor tile tile_ring turns warp
     }
 }

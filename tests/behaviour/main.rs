@@ -16,6 +16,7 @@ mod library;
 mod mirrors;
 mod runtime;
 mod sanitizer;
+mod tiles;
 
 use support::{
     fault_of, gpu, in_new_process, marked_line, on_older, oracle, samples, without_excerpts,

@@ -7,7 +7,11 @@ use std::{any::Any, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use warpweft_core::{
-    analysis::ParameterUse, ir::KernelShape, messages::Messages, target::Features,
+    analysis::ParameterUse,
+    ir::KernelShape,
+    messages::Messages,
+    target::Features,
+    transforms::tiles::{Decision, TileSchedule},
 };
 
 use super::mailbox::Site;
@@ -47,6 +51,10 @@ pub struct Interface {
     pub sites: Vec<Site>,
     /// Whether a fault may stop the device, and not just the thread.
     pub can_trap: bool,
+    /// How many blocks it has work for, if it had tiles.
+    pub schedule: Option<TileSchedule>,
+    /// What the compiler chose for it, for `inspect`.
+    pub decisions: Vec<Decision>,
 }
 
 impl Interface {

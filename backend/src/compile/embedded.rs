@@ -49,17 +49,19 @@ pub fn header() -> Result<Vec<u8>, Error> {
     encode(&VERSION)
 }
 
-/// The entry for what `target` has made of the instance with this `fingerprint`.
+/// The entry for what `target` has made of the instance with this `fingerprint`, for launches of
+/// this `shape`.
 pub fn entry(
     artifact: Artifact,
     fingerprint: &Fingerprint,
+    shape: KernelShape,
     target: &dyn Target,
 ) -> Result<Vec<u8>, Error> {
     let Artifact { interface, payload, messages, queried } = artifact;
     let payload_bytes = payload.to_bytes().map_err(damaged)?;
     encode(&Entry {
         fingerprint: fingerprint.hash,
-        shape: interface.shape,
+        shape,
         backend: target.backend(),
         requirements: &payload.requirements().map_err(damaged)?,
         queried,

@@ -5,6 +5,7 @@
 //! | `built` | The builder calls have run, with every function inlined. |
 //! | `ssa` | Variables have become SSA values. A user's own passes run next. |
 //! | `expanded` | The target has rewritten matrix and tensor ops on scalars and registers. |
+//! | `tiled` | Tiles have become each thread's code, in a kernel that has any. |
 //! | `optimized` | The passes have run, and have refused divergent collectives. |
 //! | `lowered` | Features have been checked, and the target has selected instructions. |
 
@@ -12,10 +13,13 @@ use warpweft_core::{
     analysis::{cfg::ReversePostOrder, verify_kernel, verify_limits},
     error::CompileError,
     front::{BuiltKernel, Function, build_kernel},
-    ir::{KernelOp, KernelShape, NeedsFeature, base::*},
+    ir::{KernelOp, KernelShape, NeedsFeature, TileLaunch, base::*},
     messages::Messages,
-    target::Features,
-    transforms,
+    target::{Feature, Features},
+    transforms::{
+        self,
+        tiles::{self, TileLowering, TileOptions},
+    },
 };
 
 use super::{Artifact, Dump, Target, UserPasses, on_large_stack};
@@ -29,25 +33,40 @@ const MAX_BLOCK_DEPTH: u64 = 64;
 
 /// Who made a kernel's ops. The macro's are well-formed and only their limits can be wrong, so just
 /// those are checked, in SSA form, where a quarter of the ops are left.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Origin {
-    Macro,
+    /// The macro, for a launch that has this to say of tiles.
+    Macro(Option<TileLaunch>),
     User,
+}
+
+enum Compiled {
+    Done(Artifact),
+    /// The kernel has tiles, and must be built again for the shape that suits them.
+    Reshape(KernelShape),
 }
 
 /// Runs a `#[kernel]`'s builder calls, and compiles the result.
 pub fn compile_function(
     function: fn() -> Function,
-    shape: KernelShape,
+    mut shape: KernelShape,
     target: &dyn Target,
     user_passes: &UserPasses,
 ) -> Result<Artifact, Error> {
     on_large_stack(move || {
-        let ctx = &mut Context::new();
-        let BuiltKernel { kernel, messages, queried } =
-            build_kernel(ctx, function(), shape, target.features())?;
-        let artifact = compile(ctx, kernel, Origin::Macro, target, user_passes)?;
-        Ok(Artifact { messages, queried, ..artifact })
+        // This ends, since the threads and the cluster can each change only once.
+        loop {
+            let ctx = &mut Context::new();
+            let BuiltKernel { kernel, messages, queried } =
+                build_kernel(ctx, function(), shape, target.features())?;
+            match compile(ctx, kernel, Origin::Macro(shape.tiles), target, user_passes)? {
+                Compiled::Done(artifact) => {
+                    let queried = artifact.queried.iter().fold(queried, Features::with);
+                    return Ok(Artifact { messages, queried, ..artifact });
+                }
+                Compiled::Reshape(better) => shape = better,
+            }
+        }
     })
 }
 
@@ -58,16 +77,19 @@ pub fn compile_ir(
     target: &dyn Target,
     user_passes: &UserPasses,
 ) -> Result<Artifact, Error> {
-    on_large_stack(move || compile(ctx, kernel, Origin::User, target, user_passes))
+    on_large_stack(move || match compile(ctx, kernel, Origin::User, target, user_passes)? {
+        Compiled::Done(artifact) => Ok(artifact),
+        Compiled::Reshape(_) => unreachable!("only the macro's kernels are built again"),
+    })
 }
 
 fn compile(
     ctx: &mut Context,
-    kernel: KernelOp,
+    mut kernel: KernelOp,
     origin: Origin,
     target: &dyn Target,
     user_passes: &UserPasses,
-) -> Result<Artifact, Error> {
+) -> Result<Compiled, Error> {
     check_block(kernel.block_shape(ctx).map(|size| size as usize))?;
     let options = (target.to_string(), user_passes.names(), user_passes.skips_optimization);
     let dump = &mut Dump::new(ctx, kernel, options);
@@ -75,7 +97,7 @@ fn compile(
 
     transforms::mark_collectives(ctx, kernel);
     transforms::build_ssa(ctx, kernel);
-    if origin == Origin::Macro {
+    if origin != Origin::User {
         verify_limits(ctx, kernel)?;
         debug_assert!(verify_kernel(ctx, kernel).is_ok(), "the macro's ops are malformed");
     }
@@ -85,6 +107,18 @@ fn compile(
     target.expand(ctx, kernel);
     dump.stage(ctx, kernel, "expanded")?;
 
+    let mut tiled = None;
+    if let Some(options) = tile_options(ctx, kernel, origin, target, user_passes)? {
+        match tiles::lower_tiles(ctx, kernel, options)? {
+            TileLowering::Reshape(shape) => return Ok(Compiled::Reshape(shape)),
+            TileLowering::Done { kernel: lowered, schedule, decisions } => {
+                kernel = lowered;
+                tiled = Some((schedule, decisions));
+            }
+        }
+        dump.stage(ctx, kernel, "tiled")?;
+    }
+
     if user_passes.skips_optimization {
         transforms::legalize(ctx, kernel)?;
     } else {
@@ -93,8 +127,45 @@ fn compile(
     dump.stage(ctx, kernel, "optimized")?;
 
     check_features(ctx, kernel, target)?;
-    let (interface, payload) = target.generate(ctx, kernel, dump)?;
-    Ok(Artifact { interface, payload, messages: Messages::default(), queried: Features::default() })
+    let (mut interface, payload) = target.generate(ctx, kernel, dump)?;
+    let mut queried = Features::default();
+    if let Some((schedule, decisions)) = tiled {
+        interface.schedule = Some(schedule);
+        interface.decisions = decisions;
+        // Embedded code without `wgmma` would run on a GPU that has it, but far more slowly.
+        queried = queried.with(Feature::Wgmma);
+    }
+    for decision in interface.decisions.iter().filter(|decision| decision.is_fallback) {
+        tracing::warn!(kernel = interface.name, "{decision}");
+    }
+    Ok(Compiled::Done(Artifact { interface, payload, messages: Messages::default(), queried }))
+}
+
+/// How to lower the tiles of `kernel`, if it has any or is launched as if it did.
+fn tile_options(
+    ctx: &Context,
+    kernel: KernelOp,
+    origin: Origin,
+    target: &dyn Target,
+    user_passes: &UserPasses,
+) -> Result<Option<TileOptions>, CompileError> {
+    let launch = match origin {
+        Origin::Macro(Some(launch)) => launch,
+        _ if !tiles::has_tiles(ctx, kernel) => return Ok(None),
+        Origin::User => TileLaunch::default(),
+        Origin::Macro(None) => {
+            let message = "a kernel with tiles is launched with `Grid::tiles()`, whose \
+                           `with_blocks` and `with_threads` can name its size";
+            return Err(CompileError::new(ctx, &kernel.loc(ctx), message));
+        }
+    };
+    Ok(Some(TileOptions {
+        features: target.features(),
+        shared_bytes: target.limits().shared_bytes_per_block as usize,
+        launch,
+        may_reshape: origin != Origin::User,
+        optimizes: !user_passes.skips_optimization,
+    }))
 }
 
 /// Fails at the first op that needs a feature which `target` lacks, so that no back end has to.

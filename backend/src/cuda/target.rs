@@ -195,13 +195,19 @@ impl Target for CudaTarget {
         let parameters = offsets.into_iter().zip(&resources.parameters);
         let interface = Interface {
             name: listing.name.clone(),
-            shape: KernelShape { block: listing.block_shape, cluster: listing.cluster_shape },
+            shape: KernelShape {
+                block: listing.block_shape,
+                cluster: listing.cluster_shape,
+                tiles: None,
+            },
             parameters: parameters.map(|(at, size)| at as usize..(at + size) as usize).collect(),
             uses: resources.uses.clone(),
             shared_bytes: resources.shared.size,
             local_bytes: resources.local.size,
             sites,
             can_trap: listing.can_trap(),
+            schedule: None,
+            decisions: resources.unmapped.clone(),
         };
         Ok((interface, Arc::new(PtxKernel { listing, text, capability: self.capability() })))
     }

@@ -6,92 +6,19 @@
 //! TMA's limits, the kernel is told that the map is unusable, and falls back on plain copies.
 
 use serde::{Deserialize, Serialize};
-use warpweft_core::ir::{base::*, declare::OpExt, *};
+use warpweft_core::{
+    analysis::launch_terms::Term,
+    ir::{base::*, declare::OpExt, *},
+};
 
 /// What each map takes among a kernel's parameters, with its flag and its alignment.
 pub const PARAMETER_BYTES: u64 = 192;
-
-/// The most ops that one number is followed through.
-const MAX_STEPS: usize = 64;
 
 /// A tensor's address, and each of its strides but the innermost, is a multiple of so many bytes.
 const ALIGN: u64 = 16;
 
 /// A stride is below so many bytes.
 const STRIDE_LIMIT: u64 = 1 << 40;
-
-/// A number that follows from a kernel's parameters.
-#[derive(PartialEq, Serialize, Deserialize)]
-enum Term {
-    Parameter(usize),
-    Constant(u64),
-    Binary(Binary, Scalar, Box<[Term; 2]>),
-    Resized { from: Scalar, to: Scalar, is_signed: bool, term: Box<Term> },
-}
-
-impl Term {
-    /// The expression for `value`, unless that takes more than `steps` ops, or other ops than
-    /// integer arithmetic.
-    fn trace(ctx: &Context, value: Value, steps: &mut usize) -> Option<Self> {
-        *steps = steps.checked_sub(1)?;
-        let Some(op) = value.defining_op() else {
-            return Self::trace_argument(ctx, value, steps);
-        };
-        let mut trace = |value| Self::trace(ctx, value, steps);
-        let AnyOp::Gpu(op) = AnyOp::of(ctx, op)? else { return None };
-        match op {
-            GpuOp::Constant(op) => Some(Self::Constant(op.bits(ctx))),
-            GpuOp::Binary(op) => {
-                let terms = Box::new([trace(op.lhs(ctx))?, trace(op.rhs(ctx))?]);
-                Some(Self::Binary(op.kind(ctx), Scalar::expect(ctx, value), terms))
-            }
-            GpuOp::Offset(op) => {
-                let terms = Box::new([trace(op.ptr(ctx))?, trace(op.bytes(ctx))?]);
-                Some(Self::Binary(Binary::Add, Scalar::I64, terms))
-            }
-            GpuOp::Cast(op) if matches!(op.kind(ctx), Cast::Signed | Cast::Unsigned) => {
-                let (from, to) = op.types(ctx);
-                let is_signed = op.kind(ctx) == Cast::Signed;
-                Some(Self::Resized { from, to, is_signed, term: Box::new(trace(op.value(ctx))?) })
-            }
-            GpuOp::PointerCast(op) => trace(op.ptr(ctx)),
-            GpuOp::AssumeAligned(op) => trace(op.ptr(ctx)),
-            GpuOp::RequireSpace(op) => trace(op.ptr(ctx)),
-            _ => None,
-        }
-    }
-
-    /// A block's argument is a parameter, or can be traced if only one value is ever passed for it.
-    fn trace_argument(ctx: &Context, argument: Value, steps: &mut usize) -> Option<Self> {
-        let sources = argument.defining_block()?.preds(ctx);
-        let position = argument.find_index(ctx);
-        if sources.is_empty() {
-            return Some(Self::Parameter(position));
-        }
-        let passed = sources.iter().map(|&source| operands(ctx, terminator(ctx, source))[position]);
-        // What was hoisted from a loop is undefined if that has no iteration.
-        let defined = passed.filter(|&passed| defined_by::<UndefinedOp>(ctx, passed).is_none());
-        match Vec::from_iter(defined)[..] {
-            [only] => Self::trace(ctx, only, steps),
-            _ => None,
-        }
-    }
-
-    fn evaluate(&self, parameter: &impl Fn(usize) -> u64) -> Option<u64> {
-        match self {
-            Self::Parameter(position) => Some(parameter(*position)),
-            Self::Constant(bits) => Some(*bits),
-            Self::Binary(kind, ty, terms) => {
-                kind.evaluate(*ty, terms[0].evaluate(parameter)?, terms[1].evaluate(parameter)?)
-            }
-            Self::Resized { from, to, is_signed, term } => {
-                let bits = term.evaluate(parameter)?;
-                let extended = if *is_signed { from.signed(bits) as u64 } else { bits };
-                Some(extended & to.mask())
-            }
-        }
-    }
-}
 
 /// How a launch gets one map.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -136,10 +63,7 @@ impl TensorMap {
         };
         // The pointer and the box come first.
         let numbers = op.operands(ctx).split_off(3);
-        let trace = |value| {
-            let mut steps = MAX_STEPS;
-            Term::trace(ctx, value, &mut steps)
-        };
+        let trace = |value| Term::trace(ctx, value);
         let (sizes, strides) = numbers.split_at(numbers.len() / 2);
         let axes = sizes
             .iter()

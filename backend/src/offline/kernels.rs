@@ -2,7 +2,10 @@
 
 use std::{env, fs, path::Path};
 
-use warpweft_core::front::{Fingerprint, Function};
+use warpweft_core::{
+    front::{Fingerprint, Function},
+    ir::KernelShape,
+};
 
 use crate::{
     compile::{Artifact, UserPasses, compile_function, embedded, on_large_stack},
@@ -57,10 +60,14 @@ pub fn check<A>(card: &str, grid: Grid, kernel: impl Kernel<A>) -> Result<(), Er
 /// # Errors
 /// Those of [`check`].
 pub fn ptx<A>(card: &str, grid: Grid, kernel: impl Kernel<A>) -> Result<String, Error> {
-    Ok(compile(card.parse()?, grid, kernel.function())?.payload.assembly().to_owned())
+    Ok(compile(card.parse()?, grid, kernel.function())?.0.payload.assembly().to_owned())
 }
 
-fn compile(card: Card, grid: Grid, function: fn() -> Function) -> Result<Artifact, Error> {
+fn compile(
+    card: Card,
+    grid: Grid,
+    function: fn() -> Function,
+) -> Result<(Artifact, KernelShape), Error> {
     let grid = grid.checked()?.ok_or_else(|| Error::Embedding {
         problem: "a kernel cannot be compiled for an empty grid".into(),
     })?;
@@ -68,7 +75,7 @@ fn compile(card: Card, grid: Grid, function: fn() -> Function) -> Result<Artifac
     let artifact = compile_function(function, grid.shape, target, &UserPasses::default())?;
     let limit = target.limits().shared_bytes_per_block;
     artifact.interface.total_shared_bytes(grid.shared_bytes, limit)?;
-    Ok(artifact)
+    Ok((artifact, grid.shape))
 }
 
 /// The kernels that a build script compiles ahead of time.
@@ -157,8 +164,8 @@ impl Kernels {
             let fingerprint = on_large_stack(|| Ok(Fingerprint::of(function)))?;
             for name in &self.architectures {
                 let card: Card = name.parse()?;
-                let artifact = compile(card, grid, function)?;
-                bytes.extend(embedded::entry(artifact, &fingerprint, card.target())?);
+                let (artifact, shape) = compile(card, grid, function)?;
+                bytes.extend(embedded::entry(artifact, &fingerprint, shape, card.target())?);
             }
         }
         Ok(bytes)

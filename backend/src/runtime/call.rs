@@ -16,7 +16,7 @@ mod sealed {
     pub trait Call {
         const FUNCTION: fn() -> Function;
 
-        fn pass(self, parameters: &mut Parameters);
+        fn pass(&self, parameters: &mut Parameters);
     }
 
     pub trait Instance<A> {
@@ -34,22 +34,22 @@ struct Call<K, F> {
     arguments: F,
 }
 
-impl<K: DeviceFn, F: FnOnce(&mut Parameters)> sealed::Call for Call<K, F> {
+impl<K: DeviceFn, F: Fn(&mut Parameters)> sealed::Call for Call<K, F> {
     const FUNCTION: fn() -> Function = K::function;
 
-    fn pass(self, parameters: &mut Parameters) {
+    fn pass(&self, parameters: &mut Parameters) {
         (self.arguments)(parameters);
     }
 }
 
-impl<K: DeviceFn, F: FnOnce(&mut Parameters)> KernelCall for Call<K, F> {}
+impl<K: DeviceFn, F: Fn(&mut Parameters)> KernelCall for Call<K, F> {}
 
 /// What a `#[kernel]` function returns on the host. `arguments` passes one argument for each of the
 /// kernel's parameters.
 #[doc(hidden)]
 pub fn kernel_call(
     kernel: impl Fn() -> Function + Copy,
-    arguments: impl FnOnce(&mut Parameters),
+    arguments: impl Fn(&mut Parameters),
 ) -> impl KernelCall {
     // An `impl Trait` parameter has no name to put in `Call`, until this gives it one.
     fn typed<K, F>(_: K, arguments: F) -> Call<K, F> {

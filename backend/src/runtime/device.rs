@@ -217,10 +217,7 @@ impl Device {
     /// it runs comes from reading what it wrote, or from [`sync`](Self::sync).
     #[doc(alias("cudaLaunchKernel", "cuLaunchKernel"))]
     pub fn launch<Call: KernelCall>(&self, grid: Grid, call: Call) -> Result<(), Error> {
-        let mut call = Some(call);
-        self.launch_function(grid, Call::FUNCTION, &mut |parameters| {
-            call.take().expect("a launch asks for its arguments once").pass(parameters);
-        })
+        self.launch_function(grid, Call::FUNCTION, &|parameters| call.pass(parameters))
     }
 
     /// This is not generic, so that users' builds have one copy of it.
@@ -228,9 +225,12 @@ impl Device {
         &self,
         grid: Grid,
         function: fn() -> Function,
-        arguments: &mut dyn FnMut(&mut Parameters),
+        arguments: &dyn Fn(&mut Parameters),
     ) -> Result<(), Error> {
-        let Some(grid) = grid.checked()? else { return Ok(()) };
+        let Some(mut grid) = grid.checked()? else { return Ok(()) };
+        if let Some(tiles) = &mut grid.shape.tiles {
+            tiles.layouts = Parameters::tensor_layouts(arguments);
+        }
         if let Some(recording) = self.recording()
             && lock(recording).list_in_dry_run(function, grid.shape)
         {

@@ -1,12 +1,18 @@
 //! How many threads a launch has.
 
-use warpweft_core::ir::{KernelShape, MAX_CLUSTER_BLOCKS, MAX_GRID};
+use warpweft_core::ir::{KernelShape, MAX_CLUSTER_BLOCKS, MAX_GRID, TileLaunch};
 
 use super::allocation::WIDEST_ACCESS;
 use crate::{compile::check_block, error::Error};
 
 /// The size of the blocks of [`Grid::cover`].
 const COVERING_THREADS: usize = 256;
+
+/// The size of block that a kernel with tiles is first built for. Most large tiles take this.
+const LIKELY_TILE_THREADS: usize = 256;
+
+/// The most stages that a grid can name.
+const MAX_STAGES: u64 = 64;
 
 mod sealed {
     pub trait Sealed {
@@ -64,12 +70,22 @@ pub struct Grid {
     threads: [usize; 3],
     cluster: [usize; 3],
     shared_bytes: usize,
+    /// What has been named, if the rest is left to the compiler.
+    tiles: Option<Named>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Named {
+    blocks: bool,
+    threads: bool,
+    stages: Option<usize>,
 }
 
 /// A grid that is within the limits and not empty.
 #[derive(Clone, Copy)]
 pub(crate) struct CheckedGrid {
-    pub blocks: [u32; 3],
+    /// `None` for as many as the kernel has parts to share out.
+    pub blocks: Option<[u32; 3]>,
     pub shape: KernelShape,
     pub shared_bytes: usize,
 }
@@ -81,7 +97,49 @@ fn volume(axes: [usize; 3]) -> u128 {
 impl Grid {
     /// `blocks` blocks of `threads` threads each.
     pub fn new(blocks: impl Shape, threads: impl Shape) -> Self {
-        Self { blocks: blocks.axes(), threads: threads.axes(), cluster: [1; 3], shared_bytes: 0 }
+        Self {
+            blocks: blocks.axes(),
+            threads: threads.axes(),
+            cluster: [1; 3],
+            shared_bytes: 0,
+            tiles: None,
+        }
+    }
+
+    /// The grid for a kernel with tiles. The compiler chooses the threads, and each launch has
+    /// enough blocks for the parts of the kernel's output. The module `tile` has an example.
+    ///
+    /// Such a kernel is compiled once for each layout of its tensors: which axis is contiguous, and
+    /// whether the lines along that are aligned to 16 bytes.
+    pub fn tiles() -> Self {
+        Self { tiles: Some(Named::default()), ..Self::new(1, LIKELY_TILE_THREADS) }
+    }
+
+    /// This grid with so many `blocks`. A kernel with tiles needs them if it goes by `block_idx()`,
+    /// and not by its output's parts.
+    #[must_use]
+    pub fn with_blocks(self, blocks: impl Shape) -> Self {
+        let tiles = self.tiles.map(|named| Named { blocks: true, ..named });
+        Self { blocks: blocks.axes(), tiles, ..self }
+    }
+
+    /// This grid with so many `threads` in a block. For a kernel with tiles that is a multiple of
+    /// 32, and leaves out the producer that the compiler may add.
+    #[doc(alias = "num_warps")]
+    #[must_use]
+    pub fn with_threads(self, threads: usize) -> Self {
+        let tiles = self.tiles.map(|named| Named { threads: true, ..named });
+        Self { threads: [threads, 1, 1], tiles, ..self }
+    }
+
+    /// This grid for a kernel with tiles, with so many `stages` for each load in an innermost loop,
+    /// up to 64. A loop that needs two gets two. By default there are as many as shared memory
+    /// holds.
+    #[doc(alias = "num_stages")]
+    #[must_use]
+    pub fn with_stages(self, stages: usize) -> Self {
+        let tiles = self.tiles.map(|named| Named { stages: Some(stages), ..named });
+        Self { tiles, ..self }
     }
 
     /// At least `threads` threads along x, in blocks of 256. The kernel must skip the extra ones.
@@ -106,6 +164,9 @@ impl Grid {
 
     /// Groups the blocks in clusters of `blocks` each, which must divide the grid. That needs sm_90
     /// or later, and at most 8 blocks in a cluster.
+    ///
+    /// For a kernel with tiles it is only a request, which the compiler grants where the blocks can
+    /// share their loads by multicast.
     #[doc(alias("clusterDim", "__cluster_dims__"))]
     #[must_use]
     pub fn in_clusters(self, blocks: impl Shape) -> Self {
@@ -146,12 +207,30 @@ impl Grid {
             Error::limit(what, self.blocks[axis] as u128, MAX_GRID[axis].into())?;
         }
         Error::limit("blocks in a cluster", volume(self.cluster), MAX_CLUSTER_BLOCKS.into())?;
-        if !(0..3).all(|axis| self.blocks[axis].is_multiple_of(self.cluster[axis])) {
+        let names_blocks = self.tiles.is_none_or(|named| named.blocks);
+        if names_blocks && !(0..3).all(|axis| self.blocks[axis].is_multiple_of(self.cluster[axis]))
+        {
             return Err(Error::UnevenClusters { blocks: self.blocks, cluster: self.cluster });
         }
         let narrow = |axes: [usize; 3]| axes.map(|size| size as u32);
-        let blocks = narrow(self.blocks);
-        let shape = KernelShape { block: narrow(self.threads), cluster: narrow(self.cluster) };
+        let blocks = names_blocks.then(|| narrow(self.blocks));
+        let tiles = self.tiles.map(|named| self.tile_launch(named)).transpose()?;
+        let shape =
+            KernelShape { block: narrow(self.threads), cluster: narrow(self.cluster), tiles };
         Ok(Some(CheckedGrid { blocks, shape, shared_bytes: self.shared_bytes }))
+    }
+
+    /// What the compiler is told, with the tensors taken to be row-major and aligned.
+    fn tile_launch(self, named: Named) -> Result<TileLaunch, Error> {
+        Error::limit("stages", named.stages.unwrap_or(0) as u128, MAX_STAGES)?;
+        if self.cluster.contains(&0) {
+            return Err(Error::UnevenClusters { blocks: self.blocks, cluster: self.cluster });
+        }
+        Ok(TileLaunch {
+            names_threads: named.threads,
+            stages: named.stages.map(|stages| stages as u8),
+            shared_bytes: u32::try_from(self.shared_bytes).unwrap_or(u32::MAX),
+            layouts: Default::default(),
+        })
     }
 }

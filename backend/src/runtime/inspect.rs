@@ -1,6 +1,8 @@
 //! What a kernel has been compiled to.
 
-use super::{Device, Grid, Kernel};
+use warpweft_core::{front::Function, ir::TensorLayouts, transforms::tiles::Decision};
+
+use super::{Device, Grid, Kernel, KernelCall, Parameters};
 use crate::error::Error;
 
 /// A compiled kernel's code and resources, from [`Device::inspect`]. What only the driver's
@@ -24,11 +26,13 @@ pub struct KernelInfo {
     /// How many clusters the device can run at once, if the grid has them. A cluster's blocks must
     /// be near each other, so this differs between GPUs of one model.
     pub resident_clusters: Option<usize>,
+    /// What the compiler chose for each load, loop, product and store of tiles, and why.
+    pub decisions: Vec<Decision>,
 }
 
 impl Device {
     /// Describes an instance such as `saxpy::<f32>`, as it is compiled for blocks like `grid`'s. It
-    /// is not launched.
+    /// is not launched. If it has tiles, its tensors are taken to be row-major and aligned.
     ///
     /// ```
     /// # use warpweft::prelude::*;
@@ -56,10 +60,36 @@ impl Device {
         "occupancy"
     ))]
     pub fn inspect<A>(&self, grid: Grid, kernel: impl Kernel<A>) -> Result<KernelInfo, Error> {
-        let grid = grid
+        self.describe(grid, kernel.function(), TensorLayouts::default())
+    }
+
+    /// Describes the kernel that launching `call` would run. For one with tiles, that depends on
+    /// the layouts of the tensors that it is given.
+    ///
+    /// # Errors
+    /// Those of [`inspect`](Self::inspect).
+    pub fn inspect_call<Call: KernelCall>(
+        &self,
+        grid: Grid,
+        call: Call,
+    ) -> Result<KernelInfo, Error> {
+        let layouts = Parameters::tensor_layouts(|parameters| call.pass(parameters));
+        self.describe(grid, Call::FUNCTION, layouts)
+    }
+
+    fn describe(
+        &self,
+        grid: Grid,
+        function: fn() -> Function,
+        layouts: TensorLayouts,
+    ) -> Result<KernelInfo, Error> {
+        let mut grid = grid
             .checked()?
             .ok_or_else(|| Error::bad_input("an empty grid has no kernel to inspect"))?;
-        let (kernels, position) = self.instance(kernel.function(), grid.shape)?;
+        if let Some(tiles) = &mut grid.shape.tiles {
+            tiles.layouts = layouts;
+        }
+        let (kernels, position) = self.instance(function, grid.shape)?;
         let resident = &kernels.resident[position];
         let shared_bytes = resident.shared_bytes(self, grid)?;
         let attributes = resident.raw.attributes(shared_bytes)?;
@@ -69,6 +99,7 @@ impl Device {
             ptx: resident.artifact.payload.assembly().to_owned(),
             shared_bytes: shared_bytes as usize,
             local_bytes,
+            decisions: resident.artifact.interface.decisions.clone(),
             registers: attributes.map(|known| known.registers),
             spilled_bytes: attributes.map(|known| known.local_bytes.saturating_sub(local_bytes)),
             resident_clusters: attributes.and_then(|known| known.resident_clusters),

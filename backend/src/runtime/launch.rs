@@ -9,11 +9,16 @@
 //!
 //! This runs at every launch, so it allocates nothing.
 
-use std::{mem::MaybeUninit, ops::Range, sync::Arc};
+use std::{
+    mem::MaybeUninit,
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 use warpweft_core::{
     analysis::ParameterUse,
     front::{Argument, Sink},
+    ir::{MAX_GRID, TensorLayout, TensorLayouts},
 };
 
 use super::{
@@ -54,6 +59,8 @@ pub struct Parameters<'a> {
     bytes: &'a mut [u8],
     /// An error of `touch`'s. It is kept here, so that the macro's code need not handle any.
     failure: Option<Error>,
+    /// The layouts of the tensors so far and their number, if those are what is wanted.
+    tensors: Option<(TensorLayouts, usize)>,
 }
 
 impl Parameters<'_> {
@@ -82,6 +89,23 @@ impl Parameters<'_> {
         self.word(address);
     }
 
+    pub(super) fn note_layout(&mut self, layout: impl FnOnce() -> TensorLayout) {
+        if let Some((layouts, count)) = &mut self.tensors {
+            layouts.set(*count, layout());
+            *count += 1;
+        }
+    }
+
+    /// The layouts of the tensors among `arguments`, which a kernel with tiles is compiled for.
+    pub(super) fn tensor_layouts(arguments: impl FnOnce(&mut Parameters)) -> TensorLayouts {
+        let touch = &mut |pointer: Pointer| Ok(pointer.range.start);
+        let tensors = Some(Default::default());
+        let mut parameters =
+            Parameters { touch, layout: None, count: 0, bytes: &mut [], failure: None, tensors };
+        arguments(&mut parameters);
+        parameters.tensors.unwrap_or_default().0
+    }
+
     /// Notes the memory that `arguments` reach, as a launch would, for a dry run. With no compiled
     /// kernel to ask, each `&mut` counts as read and written.
     pub(super) fn touch_only(
@@ -93,8 +117,14 @@ impl Parameters<'_> {
             let mode = if is_mutable { Mode::ReadWrite } else { Mode::Read };
             submission.touch(allocation, range, mode, None)
         };
-        let mut parameters =
-            Parameters { touch, layout: None, count: 0, bytes: &mut [], failure: None };
+        let mut parameters = Parameters {
+            touch,
+            layout: None,
+            count: 0,
+            bytes: &mut [],
+            failure: None,
+            tensors: None,
+        };
         arguments(&mut parameters);
         parameters.failure.map_or(Ok(()), Err)
     }
@@ -119,6 +149,8 @@ pub(super) struct ResidentKernel {
     pub raw: Arc<dyn RawKernel>,
     /// What names this kernel in its faults and messages.
     tag: u64,
+    /// How many of its clusters the device runs at once, if a launch has needed to know.
+    resident_clusters: OnceLock<u64>,
 }
 
 impl ResidentKernel {
@@ -129,7 +161,12 @@ impl ResidentKernel {
         position: usize,
     ) -> Result<Self, Error> {
         let raw = executor.load(&artifact)?;
-        Ok(Self { artifact: Arc::new(artifact), raw, tag: mailbox::tag(position) })
+        Ok(Self {
+            artifact: Arc::new(artifact),
+            raw,
+            tag: mailbox::tag(position),
+            resident_clusters: OnceLock::new(),
+        })
     }
 
     /// All the shared memory that a block of `grid` has, if the device allows it.
@@ -161,8 +198,14 @@ impl ResidentKernel {
                 if is_mutable { mode_of_mutable(interface.uses[position]) } else { Mode::Read };
             submission.touch(allocation, range, mode, Some(layout[position].start))
         };
-        let mut parameters =
-            Parameters { touch, layout: Some(layout), count: 0, bytes, failure: None };
+        let mut parameters = Parameters {
+            touch,
+            layout: Some(layout),
+            count: 0,
+            bytes,
+            failure: None,
+            tensors: None,
+        };
         arguments(&mut parameters);
         if interface.mailbox_offset().is_some() {
             // The submission puts the mailbox's address in place of the zero.
@@ -172,7 +215,65 @@ impl ResidentKernel {
         if let Some(error) = parameters.failure {
             return Err(error);
         }
-        submission.launch(self, grid.blocks, shared_bytes, bytes)
+        let blocks = match grid.blocks {
+            Some(blocks) => blocks,
+            None => self.blocks_for_parts(device, shared_bytes, bytes)?,
+        };
+        submission.launch(self, blocks, shared_bytes, bytes)
+    }
+
+    /// The grid of a kernel that shares out its output's parts, and has these `parameters`. Any
+    /// size gives the right result.
+    fn blocks_for_parts(
+        &self,
+        device: &Device,
+        shared_bytes: u32,
+        parameters: &[u8],
+    ) -> Result<[u32; 3], Error> {
+        let interface = &self.artifact.interface;
+        let Some(schedule) =
+            interface.schedule.as_ref().filter(|schedule| !schedule.parts.is_empty())
+        else {
+            return Err(Error::bad_input(format!(
+                "kernel `{}` has no loop over `parts()` to size its grid by; name the blocks with \
+                 `Grid::tiles().with_blocks(..)`",
+                interface.name
+            )));
+        };
+        let parameter = &|position: usize| {
+            let bytes = &parameters[interface.parameters[position].clone()];
+            bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+        };
+        let parts = schedule.parts.iter().try_fold(1, |most: u64, factors| {
+            let mut factors = factors.as_ref()?.iter();
+            let count = factors.try_fold(1, |count: u64, factor| {
+                Some(count.saturating_mul(factor.evaluate(parameter)?))
+            })?;
+            Some(most.max(count))
+        });
+        let [x, y, z] = interface.shape.cluster;
+        let clusters = match parts {
+            Some(parts) if !schedule.is_persistent => parts.min((MAX_GRID[0] / x).into()),
+            _ => parts.unwrap_or(u64::MAX).min(self.resident_clusters(device, shared_bytes)?),
+        };
+        Ok([clusters as u32 * x, y, z])
+    }
+
+    fn resident_clusters(&self, device: &Device, shared_bytes: u32) -> Result<u64, Error> {
+        if let Some(&known) = self.resident_clusters.get() {
+            return Ok(known);
+        }
+        let multiprocessors = device.properties().multiprocessors;
+        let clusters = match self.raw.attributes(shared_bytes)? {
+            Some(known) => {
+                known.resident_clusters.unwrap_or(known.blocks_per_multiprocessor * multiprocessors)
+            }
+            None => {
+                multiprocessors
+                    / self.artifact.interface.shape.cluster.iter().product::<u32>() as usize
+            }
+        };
+        Ok(*self.resident_clusters.get_or_init(|| clusters.max(1) as u64))
     }
 }
 

@@ -16,6 +16,12 @@ fn every_op_is_lowered_in_some_sample() {
     for case in Case::all_in("core/tests/ir/ops") {
         let ctx = &mut Context::new();
         let kernel = case.parse(ctx);
+        if case.text.contains("tile.apply") {
+            let error = compile(&case.text, HOPPER).unwrap_err().to_string();
+            assert!(error.contains("only the compiler can make a `tile.apply`"), "{error}");
+            missing.remove("tile.apply");
+            continue;
+        }
         // An op that the passes merely drop proves nothing.
         run_pass("remove-dead-code", ctx, kernel).unwrap();
         for op in kernel.ops(ctx).into_iter().chain([kernel.get_operation()]) {

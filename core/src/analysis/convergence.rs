@@ -45,6 +45,8 @@ fn kind_of_collective(op: &dyn Op) -> &'static str {
         "barrier"
     } else if op.is::<SetRegistersOp>() {
         "change of registers"
+    } else if op.get_opid().dialect.to_string() == "tile" {
+        "tile operation"
     } else if op.is::<ShuffleOp>() || op.is::<VoteOp>() || op.is::<ElectOp>() {
         "warp collective"
     } else {

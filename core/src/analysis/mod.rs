@@ -12,6 +12,7 @@
 //! | `known_bits` | The bits that are always zero, and so each pointer's alignment |
 //! | `uniformity`, `fault_free_cfg` | Which values and branches are the same in all threads |
 //! | `convergence` | Whether all threads reach each barrier and collective |
+//! | [`launch_terms`] | The numbers that the host can work out before a launch |
 //! | `recovery` | Where a thread can go on after a fault |
 //! | `verifier` | Whether a kernel is well-formed |
 //!
@@ -28,6 +29,7 @@ pub(crate) mod fault_free_cfg;
 pub(crate) mod induction;
 pub(crate) mod innermost;
 pub(crate) mod known_bits;
+pub mod launch_terms;
 mod loops;
 pub(crate) mod ranges;
 pub(crate) mod recovery;

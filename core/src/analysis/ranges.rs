@@ -138,7 +138,12 @@ impl RangeAnalysis {
 
     /// The most that `value` can be where it is defined, read as unsigned.
     pub fn upper_bound(&self, value: Value) -> u64 {
-        self.intervals.get(&value).map_or(u64::MAX, |interval| interval.high)
+        self.range_at_definition(value).high
+    }
+
+    /// The interval of `value` where it is defined.
+    pub fn range_at_definition(&self, value: Value) -> Interval {
+        self.intervals.get(&value).copied().unwrap_or(Interval::up_to(u64::MAX))
     }
 
     /// Visits every op once. Gives whether a back edge widened an interval, so that another sweep

@@ -81,7 +81,7 @@ pub(super) fn dry_run(function: Rc<Function>, real: &KernelBuilder) -> Result<()
     let emit = &real.emit;
     let block = emit.kernel().block_shape(emit.ctx);
     let cluster = emit.kernel().cluster_shape(emit.ctx);
-    let shape = KernelShape { block, cluster };
+    let shape = KernelShape { block, cluster, tiles: None };
     // Guessing is faster, but is given up if a guess may have decided a branch.
     for may_guess in [true, false] {
         let scratch = &mut Context::new();
@@ -119,7 +119,7 @@ fn run_calls(
 ) -> Result<KernelBuilder<'_>, CompileError> {
     let Body::Calls(calls) = function.body else { unreachable!("a kernel has a body") };
     let name = function.name.rsplit("::").next().unwrap_or_default();
-    let KernelShape { block, cluster } = shape;
+    let KernelShape { block, cluster, tiles } = shape;
     let kernel = KernelOp::new(ctx, name, block, vec![]);
     kernel.set_cluster_shape(ctx, cluster);
     let location =
@@ -132,10 +132,14 @@ fn run_calls(
     let mut arguments = Vec::new();
     for row in 0..function.inputs {
         match builder.add_parameter(function.ty(row)) {
-            Ok(argument) => arguments.push(builder.keep(argument)),
+            Ok(argument) => arguments.push(argument),
             Err(message) => return Err(CompileError::new(builder.emit.ctx, &location, message)),
         }
     }
+    if let Some(tiles) = tiles {
+        builder.assume_layouts(&mut arguments, tiles.layouts);
+    }
+    let arguments = Vec::from_iter(arguments.into_iter().map(|argument| builder.keep(argument)));
     let callee = Callee { function, calls, output: Ty::unknown(), loops: false };
     Builder::run(&RefCell::new(&mut builder), callee, Caller::Host, &arguments);
     Ok(builder)

@@ -105,6 +105,7 @@ pub mod probe;
 mod raw_pointers;
 mod recursion;
 mod table;
+mod tensor_layouts;
 mod transmute;
 mod ty;
 mod values;

@@ -10,9 +10,9 @@
 
 use pliron::{derive::op_interface, op::OpId, result::Result};
 
-use super::{GpuOp, MatrixOp, NvgpuOp, TensorOp, base::*};
+use super::{GpuOp, MatrixOp, NvgpuOp, TensorOp, TileOp, base::*};
 
-/// An op of any of the four dialects. These enums grow with the dialects, so they are hidden from
+/// An op of any of the five dialects. These enums grow with the dialects, so they are hidden from
 /// users, whose matches would break.
 #[doc(hidden)]
 #[derive(Clone, Copy)]
@@ -20,6 +20,7 @@ pub enum AnyOp {
     Gpu(GpuOp),
     Matrix(MatrixOp),
     Tensor(TensorOp),
+    Tile(TileOp),
     Nvgpu(NvgpuOp),
 }
 
@@ -31,7 +32,8 @@ impl AnyOp {
 
     /// The name of every op.
     pub fn names() -> Vec<OpId> {
-        [GpuOp::names(), MatrixOp::names(), TensorOp::names(), NvgpuOp::names()].concat()
+        [GpuOp::names(), MatrixOp::names(), TensorOp::names(), TileOp::names(), NvgpuOp::names()]
+            .concat()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The IR: four dialects on pliron, which is MLIR's design in Rust.
+//! The IR: five dialects on pliron, which is MLIR's design in Rust.
 //!
 //! A kernel is one [`KernelOp`] holding a control-flow graph in SSA form, with every call inlined.
 //! Blocks take arguments in place of phi nodes.
@@ -8,6 +8,7 @@
 //! | `gpu` | Scalars, memory, control flow, barriers and warp collectives | Every target |
 //! | `matrix` | Cooperative matrices, and MMAs on them | Every target |
 //! | `tensor` | Layouts and views of tensors in memory | Every target |
+//! | `tile` | Matrices that a block holds, with no layout | [`tiles`](crate::transforms::tiles) |
 //! | `nvgpu` | TMA, `wgmma`, `mbarrier`, clusters and register budgets | NVIDIA's |
 //!
 //! Passes learn about an op from the interfaces that it implements. [`Emitter`] is the short way
@@ -24,8 +25,10 @@ mod interfaces;
 mod interval;
 mod matrix;
 mod nvgpu;
+mod shape;
 mod tensor;
 mod text;
+mod tile;
 mod types;
 
 pub use bits::Bits;
@@ -39,9 +42,11 @@ pub use nvgpu::*;
 /// The release of pliron that the dialects are built on.
 #[doc(no_inline)]
 pub use pliron;
+pub use shape::*;
 pub use tensor::*;
 pub use text::print_kernel;
 pub(crate) use text::read_kernel;
+pub use tile::*;
 pub use types::*;
 
 /// What nearly every file that handles IR needs from pliron.

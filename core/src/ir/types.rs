@@ -171,6 +171,8 @@ pub fn size_in_memory(ctx: &Context, ty: impl Typed) -> Option<u64> {
     let ty = ty.get_type(ctx);
     (Scalar::of(ctx, ty).map(Scalar::bytes))
         .or_else(|| AddressSpace::of(ctx, ty).map(|_| WORD_BYTES))
+        // A tile is only ever in a variable on its way to being a value, so any size will do.
+        .or_else(|| type_as::<super::TileType>(ctx, ty).map(|_| WORD_BYTES))
         .or_else(|| super::component_count(ctx, ty).map(|count| WORD_BYTES * count as u64))
 }
 

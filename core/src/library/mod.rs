@@ -18,6 +18,7 @@
 //! | Threads and collectives | [`position`], [`warp`], [`block`], [`team`] |
 //! | Memory | [`shared_memory`], [`memory`], [`atomic`], [`async_copy`] |
 //! | The tensor cores and their data | [`tensor`], [`matrix`], [`shared_tile`] |
+//! | What a whole block computes on | [`tile`] |
 //! | What only NVIDIA's GPUs have | [`nvidia`], which nothing above imports |
 //!
 //! Everything public is safe unless it is marked otherwise. The private `primitives` and
@@ -39,12 +40,14 @@ pub mod nvidia;
 pub mod pair;
 pub mod position;
 mod primitives;
+mod schedule;
 pub mod shared_memory;
 pub mod shared_tile;
 pub mod std;
 pub mod target;
 pub mod team;
 pub mod tensor;
+pub mod tile;
 mod unchecked;
 mod uniform;
 pub mod warp;

@@ -32,6 +32,7 @@ pub mod registry;
 mod simplify_cfg;
 mod sroa;
 mod store_forwarding;
+pub mod tiles;
 mod uniformity_checks;
 
 pub use address_space_inference::infer_address_spaces;

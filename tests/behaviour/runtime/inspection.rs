@@ -6,7 +6,12 @@ use std::{
 };
 
 use tracing::{Event, Metadata, Subscriber, field::Field, span};
-use warpweft::{Error, prelude::*};
+use warpweft::{
+    Error,
+    pipeline::block_pipeline,
+    prelude::*,
+    tensor::{Constant, SharedTile, Tensor},
+};
 
 use crate::{gpu, marked_line};
 
@@ -74,7 +79,7 @@ struct Spans(Arc<Mutex<String>>);
 
 impl Subscriber for Spans {
     fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.is_span()
+        metadata.is_span() || *metadata.level() == tracing::Level::WARN
     }
 
     fn new_span(&self, span: &span::Attributes) -> span::Id {
@@ -89,7 +94,14 @@ impl Subscriber for Spans {
 
     fn record(&self, _: &span::Id, _: &span::Record) {}
     fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn event(&self, _: &Event) {}
+
+    fn event(&self, event: &Event) {
+        let text = &mut *self.0.lock().unwrap();
+        event.record(&mut |_: &Field, value: &dyn std::fmt::Debug| {
+            writeln!(text, "{value:?}").unwrap()
+        });
+    }
+
     fn enter(&self, _: &span::Id) {}
     fn exit(&self, _: &span::Id) {}
 }
@@ -115,4 +127,45 @@ fn compiling_and_launching_have_spans() {
         *text.lock().unwrap(),
         format!("compile kernel=\"reverse\" block=[256, 1, 1]\n{launch}{launch}")
     );
+}
+
+/// The first tensor is a parameter, and the second has its number of rows from memory.
+#[kernel]
+fn load_two_windows(x: Tensor<u32, 2>, rows: &[usize], numbers: &[u32]) {
+    let (mut sender, mut receiver) = block_pipeline::<SharedTile<u32, 8, 32>, 2>(1);
+    if warp_id() == 0 {
+        let ragged = Tensor::new(numbers, [rows[0], 32]);
+        sender.send(x.clamp(Constant(0)).slice([0, 0], [8, 32])); // parameter
+        sender.send(ragged.clamp(Constant(0)).slice([0, 0], [8, 32])); // ragged
+    } else {
+        receiver.receive().release();
+        receiver.receive().release();
+    }
+}
+
+#[test]
+fn a_window_that_misses_tma_is_named() -> Result<(), Error> {
+    if std::env::var_os("WARPWEFT_TEST_TRACES").is_none() {
+        let test = "runtime::inspection::a_window_that_misses_tma_is_named";
+        let output = crate::in_new_process(test, &[("WARPWEFT_TEST_TRACES", "1")]);
+        assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+        return Ok(());
+    }
+    let gpu = gpu();
+    let text = Arc::<Mutex<String>>::default();
+    tracing::subscriber::set_global_default(Spans(Arc::clone(&text))).unwrap();
+    let line = |marker| marked_line(include_str!("inspection.rs"), marker);
+    let warnings =
+        |marker| text.lock().unwrap().matches(&format!("inspection.rs:{}:", line(marker))).count();
+    let decisions = gpu.inspect(Grid::new(1, 64), load_two_windows)?.decisions;
+    assert_eq!(Vec::from_iter(decisions.iter().map(|it| it.locations[0].line)), [line("ragged")]);
+
+    let x = gpu.zeros(8 * 33)?;
+    let rows = gpu.upload(&[8])?;
+    for (stride, expected) in [(32, 0), (33, 1), (33, 1)] {
+        let call = load_two_windows(x.strided_tensor([8, 32], [stride, 1])?, &rows, &x);
+        gpu.launch(Grid::new(1, 64), call)?;
+        assert_eq!([warnings("parameter"), warnings("ragged")], [expected, 1]);
+    }
+    gpu.sync()
 }

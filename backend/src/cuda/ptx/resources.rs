@@ -1,7 +1,9 @@
 //! What a kernel needs besides its code: its parameters, its memory and its target.
 
+use std::sync::OnceLock;
+
 use serde::{Deserialize, Serialize};
-use warpweft_core::{analysis::ParameterUse, ir::Extent};
+use warpweft_core::{analysis::ParameterUse, ir::Extent, transforms::tiles::Decision};
 
 use super::PtxTarget;
 use crate::cuda::tensor_map::{MappedTensor, TensorMap};
@@ -15,6 +17,10 @@ pub struct Resources {
     pub uses: Vec<ParameterUse>,
     /// The tensor maps. Each is two more parameters, which the launch works out from the others.
     pub maps: Vec<TensorMap>,
+    /// For each of those, what to say if a launch cannot encode it.
+    pub map_warnings: Vec<Warning>,
+    /// The windows that can never have a map.
+    pub unmapped: Vec<Decision>,
     /// The shared allocations. What is sized at launch comes after them.
     pub shared: Area,
     pub local: Area,
@@ -24,6 +30,24 @@ pub struct Resources {
     pub mbarriers_order_cluster: bool,
     /// The oldest architecture and PTX that have all its instructions.
     pub target: PtxTarget,
+}
+
+/// A `tracing` warning that only the first launch to deserve it gives.
+#[derive(Serialize, Deserialize)]
+pub struct Warning {
+    decision: Decision,
+    #[serde(skip)]
+    is_given: OnceLock<()>,
+}
+
+impl Warning {
+    pub fn new(decision: Decision) -> Self {
+        Self { decision, is_given: OnceLock::new() }
+    }
+
+    fn give(&self) {
+        self.is_given.get_or_init(|| tracing::warn!("{}", self.decision));
+    }
 }
 
 /// Memory that a kernel's allocations are laid out in, one after the other.
@@ -58,12 +82,16 @@ impl Resources {
         parameters: &[u8],
         offsets: &[u64],
     ) -> impl Iterator<Item = Option<MappedTensor>> {
-        self.maps.iter().map(|map| {
-            map.evaluate(|position| {
+        self.maps.iter().zip(&self.map_warnings).map(|(map, warning)| {
+            let tensor = map.evaluate(|position| {
                 let bytes =
                     &parameters[offsets[position] as usize..][..self.parameters[position] as usize];
                 bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
-            })
+            });
+            if tensor.is_none() {
+                warning.give();
+            }
+            tensor
         })
     }
 }

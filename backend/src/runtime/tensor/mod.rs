@@ -9,7 +9,7 @@ use std::{any::TypeId, fmt, marker::PhantomData, sync::Arc};
 
 use warpweft_core::{
     front::Argument,
-    ir::MAX_RANK,
+    ir::{MAX_RANK, TensorLayout},
     library::{
         element::Element,
         tensor::{Access, HostTensors, ReadOnly, Writable},
@@ -261,6 +261,9 @@ impl<T, const RANK: usize, A: Access> TensorArgument for DeviceTensor<'_, T, RAN
             || (0..RANK).map(|axis| (self.shape[axis] - 1) * self.strides[axis]).sum::<usize>();
         let bytes = if self.shape.contains(&0) { 0 } else { (last() + 1) * size_of::<T>() };
         let is_writable = TypeId::of::<A>() == TypeId::of::<Writable>();
+        parameters.note_layout(|| {
+            TensorLayout::of(self.address, size_of::<T>(), &self.shape, &self.strides)
+        });
         // The gaps between its elements count as used too.
         parameters.address(self.allocation, self.address..self.address + bytes as u64, is_writable);
         parameters.value(&[self.shape, self.strides]);

@@ -6,7 +6,7 @@ use crate::ir::{Emitter, Interval, Scalar, bits::upwards, declare::prelude::*, s
 /// What a [`CompareOp`] asks. `U` reads integers as unsigned and `S` as signed. `F` is for floats,
 /// and only `FNe` holds of a NaN.
 #[pliron_attr(name = "gpu.comparison", format, verifier = "succ")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub enum Comparison {
     Eq,

@@ -7,27 +7,12 @@ use pliron::{
     },
     region::Region,
 };
-use serde::{Deserialize, Serialize};
 
 use super::WARPGROUP_SIZE;
 use crate::ir::{AddressSpace, Scalar, declare::prelude::*};
 
 /// The most blocks that a cluster can have.
 pub const MAX_CLUSTER_BLOCKS: u32 = 8;
-
-/// What a kernel is compiled for: the threads in a block, and the blocks in a cluster.
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct KernelShape {
-    pub block: [u32; 3],
-    pub cluster: [u32; 3],
-}
-
-impl From<[u32; 3]> for KernelShape {
-    fn from(block: [u32; 3]) -> Self {
-        Self { block, cluster: [1; 3] }
-    }
-}
 
 /// The number of threads in a block, or of blocks in a cluster, along x, y and z.
 #[pliron_attr(name = "gpu.block_shape", format = "$0 `, ` $1 `, ` $2", verifier = "succ")]

@@ -11,6 +11,7 @@
 
 mod barrier;
 mod cluster;
+mod promotion;
 mod proxy;
 mod registers;
 mod tma;
@@ -18,6 +19,7 @@ mod wgmma;
 
 pub use barrier::*;
 pub use cluster::*;
+pub(crate) use promotion::PROMOTION_INTERVAL;
 pub use proxy::*;
 pub use registers::*;
 pub use tma::*;

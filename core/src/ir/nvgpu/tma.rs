@@ -187,6 +187,9 @@ effects!(BulkStoreOp, side_effects: true, memory: |op, ctx| {
 pub struct WaitStoresOp;
 
 impl WaitStoresOp {
+    /// The most that a wait can leave pending.
+    pub const MAX_PENDING: usize = 63;
+
     /// Waits for all stores but the last `pending`.
     pub fn new(ctx: &mut Context, pending: usize) -> Self {
         let op: Self = create(ctx, vec![], vec![]);
@@ -199,7 +202,9 @@ impl WaitStoresOp {
 
 impl Verify for WaitStoresOp {
     fn verify(&self, ctx: &Context) -> Result<()> {
-        let counted = self.get_attr_nvgpu_tma_store_wait_pending(ctx).is_some_and(|n| n.0 < 64);
+        let counted = self
+            .get_attr_nvgpu_tma_store_wait_pending(ctx)
+            .is_some_and(|n| n.0 <= Self::MAX_PENDING);
         require(ctx, self, counted, "leaves fewer than 64 stores pending")
     }
 }

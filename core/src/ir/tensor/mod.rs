@@ -4,6 +4,7 @@
 //! SPV_NV_cooperative_matrix2. Every size, stride and offset is an `i64`, counted in elements.
 
 mod access;
+mod clamping;
 mod layout;
 
 pub use access::*;

@@ -217,6 +217,20 @@ impl<'a, A: Access, T: Element, const RANK: usize, C: Clamp<T>> TensorOf<'a, A, 
         Self { offsets: moved(self.offsets, offsets), window: shape, ..self }
     }
 
+    /// This tensor, cut off at the window's far edges. What is beyond those is then outside it, as
+    /// the rows past a count that was loaded from memory should be.
+    #[doc(alias("truncate", "narrow"))]
+    pub fn cropped(mut self) -> Self {
+        #[unroll]
+        for axis in 0..RANK {
+            let offset = self.offsets[axis];
+            let size = self.window[axis];
+            let end = if offset == 0 { size } else { size.saturating_add_signed(offset) };
+            self.bounds[axis] = self.bounds[axis].min(end);
+        }
+        self
+    }
+
     /// This tensor with its axes in another order: `axes[i]` becomes axis `i`. So `[1, 0]`
     /// transposes.
     #[doc(alias = "transpose")]

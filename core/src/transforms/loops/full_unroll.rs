@@ -35,12 +35,19 @@ const NEST_BUDGET: usize = 384;
 enum Candidates {
     Marked,
     MarkedOrSmall,
+    /// An unmarked loop with tiles is kept, to be pipelined.
+    MarkedOrSmallWithoutTiles,
 }
 
 /// Unrolls one level of the loops that are marked for it or small enough. It leaves local
 /// variables.
 pub fn unroll_fully(ctx: &mut Context, kernel: KernelOp) -> bool {
     unroll(ctx, kernel, Candidates::MarkedOrSmall)
+}
+
+/// An [`unroll_fully`] that keeps each unmarked loop which has tiles.
+pub fn unroll_around_tiles(ctx: &mut Context, kernel: KernelOp) -> bool {
+    unroll(ctx, kernel, Candidates::MarkedOrSmallWithoutTiles)
 }
 
 /// Unrolls one level of the marked loops alone. Their sizes do not matter, so the kernel need not
@@ -85,7 +92,7 @@ fn choose_loops(ctx: &Context, kernel: KernelOp, candidates: Candidates) -> Vec<
     while let Some(found) = pending.pop() {
         let children = found.children.iter().map(|&child| &loops[child]);
         let is_marked = is_marked(ctx, found);
-        if !is_marked && candidates == Candidates::Marked {
+        if !is_marked && !may_unroll_unmarked(ctx, found, candidates) {
             pending.extend(children);
             continue;
         }
@@ -110,6 +117,17 @@ fn choose_loops(ctx: &Context, kernel: KernelOp, candidates: Candidates) -> Vec<
         }
     }
     chosen
+}
+
+fn may_unroll_unmarked(ctx: &Context, found: &Loop, candidates: Candidates) -> bool {
+    let mut ops = found.blocks.iter().flat_map(|block| block.iter(ctx));
+    match candidates {
+        Candidates::Marked => false,
+        Candidates::MarkedOrSmall => true,
+        Candidates::MarkedOrSmallWithoutTiles => {
+            !ops.any(|op| matches!(AnyOp::of(ctx, op), Some(AnyOp::Tile(_))))
+        }
+    }
 }
 
 /// The most ops that a loop may grow to without being marked.

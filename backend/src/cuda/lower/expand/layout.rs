@@ -132,34 +132,8 @@ impl Layout {
     /// The coordinates that a load reads, for the modes that always find an element.
     pub fn clamped(&self, emit: &mut Emitter, coordinates: &[Value]) -> Vec<Value> {
         let clamp = |(&at, &size): (&Value, &Value)| {
-            let has_elements = emit.compare_with(Ne, size, 0);
-            emit.check(has_elements, "an empty tensor has no element to clamp to", &[]);
-            let last = emit.binary_with(Sub, size, 1);
-            let is_negative = emit.compare_with(SLt, at, 0);
-            let folded = match self.clamp {
-                ClampMode::Repeat => {
-                    // `!at` is `-1 - at`, which counts back from the last element.
-                    let flipped = emit.not(at);
-                    let distance = emit.select(is_negative, flipped, at);
-                    let rest = emit.binary(URem, distance, size);
-                    let from_the_end = emit.binary(Sub, last, rest);
-                    emit.select(is_negative, from_the_end, rest)
-                }
-                ClampMode::Mirror => {
-                    // The reflection is symmetric about 0, and repeats every `2 * last` elements.
-                    let negated = emit.binary_with(Mul, at, u64::MAX);
-                    let distance = emit.select(is_negative, negated, at);
-                    let period = emit.binary_with(Mul, last, 2);
-                    let period = emit.binary_with(UMax, period, 1);
-                    let phase = emit.binary(URem, distance, period);
-                    let returning = emit.binary(Sub, period, phase);
-                    emit.binary(UMin, phase, returning)
-                }
-                ClampMode::Edge | ClampMode::None | ClampMode::Constant => {
-                    emit.binary_with(SMax, at, 0)
-                }
-            };
-            emit.binary(UMin, folded, last)
+            emit.check_has_elements(size);
+            emit.clamp_coordinate(self.clamp, at, size)
         };
         coordinates.iter().zip(&self.shape).map(clamp).collect()
     }

@@ -91,7 +91,7 @@ impl Expander<'_, '_> {
             Some(AnyOp::Gpu(listed)) => {
                 self.expand_gpu_op(listed, result_types.unwrap_or_default())
             }
-            Some(AnyOp::Matrix(_) | AnyOp::Nvgpu(_)) | None => Expansion::Stays,
+            Some(AnyOp::Matrix(_) | AnyOp::Nvgpu(_) | AnyOp::Tile(_)) | None => Expansion::Stays,
         };
         match expansion {
             Expansion::Components(components) => {

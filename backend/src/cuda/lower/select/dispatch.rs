@@ -1,7 +1,8 @@
 //! The instructions for each op.
 //!
 //! No `match` here has a wildcard, so an op that is added to a dialect is a compile error until it
-//! has an arm. The `tensor` dialect's is in `expand`, which leaves none of those ops.
+//! has an arm. The `tensor` dialect's is in `expand`, which leaves none of those ops, and the
+//! `tile` dialect's in core's `transforms::tiles`.
 
 use warpweft_core::ir::{base::*, declare::OpExt, *};
 
@@ -17,7 +18,7 @@ impl Selector<'_> {
             Some(AnyOp::Gpu(listed)) => self.select_gpu(listed, op, inputs),
             Some(AnyOp::Matrix(listed)) => self.select_matrix(listed, op, inputs),
             Some(AnyOp::Nvgpu(listed)) => self.select_nvgpu(listed, &inputs),
-            Some(AnyOp::Tensor(_)) | None => self.refuse(op),
+            Some(AnyOp::Tensor(_) | AnyOp::Tile(_)) | None => self.refuse(op),
         }
     }
 

@@ -1,10 +1,13 @@
 //! Instruction selection for clusters, proxy fences and TMA.
 
-use warpweft_core::ir::{base::*, *};
+use warpweft_core::{
+    ir::{base::*, *},
+    transforms::tiles::Decision,
+};
 
 use super::{Selection, Selector};
 use crate::cuda::{
-    ptx::{Hopper, Instruction, PtxTarget, Test, Type},
+    ptx::{Hopper, Instruction, PtxTarget, Test, Type, Warning},
     tensor_map::TensorMap,
 };
 
@@ -54,12 +57,23 @@ impl Selector<'_> {
     /// The map's address, and whether it can be used. Equal maps share one parameter.
     pub(super) fn tensor_map(&mut self, op: MapTensorOp) -> Selection {
         let has_tma = self.target.covers(Hopper::TensorMapAddress(0).needs());
-        let Some(map) = TensorMap::trace(self.emit.ctx, op)?.filter(|_| has_tma) else {
+        let ctx = &*self.emit.ctx;
+        let miss =
+            |why| Decision::new(ctx, &op.loc(ctx), format!("this window misses TMA, {why}"), true);
+        let Some(map) = TensorMap::trace(ctx, op)?.filter(|_| has_tma) else {
+            let miss = miss("since only the kernel knows its tensor's address, sizes or strides");
+            if has_tma && !self.resources.unmapped.contains(&miss) {
+                self.resources.unmapped.push(miss);
+            }
             return Ok(vec![self.immediate(64, 0), self.immediate(1, 0)]);
         };
         let maps = &mut self.resources.maps;
         let position = maps.iter().position(|known| *known == map).unwrap_or_else(|| {
             maps.push(map);
+            self.resources.map_warnings.push(Warning::new(miss(
+                "in a launch whose tensor is empty or too large, or has lines that are not \
+                 contiguous or do not start on 16-byte boundaries",
+            )));
             maps.len() - 1
         });
         let &[address, flag] =

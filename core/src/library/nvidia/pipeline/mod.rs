@@ -41,7 +41,6 @@ mod ordering;
 mod panel;
 mod ring;
 mod roles;
-mod schedule;
 mod tiles;
 mod windows;
 mod writer;
@@ -50,7 +49,8 @@ pub use multicast::Multicast;
 pub use ordering::Turns;
 pub use ring::{Receiver, Sender, Stage, block_pipeline, cluster_pipeline};
 pub use roles::{Consumer, specialize};
-pub use schedule::Schedule;
 pub use tiles::Tiles;
 pub use windows::Windows;
 pub use writer::TileWriter;
+
+pub use crate::library::schedule::Schedule;

@@ -4,10 +4,12 @@ use std::marker::PhantomData;
 
 use warpweft_macros::library;
 
-use super::{LeftFactor, TileView, promotion};
+use super::{LeftFactor, TileView};
 use crate::{
     front::Operand,
-    ir::{FinishOp, PinOp, ProductShape, RepinOp, StartProductOp, WaitProductsOp},
+    ir::{
+        FinishOp, PROMOTION_INTERVAL, PinOp, ProductShape, RepinOp, StartProductOp, WaitProductsOp,
+    },
     library::{
         element::Element,
         matrix::{Accumulates, Accumulator, Factor, Matrix, Warpgroup, product},
@@ -59,7 +61,7 @@ pub fn start_product<
     b: TileView<'a, Y, K, N>,
 ) -> Pending<'a, T, M, N> {
     // A new accumulator starts from zero, so a single interval needs no promotion.
-    if const { product::<X, Y, T>().needs_promotion() && K > promotion::INTERVAL } {
+    if const { product::<X, Y, T>().needs_promotion() && K > PROMOTION_INTERVAL } {
         return Matrix::<T, M, N, Accumulator, Warpgroup>::fill(T::default()).start_mma(a, b);
     }
     start_product_fast(a, b)

@@ -42,7 +42,7 @@ const MAX_POSITIONS: usize = 1 << 31;
 /// columns along y. Where a cluster overhangs the last row or column, the tile is past the end. Any
 /// number of clusters will do, and as many as the device runs at once is fastest.
 ///
-#[doc = include_str!("../../../../doc/schedule.md")]
+#[doc = include_str!("../../doc/schedule.md")]
 #[doc(alias("persistent", "tile scheduler", "threadblock swizzle", "GROUP_SIZE_M"))]
 #[library]
 #[derive(Clone, Copy, Debug)]

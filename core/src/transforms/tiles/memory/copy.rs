@@ -1,0 +1,451 @@
+//! Copies a tile from a tensor to shared memory without TMA, whatever the tensor's layout.
+//!
+//! A copy is fast only if many bytes are in flight, and registers hold few. So wherever it can it
+//! moves whole 16-byte chunks with `cp.async`, even if they then need mending in place:
+//!
+//! | The tensor's lines | What is copied | Then |
+//! |---|---|---|
+//! | Contiguous and aligned | Each chunk | Nothing |
+//! | Contiguous, at any address | The aligned chunks that cover each line | Each line is shifted. |
+//! | Aligned, but across the tile's | Each 8×8 block as it lies | Each block is transposed. |
+//! | Anything else | Single elements, through registers | |
+//!
+//! The tile's padding gets zeros, which a product may rely on.
+
+use super::{
+    access::{Access, Place, Plane, Span},
+    shared::{MatrixOrder, SharedTile},
+    words::{load_words, store_words, to_words},
+};
+use crate::{
+    ir::{Binary::*, base::*, *},
+    transforms::tiles::arithmetic::{CHUNK, WARP, divisor_up_to},
+};
+
+/// The side of the blocks that `ldmatrix` transposes.
+const BLOCK: usize = 8;
+
+/// The threads that share a copy.
+#[derive(Clone, Copy)]
+pub struct Copiers<'a> {
+    /// This thread's rank among them, as an `i32`.
+    pub thread: Value,
+    /// A multiple of 32.
+    pub count: usize,
+    /// The most chunks that a thread copies in one iteration of a loop.
+    pub unrolling: usize,
+    /// Emits their barrier.
+    pub barrier: &'a dyn Fn(&mut Emitter),
+}
+
+/// Starts to copy the tile of `access` to `tile`, or zeros unless it `is_enabled`. The caller must
+/// commit the copies, wait for them, and then have a barrier.
+pub fn copy_to_shared(
+    emit: &mut Emitter,
+    access: &Access,
+    tile: SharedTile,
+    copiers: Copiers,
+    is_enabled: Value,
+) {
+    let plane = Plane::new(emit, access.with_last(tile.layout.contiguous), is_enabled);
+    let copy = Copy { plane, tile: tile.by_lines(), copiers };
+    let is_aligned = copy.can_copy_chunks(emit, 1);
+    emit.if_else(is_aligned, vec![], |emit, is_aligned| {
+        if is_aligned {
+            copy.chunks(emit, false);
+        } else {
+            copy.unaligned(emit);
+        }
+        vec![]
+    });
+}
+
+/// A copy whose tile's lines are the plane's rows.
+struct Copy<'a> {
+    plane: Plane,
+    tile: SharedTile,
+    copiers: Copiers<'a>,
+}
+
+impl Copy<'_> {
+    fn per_chunk(&self) -> usize {
+        CHUNK / self.tile.layout.element_bytes()
+    }
+
+    fn unaligned(&self, emit: &mut Emitter) {
+        let can_shift = self.can_shift(emit);
+        emit.if_else(can_shift, vec![], |emit, can_shift| {
+            if can_shift {
+                self.chunks(emit, true);
+                self.await_chunks(emit);
+                self.shift_lines(emit);
+                return vec![];
+            }
+            let can_transpose = self.can_transpose(emit);
+            emit.if_else(can_transpose, vec![], |emit, can_transpose| {
+                if can_transpose {
+                    self.blocks(emit);
+                    self.await_chunks(emit);
+                    self.transpose_blocks(emit);
+                } else {
+                    self.elements(emit);
+                }
+                vec![]
+            })
+        });
+    }
+
+    fn await_chunks(&self, emit: &mut Emitter) {
+        emit.insert(CommitCopiesOp::new);
+        emit.insert(|ctx| WaitCopiesOp::new(ctx, 0));
+        (self.copiers.barrier)(emit);
+    }
+
+    /// Whether zeros, which are all that `cp.async` can fill with, are right for what chunks along
+    /// `axis` miss.
+    fn zeros_will_do(&self, emit: &mut Emitter, axis: usize) -> Value {
+        let access = &self.plane.access;
+        let inside = match (access.clamp, access.constant) {
+            (ClampMode::Constant, None) => return emit.bool(true),
+            (_, None) => vec![self.plane.is_inside(emit, axis)],
+            (_, Some(_)) => vec![self.plane.is_inside(emit, 0), self.plane.is_inside(emit, 1)],
+        };
+        emit.all(&inside)
+    }
+
+    fn can_copy_chunks(&self, emit: &mut Emitter, axis: usize) -> Value {
+        let conditions = [
+            self.plane.access.is_aligned(emit, axis, self.per_chunk()),
+            self.zeros_will_do(emit, axis),
+        ];
+        emit.all(&conditions)
+    }
+
+    /// The first chunk of a line may start before it. That must still be in the tensor, and nothing
+    /// may be writing there.
+    fn can_shift(&self, emit: &mut Emitter) -> Value {
+        let access = &self.plane.access;
+        if !access.is_read_only {
+            return emit.bool(false);
+        }
+        let mut has_room = access.ptr.is_multiple_of(emit, CHUNK);
+        if access.clamp == ClampMode::Constant && access.axes[0].table.is_none() {
+            let first_line = self.lines(emit, (self.plane.spans[0].first, &[0]))[0];
+            let is_at_start = emit.below(first_line.offset, CHUNK);
+            let is_later = emit.not(is_at_start);
+            has_room = emit.binary(Or, is_later, has_room);
+        }
+        let conditions = [
+            access.is_contiguous(emit, 1),
+            emit.equals(self.plane.spans[1].first, 0),
+            self.zeros_will_do(emit, 1),
+            has_room,
+        ];
+        emit.all(&conditions)
+    }
+
+    fn can_transpose(&self, emit: &mut Emitter) -> Value {
+        let layout = self.tile.layout;
+        let suits = layout.element.bits() == 16
+            && !self.plane.access.axes[1].stride.is(1)
+            && layout.extent.iter().all(|size| size.is_multiple_of(2 * BLOCK))
+            && (layout.bytes() / CHUNK).is_multiple_of(self.copiers.count);
+        if suits { self.can_copy_chunks(emit, 0) } else { emit.bool(false) }
+    }
+
+    /// The places at which these lines of the tile start, if they are contiguous.
+    fn lines(&self, emit: &mut Emitter, lines: (Value, &[usize])) -> Vec<Place> {
+        let access = &self.plane.access;
+        let left = emit.times(access.axes[1].corner.value, access.element_bytes());
+        let from = emit.binary(Add, left, self.plane.start);
+        self.plane.locate(emit, 0, lines, from)
+    }
+
+    /// How many bytes of the chunk that starts `byte` into a line are inside `span`, if the line
+    /// itself starts `shift` bytes into a chunk.
+    fn valid_bytes(&self, emit: &mut Emitter, span: Span, byte: Value, shift: Value) -> Value {
+        let size = self.tile.layout.element_bytes();
+        let first = emit.times(span.first, size);
+        let len = emit.times(span.count, size);
+        let from_first = emit.binary(Sub, byte, first);
+        let len_from_chunk = emit.binary(Add, len, shift);
+        let rest = emit.binary(Sub, len_from_chunk, from_first);
+        let valid = emit.binary_with(UMin, rest, CHUNK as u64);
+        let is_empty = emit.equals(len, 0);
+        let has_any =
+            [emit.compare(Comparison::ULt, from_first, len_from_chunk), emit.not(is_empty)];
+        let has_any = emit.all(&has_any);
+        emit.zero_unless(has_any, valid)
+    }
+
+    /// How far `ptr` is into its chunk, and the start of that.
+    fn split_at_chunk(emit: &mut Emitter, ptr: Value) -> (Value, Value) {
+        let address = emit.address(ptr);
+        let shift = emit.modulo(address, CHUNK);
+        let back = emit.times(shift, usize::MAX);
+        (emit.narrow(shift), emit.offset(ptr, back))
+    }
+
+    /// Copies chunks along the lines. If it `rounds_down`, each line comes from the start of the
+    /// chunk that its first element is in.
+    fn chunks(&self, emit: &mut Emitter, rounds_down: bool) {
+        let layout = self.tile.layout;
+        let Copiers { thread, count, unrolling, .. } = self.copiers;
+        let across = layout.width() / CHUNK;
+        let panels = layout.length() / layout.panel_length();
+        let lines_per_step = count / across;
+        let steps = layout.lines().div_ceil(lines_per_step);
+        let batch = divisor_up_to(steps, unrolling / panels);
+        let line_offsets = Vec::from_iter((0..batch).map(|step| step * lines_per_step));
+        let chunk = emit.modulo(thread, across);
+        let column = emit.times(chunk, self.per_chunk());
+        let byte = emit.times(chunk, CHUNK);
+        let own_line = emit.over(thread, across);
+        emit.repeat(steps / batch, |emit, number| {
+            let first = emit.times(number, batch * lines_per_step);
+            let line = emit.binary(Add, own_line, first);
+            for (place, &offset) in
+                self.lines(emit, (line, &line_offsets)).iter().zip(&line_offsets)
+            {
+                let mut start = self.plane.address(emit, place.offset);
+                let mut shift = emit.int(0);
+                if rounds_down {
+                    (shift, start) = Self::split_at_chunk(emit, start);
+                }
+                let source = emit.indexed(start, byte, 1);
+                let position = emit.plus(line, offset);
+                let is_exact = layout.lines().is_multiple_of(lines_per_step);
+                let exists =
+                    if is_exact { emit.bool(true) } else { emit.below(position, layout.lines()) };
+                emit.only_if(exists, |emit| {
+                    for panel in 0..panels {
+                        let byte = emit.plus(byte, panel * layout.width());
+                        let valid = self.valid_bytes(emit, self.plane.spans[1], byte, shift);
+                        let valid = emit.zero_unless(place.is_inside, valid);
+                        let at = [(line, offset), (column, panel * layout.panel_length())];
+                        let target = self.tile.address(emit, at);
+                        let source = emit.offset_by(source, (panel * layout.width()) as u64);
+                        emit.insert(|ctx| CopyAsyncOp::new(ctx, target, source, valid, CHUNK));
+                    }
+                });
+            }
+        });
+    }
+
+    /// Moves each line back by as much as its start was rounded down. A thread takes a whole line,
+    /// so no other needs what it overwrites, and the swizzle spreads the lanes over the banks.
+    fn shift_lines(&self, emit: &mut Emitter) {
+        let layout = self.tile.layout;
+        let Copiers { thread, count, .. } = self.copiers;
+        let chunks = layout.length() / self.per_chunk();
+        emit.repeat(layout.lines().div_ceil(count), |emit, number| {
+            let first = emit.times(number, count);
+            let line = emit.binary(Add, first, thread);
+            let place = self.lines(emit, (line, &[0]))[0];
+            emit.only_if(place.is_inside, |emit| {
+                let start = self.plane.address(emit, place.offset);
+                let (shift, start) = Self::split_at_chunk(emit, start);
+                let mut tail = Some(self.load_tail(emit, start, shift));
+                let zero = emit.int(0);
+                let address = |emit: &mut Emitter, chunk| {
+                    self.tile.address(emit, [(line, 0), (zero, chunk * self.per_chunk())])
+                };
+                let read = |emit: &mut Emitter, chunk| {
+                    let ptr = address(emit, chunk);
+                    load_words(emit, ptr, Scalar::I32, CHUNK / size_of::<u32>())
+                };
+                let mut low = read(emit, 0);
+                for chunk in 0..chunks {
+                    let high = tail
+                        .take_if(|_| chunk + 1 == chunks)
+                        .unwrap_or_else(|| read(emit, chunk + 1));
+                    let shifted = shift_bytes(emit, [&low[..], &high].concat(), shift);
+                    let ptr = address(emit, chunk);
+                    store_words(emit, ptr, &shifted);
+                    low = high;
+                }
+            });
+        });
+    }
+
+    /// The chunk after the last that the tile has room for, of a line whose first is at `start`.
+    fn load_tail(&self, emit: &mut Emitter, start: Value, shift: Value) -> Vec<Value> {
+        let layout = self.tile.layout;
+        let along = &self.plane.access.axes[1];
+        let line_bytes = layout.length() * layout.element_bytes();
+        let ptr = emit.offset_by(start, line_bytes as u64);
+        let reach = layout.length() + self.per_chunk();
+        let in_tensor = Span::new(emit, along, reach).count;
+        let is_whole = [emit.equals(in_tensor, reach), emit.bool(along.size == layout.length())];
+        let is_whole = emit.all(&is_whole);
+        let words = CHUNK / size_of::<u32>();
+        emit.if_else(is_whole, vec![Scalar::I32.get(emit.ctx); words], |emit, is_whole| {
+            if is_whole {
+                return load_words(emit, ptr, Scalar::I32, words);
+            }
+            let byte = emit.int(line_bytes);
+            let valid = self.valid_bytes(emit, self.plane.spans[1], byte, shift);
+            let piece =
+                Scalar::integer(layout.element.bits().min(32)).expect("it is a whole word or less");
+            let zero = emit.constant(piece, 0);
+            let load = |at: usize| {
+                let is_past = emit.below(valid, at + 1);
+                let exists = emit.not(is_past);
+                let ptr = emit.offset_by(ptr, at as u64);
+                emit.guarded(exists, &[zero], |emit| load_words(emit, ptr, piece, 1))[0]
+            };
+            let pieces = Vec::from_iter((0..CHUNK).step_by(piece.bytes() as usize).map(load));
+            to_words(emit, &pieces)
+        })
+    }
+
+    /// Copies chunks that run across the lines, so that each block lands transposed in its place.
+    fn blocks(&self, emit: &mut Emitter) {
+        let layout = self.tile.layout;
+        let Copiers { thread, count, unrolling, .. } = self.copiers;
+        let access = &self.plane.access;
+        let steps = layout.bytes() / CHUNK / count;
+        let batch = divisor_up_to(steps, unrolling);
+        let top = emit.times(access.axes[0].corner.value, access.element_bytes());
+        let from = emit.binary(Add, top, self.plane.start);
+        emit.repeat(steps / batch, |emit, number| {
+            let first = emit.times(number, batch * count);
+            let first = emit.binary(Add, first, thread);
+            for step in 0..batch {
+                // Two neighbouring lanes read a whole sector, and the next seven pairs other banks.
+                let index = emit.plus(first, step * count);
+                let half = emit.modulo(index, 2);
+                let rest = emit.over(index, 2);
+                let column = emit.modulo(rest, layout.length());
+                let pair = emit.over(rest, layout.length());
+                let pair = emit.times(pair, 2);
+                let block = emit.binary(Add, pair, half);
+                let byte = emit.times(block, CHUNK);
+
+                let place = self.plane.locate(emit, 1, (column, &[0]), from)[0];
+                let source = self.plane.address(emit, place.offset);
+                let source = emit.indexed(source, byte, 1);
+                let no_shift = emit.int(0);
+                let valid = self.valid_bytes(emit, self.plane.spans[0], byte, no_shift);
+                let valid = emit.zero_unless(place.is_inside, valid);
+                let in_block = emit.modulo(column, BLOCK);
+                let block_top = emit.times(block, BLOCK);
+                let line = emit.binary(Add, block_top, in_block);
+                let block_left = emit.binary(Sub, column, in_block);
+                let target = self.tile.address(emit, [(line, 0), (block_left, 0)]);
+                emit.insert(|ctx| CopyAsyncOp::new(ctx, target, source, valid, CHUNK));
+            }
+        });
+    }
+
+    /// Transposes each block in place. A warp takes a square of four at a time.
+    fn transpose_blocks(&self, emit: &mut Emitter) {
+        const SQUARE: usize = 2 * BLOCK;
+        const SQUARES_IN_FLIGHT: usize = 2;
+        let layout = self.tile.layout;
+        let Copiers { thread, count, .. } = self.copiers;
+        let across = layout.length() / SQUARE;
+        let steps = layout.bytes() / CHUNK / count;
+        let batch = divisor_up_to(steps, SQUARES_IN_FLIGHT);
+        let warp = emit.over(thread, WARP);
+        let lane = emit.modulo(thread, WARP);
+        let own_row = emit.over(lane, 4);
+        let own_pair = emit.modulo(lane, 4);
+        let own_column = emit.times(own_pair, 2);
+        emit.repeat(steps / batch, |emit, number| {
+            let first = emit.times(number, batch * count / WARP);
+            let first = emit.binary(Add, first, warp);
+            let load = |step: usize| {
+                let square = emit.plus(first, step * count / WARP);
+                let corner = [emit.over(square, across), emit.modulo(square, across)];
+                let corner = corner.map(|at| emit.times(at, SQUARE));
+                let ptr = self.tile.matrix_address(
+                    emit,
+                    lane,
+                    corner.map(|at| (at, 0)),
+                    2,
+                    MatrixOrder::DownFirst,
+                );
+                (corner, emit.values(|ctx| LdMatrixRegistersOp::new(ctx, ptr, 4, true)))
+            };
+            let squares = Vec::from_iter((0..batch).map(load));
+            emit.insert(WarpBarrierOp::new);
+            for ([top, left], words) in squares {
+                let row = emit.binary(Add, top, own_row);
+                let column = emit.binary(Add, left, own_column);
+                for (block, word) in words.into_iter().enumerate() {
+                    let ptr = self
+                        .tile
+                        .address(emit, [(row, block % 2 * BLOCK), (column, block / 2 * BLOCK)]);
+                    emit.store(ptr, word);
+                }
+            }
+        });
+    }
+
+    /// Copies single elements, with a few loads in flight in each thread.
+    fn elements(&self, emit: &mut Emitter) {
+        const LOADS_IN_FLIGHT: usize = 4;
+        let layout = self.tile.layout;
+        let Copiers { thread, count, .. } = self.copiers;
+        let access = &self.plane.access;
+        let total = layout.lines() * layout.length();
+        let constant = access.constant(emit);
+        // Neighbouring lanes go along whichever axis is contiguous.
+        let goes_down = if access.axes[1].stride.is(1) {
+            emit.bool(false)
+        } else {
+            emit.equals(access.axes[0].stride.value, 1)
+        };
+        emit.repeat(total.div_ceil(count * LOADS_IN_FLIGHT), |emit, number| {
+            let first = emit.times(number, count * LOADS_IN_FLIGHT);
+            let first = emit.binary(Add, first, thread);
+            let load = |step: usize| {
+                let index = emit.plus(first, step * count);
+                let down = [emit.modulo(index, layout.lines()), emit.over(index, layout.lines())];
+                let along =
+                    [emit.over(index, layout.length()), emit.modulo(index, layout.length())];
+                let at = [0, 1].map(|axis| emit.select(goes_down, down[axis], along[axis]));
+                let line = self.plane.locate(emit, 0, (at[0], &[0]), self.plane.start)[0];
+                let place = self.plane.locate(emit, 1, (at[1], &[0]), line.offset)[0];
+                let is_in_tile = [0, 1].map(|axis| emit.below(at[axis], access.axes[axis].size));
+                let is_in_tile = emit.all(&is_in_tile);
+                let outside = emit.zero_unless(is_in_tile, constant);
+                let is_inside = emit.binary(And, line.is_inside, place.is_inside);
+                let value = emit.guarded(is_inside, &[outside], |emit| {
+                    let ptr = self.plane.address(emit, place.offset);
+                    load_words(emit, ptr, access.element, 1)
+                });
+                (index, at, value[0])
+            };
+            for (index, at, value) in Vec::from_iter((0..LOADS_IN_FLIGHT).map(load)) {
+                let exists = emit.below(index, total);
+                emit.only_if(exists, |emit| {
+                    let ptr = self.tile.address(emit, at.map(|at| (at, 0)));
+                    emit.store(ptr, value);
+                });
+            }
+        });
+    }
+}
+
+/// The chunk that starts `shift` bytes into these `words`, which are two chunks.
+fn shift_bytes(emit: &mut Emitter, mut words: Vec<Value>, shift: Value) -> Vec<Value> {
+    // Registers cannot be indexed, so whole words move by selects, two and then one.
+    for distance in [2, 1] {
+        let bit = emit.binary_with(And, shift, (distance * size_of::<u32>()) as u64);
+        let stays = emit.equals(bit, 0);
+        let moved = (0..words.len() - distance)
+            .map(|at| emit.select(stays, words[at], words[at + distance]));
+        words = moved.collect();
+    }
+    let bytes = emit.modulo(shift, size_of::<u32>());
+    let bits = emit.times(bytes, u8::BITS as usize);
+    let bits = emit.wide(bits);
+    let funnel = |pair: &[Value]| {
+        let both = emit.pack(pair, Scalar::I64);
+        let shifted = emit.binary(UShr, both, bits);
+        emit.narrow(shifted)
+    };
+    words.windows(2).map(funnel).collect()
+}
