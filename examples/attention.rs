@@ -1,4 +1,4 @@
-//! Causal attention with grouped heads, checked against f64. It needs sm_90, or the simulator.
+//! Causal attention with grouped heads, checked against f64.
 //!
 //! The kernel is in `kernels/src/attention/kernel.rs`.
 

@@ -53,8 +53,6 @@ use warpweft::{Error, WARP_SIZE};
 const WARPGROUP_THREADS: usize = 4 * WARP_SIZE;
 /// The rows of a `wgmma`, and so of the part of a tile that one consumer warpgroup computes.
 const CONSUMER_ROWS: usize = 64;
-/// The rows of a `wgmma` that each of the four warps holds.
-const WARP_ROWS: usize = 16;
 /// The size of a line in L1 and L2.
 const CACHE_LINE_BYTES: usize = 128;
 /// The widest load or store of a thread, and the alignment that it needs.

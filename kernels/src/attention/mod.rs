@@ -1,27 +1,23 @@
 //! Attention's forward pass: what the host checks, and which instance of the [`kernel`](mod@kernel)
 //! runs.
-//!
-//! [`schedule`] shares the tiles of queries out among blocks, and [`softmax`] is the online
-//! softmax.
 
 mod kernel;
-mod schedule;
 mod softmax;
 
 use std::f32::consts::LOG2_E;
 
 use warpweft::{
-    Error, Half,
+    Error, Half, WARP_SIZE,
     prelude::*,
     target::Feature,
     tensor::{DeviceTensor, DeviceTensorMut},
 };
 
-use self::{
-    kernel::attend,
-    schedule::{Schedule, Sizes},
-};
+use self::kernel::attention_tiles;
 use crate::repack::with_aligned_rows;
+
+/// The kernel counts in 32 bits, and adds a few such counts.
+const LIMIT: usize = 1 << 29;
 
 /// The settings of [`attention`]. By default each query sees every key.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -47,7 +43,7 @@ impl Attention {
     }
 }
 
-/// Enqueues `out = softmax(scale · q · kᵀ) · v` for each head. It needs sm_90.
+/// Enqueues `out = softmax(scale · q · kᵀ) · v` for each head.
 ///
 /// The axes are the batch, the head, the position in the sequence, and the head size, which is 64
 /// or 128. `q` and `out` have one shape, and `k` and `v` another. Those may have fewer heads, each
@@ -81,7 +77,7 @@ impl Attention {
 ///
 /// # Errors
 /// [`Error::BadInput`] if the shapes do not agree, the head size or the scale is not allowed, or
-/// the GPU is not sm_90, and those of [`Device::launch`].
+/// there are 2²⁹ queries, keys or heads, and those of [`Device::launch`].
 #[doc(alias = "flash_attention", alias = "scaled_dot_product_attention", alias = "sdpa")]
 pub fn attention<T: Half>(
     gpu: &Device,
@@ -109,10 +105,10 @@ pub fn attention<T: Half>(
             "the scale must be positive and finite, but it is {scale}"
         )));
     }
-    if !gpu.has(Feature::Wgmma) {
+    if queries.max(keys).max(heads) >= LIMIT {
         return Err(Error::bad_input(format!(
-            "attention needs sm_90, but this is sm_{}",
-            gpu.capability()
+            "attention takes fewer than {LIMIT} queries, keys and heads, \
+             but has {queries}, {keys} and {heads}"
         )));
     }
     if q.shape().contains(&0) {
@@ -125,27 +121,28 @@ pub fn attention<T: Half>(
     let k = with_aligned_rows(gpu, k, &mut k_copy)?;
     let v = with_aligned_rows(gpu, v, &mut v_copy)?;
 
-    let sizes = Sizes { batch, heads, key_heads, queries, keys };
     // The hardware's exponential is to the base 2.
     let scale = scale * LOG2_E;
     macro_rules! launch {
-        (
-            size: $size:literal, rows: $rows:literal, keys: $keys:literal,
-            stages: $stages:literal, producer_registers: $registers:literal
-        ) => {{
-            let (schedule, grid) = Schedule::new(gpu, sizes, $rows, settings.is_causal)?;
-            let kernel = attend::<T, $size, $rows, $keys, $stages, $registers>;
-            gpu.launch(grid, kernel(schedule, scale, q, k, v, out))
+        ($grid:expr, $size:literal, $rows:literal x $keys:literal, $is_causal:literal) => {{
+            let kernel = attention_tiles::<T, $size, $rows, $keys, $is_causal>;
+            gpu.launch($grid, kernel(scale, q, k, v, out))
         }};
     }
-    if size == 128 {
-        launch!(size: 128, rows: 128, keys: 128, stages: 2, producer_registers: 40)
-    } else if settings.is_causal {
-        launch!(size: 64, rows: 128, keys: 128, stages: 4, producer_registers: 40)
-    } else {
-        // With a small head, the softmax takes so long that a third consumer is needed to keep the
+    let grid = Grid::tiles();
+    // With 32 rows in each warp, `mma` needs half as many loads from shared memory.
+    let four_warps = grid.with_threads(4 * WARP_SIZE);
+    match (gpu.has(Feature::Wgmma), size, settings.is_causal) {
+        (true, 128, false) => launch!(grid, 128, 128 x 128, false),
+        (true, 128, true) => launch!(grid, 128, 128 x 128, true),
+        // With a small head, the softmax takes so long that a third warpgroup is needed to keep the
         // tensor cores busy. Three have registers for only 112 keys at a time. Under a causal mask,
         // so tall a tile would waste more than it gains.
-        launch!(size: 64, rows: 192, keys: 112, stages: 4, producer_registers: 32)
+        (true, _, false) => launch!(grid, 64, 192 x 112, false),
+        (true, _, true) => launch!(grid, 64, 128 x 128, true),
+        (false, 128, false) => launch!(four_warps, 128, 128 x 32, false),
+        (false, 128, true) => launch!(four_warps, 128, 128 x 32, true),
+        (false, _, false) => launch!(four_warps, 64, 128 x 64, false),
+        (false, _, true) => launch!(four_warps, 64, 128 x 64, true),
     }
 }

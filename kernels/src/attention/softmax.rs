@@ -17,11 +17,9 @@
 use warpweft::{
     Half,
     math::approx::{exp2, recip},
-    matrix::Matrix,
     prelude::*,
+    tile::{Column, Tile},
 };
-
-use super::kernel::Rows;
 
 /// A float's bits are nearly its logarithm. So this, less the bits of a positive `x`, is the bits
 /// of `2²⁷ / x` or up to an eighth more.
@@ -33,57 +31,58 @@ const TOTAL_PARTS: usize = 8;
 
 /// A softmax over each row's scores so far.
 #[device]
-pub struct Softmax {
+pub struct Softmax<const ROWS: usize> {
     scale: f32,
-    maximum: Rows<f32, 1>,
+    maximum: Column<f32, ROWS>,
     /// The exponent that the greatest weight was given, which would be 0 without rounding.
-    residue: Rows<f32, 1>,
+    residue: Column<f32, ROWS>,
     /// The sum of the weights, in parts that are added up only at the end.
-    total: Rows<f32, TOTAL_PARTS>,
+    total: Tile<f32, ROWS, TOTAL_PARTS>,
 }
 
 #[device]
-impl Softmax {
+impl<const ROWS: usize> Softmax<ROWS> {
     /// `scale` includes the factor log₂e. A row for which `has_keys` is false starts with a total
     /// of 1, so that its result is 0 / 1 and not 0 / 0.
     pub fn new(scale: f32, has_keys: impl Fn(usize) -> bool) -> Self {
         let total =
-            Matrix::from_fn(|row, _| if has_keys(row) { 0.0 } else { 1.0 / TOTAL_PARTS as f32 });
-        Self { scale, maximum: Matrix::fill(f32::MIN), residue: Matrix::fill(0.0), total }
+            Tile::from_fn(|row, _| if has_keys(row) { 0.0 } else { 1.0 / TOTAL_PARTS as f32 });
+        Self { scale, maximum: Column::fill(f32::MIN), residue: Column::fill(0.0), total }
     }
 
-    /// Turns a tile of `scores` into weights, in place. It gives the factor by which each row of
+    /// Gives the weights for a tile of `scores`, and the factor by which each row of
     /// the accumulator must be rescaled, for its earlier weights to match these.
-    pub fn update<const KEYS: usize>(&mut self, scores: &mut Rows<f32, KEYS>) -> Rows<f32, 1> {
-        let maximum = scores.reduce_rows(f32::max).zip_with(&self.maximum, f32::max);
+    pub fn update<const KEYS: usize>(
+        &mut self,
+        scores: Tile<f32, ROWS, KEYS>,
+    ) -> (Tile<f32, ROWS, KEYS>, Column<f32, ROWS>) {
+        let maximum = scores.reduce_rows(f32::max).zip(self.maximum, f32::max);
         // Positive floats are ordered as their bits are, so this is `min(scale, 2²⁷ / |x|)`,
         // nearly.
         let usual = self.scale.to_bits();
-        let scale =
-            maximum.map(|_, _, x| f32::from_bits(usual.min(LIMIT_BITS - x.abs().to_bits())));
+        let scale = maximum.map(|x| f32::from_bits(usual.min(LIMIT_BITS - x.abs().to_bits())));
         let offset = -maximum * scale;
 
-        let rescale = exp2_each(self.maximum.mul_add(&scale, &offset) - self.residue);
-        *scores = exp2_each(scores.mul_add(&scale.broadcast(), &offset.broadcast()));
-        let sums = scores.reduce_rows_partly(|a, b| a + b);
-        self.total = self.total.mul_add(&rescale.broadcast(), &sums);
+        let rescale = (self.maximum.zip3(scale, offset, f32::mul_add) - self.residue).map(exp2);
+        let weights = scores.zip3(scale, offset, f32::mul_add).map(exp2);
+        let mut sums = weights.slice::<ROWS, TOTAL_PARTS>([0, 0]);
+        #[unroll]
+        for left in (TOTAL_PARTS..KEYS).step_by(TOTAL_PARTS) {
+            sums += weights.slice::<ROWS, TOTAL_PARTS>([0, left]);
+        }
+        self.total = self.total.zip3(rescale, sums, f32::mul_add);
         self.maximum = maximum;
-        self.residue = maximum.mul_add(&scale, &offset);
-        rescale
+        self.residue = maximum.zip3(scale, offset, f32::mul_add);
+        (weights, rescale)
     }
 
     /// What each row's sum of weighted values is multiplied by in the end.
-    pub fn normalizer<T: Half>(&self) -> Rows<f32, 1> {
+    pub fn normalizer<T: Half>(&self) -> Column<f32, ROWS> {
         // The values had their weights rounded to `T`. Rounding the total in the way that the
         // greatest weight was makes a row with one dominant key give just its value.
-        self.total.reduce_rows(|a, b| a + b).zip_with(&self.residue, |total, residue| {
+        self.total.sum_rows().zip(self.residue, |total, residue: f32| {
             let weight = exp2(residue);
             weight * recip(total * T::from_f32(weight).to_f32())
         })
     }
-}
-
-#[device]
-fn exp2_each<const N: usize>(exponents: Rows<f32, N>) -> Rows<f32, N> {
-    exponents.map(|_, _, exponent| exp2(exponent))
 }

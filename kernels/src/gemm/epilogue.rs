@@ -1,10 +1,6 @@
 //! The epilogue: what happens to each element of the accumulator on its way to the result.
 
-use warpweft::{
-    Argument,
-    matrix::{Accumulator, Matrix, Scope},
-    prelude::*,
-};
+use warpweft::{Argument, prelude::*};
 
 /// What [`gemm_with`](crate::gemm_with) does to each element of the `f32` accumulator before it is
 /// rounded and stored, such as adding a bias.
@@ -108,22 +104,14 @@ impl<D, E: Epilogue<D>> Epilogue<D> for Transposed<E> {
     }
 }
 
-/// Applies `epilogue` to an accumulator whose first element is at `[batch, top, left]` in a result
-/// of `m` by `n`, and rounds to `U`.
+/// The position `[i, j]` from `corner` in a result of this `shape`, or the nearest one inside it.
+///
+/// A store drops what overhangs the result, but an epilogue would index its data out of bounds
+/// there.
 #[device]
-pub fn apply_epilogue<U: Float, D, S: Scope, const M: usize, const N: usize>(
-    accumulator: &Matrix<f32, M, N, Accumulator, S>,
-    [batch, top, left]: [usize; 3],
-    [_, m, n]: [usize; 3],
-    epilogue: impl Epilogue<D>,
-    data: &[D],
-) -> Matrix<U, M, N, Accumulator, S> {
-    // The store drops what overhangs the result, but the epilogue would index `data` out of bounds
-    // there. So it is given the nearest position inside.
-    let clamped = |first: usize, offset: usize, size: usize| {
-        (first as u32 + offset as u32).min(size as u32 - 1) as usize
+pub fn nearest_inside(shape: [usize; 3], corner: [usize; 3], [i, j]: [usize; 2]) -> [usize; 3] {
+    let clamped = |axis: usize, offset: usize| {
+        (corner[axis] as u32 + offset as u32).min(shape[axis] as u32 - 1) as usize
     };
-    accumulator.map(|i, j, sum| {
-        U::from_f32(epilogue.apply(sum, [batch, clamped(top, i, m), clamped(left, j, n)], data))
-    })
+    [corner[0], clamped(1, i), clamped(2, j)]
 }

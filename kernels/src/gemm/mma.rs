@@ -15,7 +15,7 @@ use warpweft::{
     tensor::{Arrangement, Constant, Tensor, TensorMut, TileRing, commit_copies, wait_copies},
 };
 
-use super::epilogue::{Epilogue, apply_epilogue};
+use super::epilogue::{Epilogue, nearest_inside};
 
 /// A block computes `TILE` by `TILE` of the result, and each of its four warps a quarter of that.
 pub const TILE: usize = 128;
@@ -110,5 +110,8 @@ pub fn gemm_mma<
 
     let corner = [batch, row * TILE + warp_row, column * TILE + warp_column];
     let window = c.clamp(Constant(U::ZERO)).slice(corner, [1, WARP_TILE, WARP_TILE]);
-    apply_epilogue(&accumulator, corner, shape, epilogue, data).store_tensor(window);
+    let at = |i, j| nearest_inside(shape, corner, [i, j]);
+    accumulator
+        .map(|i, j, sum| U::from_f32(epilogue.apply(sum, at(i, j), data)))
+        .store_tensor(window);
 }

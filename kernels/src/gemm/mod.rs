@@ -6,14 +6,15 @@
 //!    one that is neither, or is not aligned.
 //! 2. On a GPU with `wgmma`, the [`planner`] picks one of the [`tiles`], a cluster shape, a split-K
 //!    factor, and whether to compute the transposed product.
-//! 3. [`instances`] turns those run-time choices into const generics, and launches [`hopper`]'s
-//!    kernel, followed by [`split_k`]'s if the plan says so. Any other GPU gets [`mma`]'s.
+//! 3. [`instances`] turns those run-time choices into const generics, and launches the
+//!    [`kernel`](mod@kernel), followed by [`split_k`]'s if the plan says so. Any other GPU gets
+//!    [`mma`]'s.
 //!
 //! Every kernel ends with the caller's [`epilogue`].
 
 mod epilogue;
-mod hopper;
 mod instances;
+mod kernel;
 mod mma;
 mod planner;
 mod split_k;
@@ -214,7 +215,7 @@ pub fn gemm_with_planner<
     let (b_transposed, b_major) = prepare_operand(gpu, b.permute(TRANSPOSE)?, &mut b_copy)?;
     let b = b_transposed.permute(TRANSPOSE)?;
     let gemm = Gemm { gpu, a, b, c, epilogue, data };
-    T::launch::<U, D, _, FAST>(gemm, a_major, b_major, planner)
+    T::launch::<U, D, _, FAST>(gemm, [a_major, b_major], planner)
 }
 
 /// An operand whose last axis is `k` in a form that the kernels take, and its layout. That is the

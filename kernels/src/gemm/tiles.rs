@@ -1,4 +1,4 @@
-//! The tile configurations that the Hopper kernel is instantiated for.
+//! The tile configurations that the GEMM's kernel is instantiated for.
 //!
 //! The planner needs them as data, and the launcher as const generics. So they are written once, in
 //! a macro that hands them to another macro.
@@ -7,68 +7,67 @@ use crate::CONSUMER_ROWS;
 
 /// Calls the macro `$callback` with three lists of tile configurations.
 ///
-/// A list starts with its name, the name of its launcher, the shared-memory layout of the result,
-/// and which values of `n` also have an instance for an MN-major B. Leaving the others out saves
-/// users' build time.
+/// A list starts with its name, the name of its launcher, and which values of `n` suit an MN-major
+/// B.
 ///
 /// A block computes `m` by `n` of the result. A k-tile is 128 bytes deep for `K`, and 256 for
-/// `DEEP_K`. Each configuration has as many pipeline `stages`, and then `panels` for staging the
-/// result, as shared memory holds. Each is here because it was much the fastest for some shape.
+/// `DEEP_K`. The `stages` are those that the planner's timings were taken with. Each configuration
+/// is here because it was much the fastest for some shape.
 macro_rules! with_tile_configurations {
     ($callback:ident) => {
         $callback! {
             /// For the product as it was asked for.
-            DIRECT, launch_direct, Swizzled, has_wide_panels: [
-                (m: 192, n: 192, k: K, stages: 4, panels: 1),
-                (m: 192, n: 160, k: K, stages: 4, panels: 2),
-                (m: 128, n: 256, k: K, stages: 4, panels: 2),
-                (m: 128, n: 224, k: K, stages: 4, panels: 3),
-                (m: 128, n: 208, k: K, stages: 5, panels: 1),
-                (m: 128, n: 192, k: K, stages: 4, panels: 3),
-                (m: 128, n: 160, k: K, stages: 5, panels: 2),
-                (m: 128, n: 144, k: K, stages: 5, panels: 3),
-                (m: 128, n: 128, k: K, stages: 6, panels: 2),
-                (m: 128, n: 96, k: K, stages: 7, panels: 1),
-                (m: 64, n: 192, k: K, stages: 6, panels: 3),
-                (m: 64, n: 160, k: K, stages: 7, panels: 3),
-                (m: 64, n: 144, k: K, stages: 8, panels: 2),
-                (m: 64, n: 128, k: K, stages: 8, panels: 2),
-                (m: 64, n: 112, k: K, stages: 9, panels: 3),
-                (m: 64, n: 96, k: DEEP_K, stages: 5, panels: 3),
-                (m: 64, n: 80, k: DEEP_K, stages: 6, panels: 1),
-                (m: 64, n: 64, k: DEEP_K, stages: 6, panels: 2),
-                (m: 64, n: 48, k: DEEP_K, stages: 7, panels: 3),
-                (m: 64, n: 32, k: DEEP_K, stages: 9, panels: 1),
+            DIRECT, launch_direct, has_wide_panels: [
+                (m: 192, n: 192, k: K, stages: 4),
+                (m: 192, n: 160, k: K, stages: 4),
+                (m: 128, n: 256, k: K, stages: 4),
+                (m: 128, n: 224, k: K, stages: 4),
+                (m: 128, n: 208, k: K, stages: 5),
+                (m: 128, n: 192, k: K, stages: 4),
+                (m: 128, n: 160, k: K, stages: 5),
+                (m: 128, n: 144, k: K, stages: 5),
+                (m: 128, n: 128, k: K, stages: 6),
+                (m: 128, n: 96, k: K, stages: 7),
+                (m: 64, n: 192, k: K, stages: 6),
+                (m: 64, n: 160, k: K, stages: 7),
+                (m: 64, n: 144, k: K, stages: 8),
+                (m: 64, n: 128, k: K, stages: 8),
+                (m: 64, n: 112, k: K, stages: 9),
+                (m: 64, n: 96, k: DEEP_K, stages: 5),
+                (m: 64, n: 80, k: DEEP_K, stages: 6),
+                (m: 64, n: 64, k: DEEP_K, stages: 6),
+                (m: 64, n: 48, k: DEEP_K, stages: 7),
+                (m: 64, n: 32, k: DEEP_K, stages: 9),
             ]
             /// For the transposed product, whose result has contiguous columns.
-            TRANSPOSED, launch_transposed, SwizzledColumns, is_narrow: [
-                (m: 192, n: 160, k: K, stages: 4, panels: 2),
-                (m: 192, n: 144, k: K, stages: 4, panels: 2),
-                (m: 128, n: 256, k: K, stages: 4, panels: 2),
-                (m: 128, n: 208, k: K, stages: 5, panels: 1),
-                (m: 128, n: 192, k: K, stages: 4, panels: 3),
-                (m: 128, n: 160, k: K, stages: 5, panels: 2),
-                (m: 128, n: 144, k: K, stages: 5, panels: 3),
-                (m: 128, n: 128, k: K, stages: 6, panels: 2),
-                (m: 128, n: 112, k: K, stages: 6, panels: 2),
-                (m: 128, n: 96, k: K, stages: 7, panels: 1),
-                (m: 64, n: 208, k: K, stages: 6, panels: 2),
-                (m: 64, n: 160, k: K, stages: 7, panels: 3),
-                (m: 64, n: 144, k: K, stages: 8, panels: 2),
-                (m: 64, n: 128, k: K, stages: 8, panels: 2),
-                (m: 64, n: 112, k: K, stages: 9, panels: 3),
-                (m: 64, n: 96, k: DEEP_K, stages: 5, panels: 2),
-                (m: 64, n: 80, k: DEEP_K, stages: 6, panels: 1),
-                (m: 64, n: 64, k: DEEP_K, stages: 6, panels: 1),
-                (m: 64, n: 48, k: DEEP_K, stages: 7, panels: 1),
-                (m: 64, n: 32, k: DEEP_K, stages: 8, panels: 1),
-                (m: 64, n: 16, k: DEEP_K, stages: 10, panels: 1),
+            TRANSPOSED, launch_transposed, is_narrow: [
+                (m: 192, n: 160, k: K, stages: 4),
+                (m: 192, n: 144, k: K, stages: 4),
+                (m: 128, n: 256, k: K, stages: 4),
+                (m: 128, n: 208, k: K, stages: 5),
+                (m: 128, n: 192, k: K, stages: 4),
+                (m: 128, n: 160, k: K, stages: 5),
+                (m: 128, n: 144, k: K, stages: 5),
+                (m: 128, n: 128, k: K, stages: 6),
+                (m: 128, n: 112, k: K, stages: 6),
+                (m: 128, n: 96, k: K, stages: 7),
+                (m: 64, n: 208, k: K, stages: 6),
+                (m: 64, n: 160, k: K, stages: 7),
+                (m: 64, n: 144, k: K, stages: 8),
+                (m: 64, n: 128, k: K, stages: 8),
+                (m: 64, n: 112, k: K, stages: 9),
+                (m: 64, n: 96, k: DEEP_K, stages: 5),
+                (m: 64, n: 80, k: DEEP_K, stages: 6),
+                (m: 64, n: 64, k: DEEP_K, stages: 6),
+                (m: 64, n: 48, k: DEEP_K, stages: 7),
+                (m: 64, n: 32, k: DEEP_K, stages: 8),
+                (m: 64, n: 16, k: DEEP_K, stages: 10),
             ]
             /// For the partial products of split-K, in either orientation.
-            SPLIT_K, launch_partial, Swizzled, has_wide_panels: [
-                (m: 128, n: 128, k: K, stages: 6, panels: 2),
-                (m: 64, n: 64, k: DEEP_K, stages: 6, panels: 2),
-                (m: 64, n: 32, k: DEEP_K, stages: 8, panels: 1),
+            SPLIT_K, launch_partial, has_wide_panels: [
+                (m: 128, n: 128, k: K, stages: 6),
+                (m: 64, n: 64, k: DEEP_K, stages: 6),
+                (m: 64, n: 32, k: DEEP_K, stages: 8),
             ]
         }
     };
@@ -101,10 +100,10 @@ pub struct TileList {
 }
 
 impl TileList {
-    /// The tiles that have a kernel instance for a B with this layout.
+    /// The tiles that suit a B with this layout.
     pub fn for_b(&self, b: Major) -> impl Iterator<Item = Tile> {
-        let has_instance = move |tile: &Tile| b == Major::K || (self.takes_mn_major_b)(tile.n);
-        self.tiles.iter().copied().filter(has_instance)
+        let suits = move |tile: &Tile| b == Major::K || (self.takes_mn_major_b)(tile.n);
+        self.tiles.iter().copied().filter(suits)
     }
 }
 
@@ -140,8 +139,8 @@ macro_rules! k_bytes {
 macro_rules! define_lists {
     ($(
         $(#[$doc:meta])*
-        $list:ident, $launcher:ident, $result_layout:ty, $takes_mn_major_b:ident: [$(
-            (m: $m:tt, n: $n:tt, k: $k:tt, stages: $stages:tt, panels: $panels:tt),
+        $list:ident, $launcher:ident, $takes_mn_major_b:ident: [$(
+            (m: $m:tt, n: $n:tt, k: $k:tt, stages: $stages:tt),
         )*]
     )*) => {$(
         $(#[$doc])*

@@ -3,7 +3,7 @@
 use warpweft::{Half, bf16, f16};
 use warpweft_kernels::{Attention, attention};
 
-use crate::gpu;
+use crate::{gpu, on_older};
 
 /// Each case has the batch size, the heads of queries and of keys, the queries, the keys and the
 /// head size. The tensors have their heads inside their places, and start `skew` elements into
@@ -165,4 +165,15 @@ fn bad_shapes_and_scales_are_refused() {
         error(plain.scale(-1.0), [1, 1, 1, 64], [1, 1, 1, 64]),
         "the scale must be positive and finite, but it is -1"
     );
+}
+
+#[test]
+fn attention_is_right_on_sm_80() {
+    for test in [
+        "full_attention_is_right_for_any_lengths_and_grouped_heads",
+        "causal_attention_ends_at_the_last_key",
+    ] {
+        let output = on_older("sm_80", &format!("kernels::attention::{test}"));
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
 }

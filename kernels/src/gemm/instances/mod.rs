@@ -1,6 +1,6 @@
 //! From run-time choices to a kernel instance.
 //!
-//! The kernels take the operands' layouts and the tile configuration as generic parameters. So each
+//! The kernels take the tile configuration or the operands' layouts as generic parameters. So each
 //! choice here is a `match` whose arms name one instance each. rustc checks every arm that a
 //! program can reach, but only those that it launches are ever compiled to PTX.
 
@@ -12,16 +12,17 @@ use warpweft::{
     prelude::*,
     target::Feature,
     tensor::{Arrangement, DeviceTensor, DeviceTensorMut, Swizzled, SwizzledColumns},
+    tile::Dot,
 };
 
 use super::{
     TRANSPOSE,
     epilogue::{Epilogue, Identity, Transposed},
-    hopper::gemm_hopper,
+    kernel::{Depth, gemm_tiles},
     mma::{self, gemm_mma},
     planner::{Plan, Planner, Problem},
     split_k::{self, add_up},
-    tiles::{Major, Tile, has_wide_panels, is_narrow, with_tile_configurations},
+    tiles::{Major, Tile, with_tile_configurations},
 };
 use crate::{CACHE_LINE_BYTES, WARPGROUP_THREADS};
 
@@ -56,8 +57,7 @@ mod sealed {
         /// Launches `gemm`, whose operands have these layouts. `FAST` asks for fast accumulation.
         fn launch<U: Float, D: Element, E: Epilogue<D>, const FAST: bool>(
             gemm: Gemm<Self, U, D, E>,
-            a_major: Major,
-            b_major: Major,
+            majors: [Major; 2],
             planner: Planner,
         ) -> Result<(), Error>;
     }
@@ -67,82 +67,73 @@ mod sealed {
 #[doc(alias = "operand")]
 pub trait GemmFactor: sealed::Sealed {}
 
-/// Gives a type of operand the kernels that are listed for each pair of layouts.
+/// Gives types of operand their kernels. 8-bit ones have been made K-major.
 macro_rules! operand_types {
-    ($($ty:ty),* => $arms:tt) => { $(operand_types!(@one $ty, $arms);)* };
-    (@one $ty:ty, { $($majors:pat => $kernels:ty,)* }) => {
+    ($($ty:ty),* => $planned:ty, $arms:tt) => { $(operand_types!(@one $ty, $planned, $arms);)* };
+    (@one $ty:ty, $planned:ty, { $($majors:pat => $launch_mma:expr,)* }) => {
         impl GemmFactor for $ty {}
 
         impl sealed::Sealed for $ty {
             fn launch<U: Float, D: Element, E: Epilogue<D>, const FAST: bool>(
                 gemm: Gemm<Self, U, D, E>,
-                a_major: Major,
-                b_major: Major,
+                majors: [Major; 2],
                 planner: Planner,
             ) -> Result<(), Error> {
-                match (a_major, b_major) {
-                    $($majors => <$kernels>::launch(gemm, planner),)*
+                // Every GPU with `wgmma` has TMA and clusters too.
+                if gemm.gpu.has(Feature::Wgmma) {
+                    return <$planned>::launch(gemm, majors, planner);
+                }
+                match majors {
+                    $($majors => $launch_mma(gemm),)*
                 }
             }
         }
     };
 }
 
-operand_types!(f16, bf16 => {
-    (Major::K, Major::K) => Kernels16<Self, KMajor, KMajor>,
-    (Major::K, Major::Mn) => Kernels16<Self, KMajor, MnMajor>,
-    (Major::Mn, Major::K) => Kernels16<Self, MnMajor, KMajor>,
-    (Major::Mn, Major::Mn) => Kernels16<Self, MnMajor, MnMajor>,
+// The tensor cores accumulate 16-bit operands' products accurately, so those need no promotion.
+operand_types!(f16, bf16 => Planned<Self, 64, 128, true>, {
+    [Major::K, Major::K] => Gemm::launch_mma::<Swizzled, SwizzledColumns, 64, 16>,
+    [Major::K, Major::Mn] => Gemm::launch_mma::<Swizzled, Swizzled, 64, 16>,
+    [Major::Mn, Major::K] => Gemm::launch_mma::<SwizzledColumns, SwizzledColumns, 64, 16>,
+    [Major::Mn, Major::Mn] => Gemm::launch_mma::<SwizzledColumns, Swizzled, 64, 16>,
 });
-operand_types!(F8E4M3, F8E5M2 => {
-    _ => Kernels8<Self, FAST>,
+operand_types!(F8E4M3, F8E5M2 => Planned<Self, 128, 256, FAST>, {
+    _ => Gemm::launch_mma::<Swizzled, SwizzledColumns, 128, 32>,
 });
 
-/// The tensor cores accumulate 16-bit operands' products accurately, so those need no promotion.
-type Kernels16<T, A, B> = Kernels<T, A, B, 64, 128, 16, true>;
-/// 8-bit operands have been made K-major.
-type Kernels8<T, const FAST: bool> = Kernels<T, KMajor, KMajor, 128, 256, 32, FAST>;
-
-/// A [`Major`] as a type, with the shared-memory layout that keeps that dimension contiguous.
-trait OperandLayout {
-    const MAJOR: Major;
-    /// For an `m` by `k` tile of A.
-    type AsA: Arrangement;
-    /// For a `k` by `n` tile of B.
-    type AsB: Arrangement;
+impl<T: Factor, U: Float, D: Element, E: Epilogue<D>> Gemm<'_, T, U, D, E>
+where
+    f32: Accumulates<T, T>,
+{
+    /// `A` and `B` are the operands' layouts in shared memory. `K` and `MMA_K` are the elements in
+    /// 128 and 32 bytes.
+    fn launch_mma<A: Arrangement, B: Arrangement, const K: usize, const MMA_K: usize>(
+        self,
+    ) -> Result<(), Error> {
+        let Self { gpu, a, b, c, epilogue, data } = self;
+        let [batch, m, n] = c.shape();
+        let tiles =
+            batch.saturating_mul(m.div_ceil(mma::TILE)).saturating_mul(n.div_ceil(mma::TILE));
+        let call = gemm_mma::<T, U, D, A, B, K, MMA_K>(a, b, c, epilogue, data);
+        gpu.launch(Grid::new(tiles, mma::THREADS), call)
+    }
 }
 
-struct KMajor;
-struct MnMajor;
-
-impl OperandLayout for KMajor {
-    const MAJOR: Major = Major::K;
-    type AsA = Swizzled;
-    type AsB = SwizzledColumns;
-}
-
-impl OperandLayout for MnMajor {
-    const MAJOR: Major = Major::Mn;
-    type AsA = SwizzledColumns;
-    type AsB = Swizzled;
-}
-
-/// The kernels for operands of type `T` with the layouts `A` and `B`.
+/// The kernels that the planner chooses among, for operands of type `T`.
 ///
-/// `K`, `DEEP_K` and `MMA_K` are the elements in 128, 256 and 32 bytes, which stable Rust cannot
-/// compute from `T` in a generic argument. `FAST` is whether the tensor cores keep the whole
-/// accumulator, with no promotion.
-struct Kernels<T, A, B, const K: usize, const DEEP_K: usize, const MMA_K: usize, const FAST: bool>(
-    PhantomData<(T, A, B)>,
-);
+/// `K` and `DEEP_K` are the elements in 128 and 256 bytes, which stable Rust cannot compute from
+/// `T` in a generic argument. `FAST` is whether the tensor cores keep the whole accumulator, with
+/// no promotion.
+struct Planned<T, const K: usize, const DEEP_K: usize, const FAST: bool>(PhantomData<T>);
 
-/// Defines for each list of tile configurations a function that launches the Hopper kernel, for a
+/// Defines for each list of tile configurations a function that launches the kernel, for a
 /// plan whose tile is in that list.
 macro_rules! define_launchers {
     ($(
         $(#[$doc:meta])*
-        $list:ident, $launcher:ident, $result_layout:ty, $takes_mn_major_b:ident: [$(
-            (m: $m:tt, n: $n:tt, k: $k:tt, stages: $stages:tt, panels: $panels:tt),
+        $list:ident, $launcher:ident, $takes_mn_major_b:ident: [$(
+            (m: $m:tt, n: $n:tt, k: $k:tt, stages: $stages:tt),
         )*]
     )*) => {$(
         $(#[$doc])*
@@ -150,18 +141,12 @@ macro_rules! define_launchers {
             Gemm { gpu, a, b, c, epilogue, data }: Gemm<T, U, D, E>,
             plan: Plan,
         ) -> Result<(), Error> {
-            let grid = hopper_grid(plan);
-            let splits = plan.splits as u32;
-            let k_tiles = plan.k_tiles as u32;
+            let grid = planned_grid(plan);
+            let depth = Depth { splits: plan.splits as u32, k_tiles: plan.k_tiles as u32 };
             match plan.tile {
-                // The guard is a constant, so rustc does not instantiate an arm that it rules out.
-                $(Tile { m: $m, n: $n, .. }
-                    if const { matches!(B::MAJOR, Major::K) || $takes_mn_major_b($n) } =>
-                {
-                    let call = gemm_hopper::<
-                        T, U, D, A::AsA, B::AsB, $result_layout, $m, $n, $k, $stages, $panels, FAST,
-                    >(a, b, c, splits, k_tiles, epilogue, data);
-                    gpu.launch(grid, call)
+                $(Tile { m: $m, n: $n, .. } => {
+                    let kernel = gemm_tiles::<T, U, D, $m, $n, $k, FAST>;
+                    gpu.launch(grid.with_stages($stages), kernel(a, b, c, depth, epilogue, data))
                 })*
                 tile => unreachable!("{tile:?} is not in the list {}", stringify!($list)),
             }
@@ -169,42 +154,38 @@ macro_rules! define_launchers {
     )*};
 }
 
-/// The persistent grid for `plan`. A block has a producer warpgroup besides its consumers.
-fn hopper_grid(Plan { tile, cluster, resident_clusters, .. }: Plan) -> Grid {
-    let threads = WARPGROUP_THREADS * (1 + tile.consumers());
-    Grid::new([resident_clusters * cluster.m, cluster.n], threads)
+/// The persistent grid for `plan`.
+fn planned_grid(Plan { tile, cluster, resident_clusters, .. }: Plan) -> Grid {
+    Grid::tiles()
+        .with_threads(WARPGROUP_THREADS * tile.consumers())
+        .with_blocks([resident_clusters * cluster.m, cluster.n])
         .in_clusters([cluster.m, cluster.n])
 }
 
-impl<
-    T: Factor,
-    A: OperandLayout,
-    B: OperandLayout,
-    const K: usize,
-    const DEEP_K: usize,
-    const MMA_K: usize,
-    const FAST: bool,
-> Kernels<T, A, B, K, DEEP_K, MMA_K, FAST>
-where
-    f32: Accumulates<T, T>,
+impl<T: Dot<Sum = f32>, const K: usize, const DEEP_K: usize, const FAST: bool>
+    Planned<T, K, DEEP_K, FAST>
 {
     with_tile_configurations!(define_launchers);
 
     fn launch<U: Float, D: Element, E: Epilogue<D>>(
         gemm: Gemm<T, U, D, E>,
+        majors: [Major; 2],
         planner: Planner,
     ) -> Result<(), Error> {
-        // Every GPU with `wgmma` has TMA and clusters too.
-        if gemm.gpu.has(Feature::Wgmma) {
-            let plan = planner(gemm.gpu, Self::problem(&gemm))?;
-            Self::launch_plan(gemm, plan)
-        } else {
-            Self::launch_mma(gemm)
+        let plan = planner(gemm.gpu, Self::problem(&gemm, majors))?;
+        match (plan.is_transposed, plan.splits) {
+            (false, 1) => Self::launch_direct(gemm, plan),
+            (false, _) => Self::launch_split_k(gemm, plan),
+            (true, 1) => Self::launch_transposed(gemm.transposed()?, plan),
+            (true, _) => Self::launch_split_k(gemm.transposed()?, plan),
         }
     }
 
     /// What the planner needs to know about `gemm`.
-    fn problem<U, D, E: Epilogue<D>>(gemm: &Gemm<T, U, D, E>) -> Problem {
+    fn problem<U, D, E: Epilogue<D>>(
+        gemm: &Gemm<T, U, D, E>,
+        [a_major, b_major]: [Major; 2],
+    ) -> Problem {
         let [batch, m, n] = gemm.c.shape();
         let [_, _, k] = gemm.a.shape();
         let straddles_cache_lines = [gemm.a, gemm.b].iter().any(|operand| {
@@ -218,31 +199,13 @@ where
             n,
             k,
             element_bytes: size_of::<T>(),
-            a_major: A::MAJOR,
-            b_major: B::MAJOR,
+            a_major,
+            b_major,
             straddles_cache_lines,
             stores_with_tma: gemm.c.has_aligned_lines(2),
             epilogue_reads: E::READS,
             promotes: !FAST,
             multiprocessors: gemm.gpu.properties().multiprocessors,
-        }
-    }
-
-    fn launch_plan<U: Float, D: Element, E: Epilogue<D>>(
-        gemm: Gemm<T, U, D, E>,
-        plan: Plan,
-    ) -> Result<(), Error> {
-        // In the transposed product the operands change places, and so do their layouts.
-        match (plan.is_transposed, plan.splits) {
-            (false, 1) => Self::launch_direct(gemm, plan),
-            (false, _) => Self::launch_split_k(gemm, plan),
-            (true, 1) => Kernels::<T, B, A, K, DEEP_K, MMA_K, FAST>::launch_transposed(
-                gemm.transposed()?,
-                plan,
-            ),
-            (true, _) => {
-                Kernels::<T, B, A, K, DEEP_K, MMA_K, FAST>::launch_split_k(gemm.transposed()?, plan)
-            }
         }
     }
 
@@ -262,18 +225,6 @@ where
         Self::launch_partial(partial, plan)?;
         let grid = Grid::cover(batch * m * pitch / split_k::COLUMNS_PER_THREAD);
         gpu.launch(grid, add_up(&workspace, plan.splits, c, epilogue, data))
-    }
-
-    fn launch_mma<U: Float, D: Element, E: Epilogue<D>>(
-        Gemm { gpu, a, b, c, epilogue, data }: Gemm<T, U, D, E>,
-    ) -> Result<(), Error> {
-        let [batch, m, n] = c.shape();
-        let tiles =
-            batch.saturating_mul(m.div_ceil(mma::TILE)).saturating_mul(n.div_ceil(mma::TILE));
-        gpu.launch(
-            Grid::new(tiles, mma::THREADS),
-            gemm_mma::<T, U, D, A::AsA, B::AsB, K, MMA_K>(a, b, c, epilogue, data),
-        )
     }
 }
 

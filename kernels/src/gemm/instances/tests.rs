@@ -5,7 +5,7 @@ use crate::{
     Reads,
     gemm::{
         planner::Cluster,
-        tiles::{DIRECT, TRANSPOSED},
+        tiles::{DIRECT, TRANSPOSED, is_narrow},
     },
 };
 
@@ -41,14 +41,15 @@ fn operand(gpu: &Device, rows: usize, major: Major) -> Result<(Buffer<bf16>, [us
 }
 
 /// The product of the two operands with `epilogue`, by the plan that `planner` gives.
-fn multiply<A: OperandLayout, B: OperandLayout>(
+fn multiply(
     gpu: &Device,
+    majors: [Major; 2],
     epilogue: impl Epilogue<f32>,
     data: &[f32],
     planner: Planner,
 ) -> Result<Vec<bf16>, Error> {
-    let (a, a_strides) = operand(gpu, M, A::MAJOR)?;
-    let (b, b_strides) = operand(gpu, N, B::MAJOR)?;
+    let (a, a_strides) = operand(gpu, M, majors[0])?;
+    let (b, b_strides) = operand(gpu, N, majors[1])?;
     let data = gpu.upload(data)?;
     let mut c = gpu.zeros::<bf16>(M * N)?;
     let gemm = Gemm {
@@ -59,24 +60,22 @@ fn multiply<A: OperandLayout, B: OperandLayout>(
         epilogue,
         data: &*data,
     };
-    Kernels16::<bf16, A, B>::launch(gemm, planner)?;
+    Planned::<bf16, 64, 128, true>::launch(gemm, majors, planner)?;
     c.to_vec()
 }
 
-/// Checks each tile that has an instance for these layouts and `is_wanted`, in various clusters.
-fn check_tiles<A: OperandLayout, B: OperandLayout>(
-    is_wanted: impl Fn(&Tile) -> bool,
-) -> Result<(), Error> {
+/// Checks each tile that suits these layouts and `is_wanted`, in various clusters.
+fn check_tiles(majors: [Major; 2], is_wanted: impl Fn(&Tile) -> bool) -> Result<(), Error> {
     let gpu = Device::auto()?;
     assert!(gpu.has(Feature::Wgmma), "{gpu} would not follow the plans");
     let expected = Vec::from_iter(expected_product().into_iter().map(bf16::from_f32));
     let shapes = [[2, 1], [1, 2], [1, 1], [1, 4], [4, 1]];
     let mut clusters = shapes.map(|[m, n]| Cluster { m, n }).into_iter().cycle();
-    for (is_transposed, list, b) in [(false, &DIRECT, B::MAJOR), (true, &TRANSPOSED, A::MAJOR)] {
+    for (is_transposed, list, b) in [(false, &DIRECT, majors[1]), (true, &TRANSPOSED, majors[0])] {
         for (tile, cluster) in list.for_b(b).filter(&is_wanted).zip(&mut clusters) {
             let planner =
                 |_: &Device, problem| Ok(Plan::new(problem, is_transposed, tile, cluster, 1));
-            let actual = multiply::<A, B>(&gpu, Identity, &[], &planner)?;
+            let actual = multiply(&gpu, majors, Identity, &[], &planner)?;
             assert!(actual == expected, "{tile:?} in {cluster:?}, transposed: {is_transposed}");
         }
     }
@@ -85,13 +84,13 @@ fn check_tiles<A: OperandLayout, B: OperandLayout>(
 
 #[test]
 fn every_tile_gives_the_same_product() -> Result<(), Error> {
-    check_tiles::<KMajor, KMajor>(|_| true)
+    check_tiles([Major::K; 2], |_| true)
 }
 
 #[test]
 fn tiles_give_the_same_product_for_mn_major_operands() -> Result<(), Error> {
-    check_tiles::<KMajor, MnMajor>(|tile| tile.m == 192 || tile.n == 144)?;
-    check_tiles::<MnMajor, MnMajor>(|tile| is_narrow(tile.n))
+    check_tiles([Major::K, Major::Mn], |tile| tile.m == 192 || tile.n == 144)?;
+    check_tiles([Major::Mn; 2], |tile| is_narrow(tile.n))
 }
 
 /// Reads a residual for each element, but declares that it reads nothing.
@@ -122,7 +121,7 @@ fn a_wrong_declaration_does_not_change_the_result() -> Result<(), Error> {
             let tile = Tile { m, n, k_bytes: 128 };
             Ok(Plan::new(problem, is_transposed, tile, Cluster::SINGLE, 1))
         };
-        let actual = multiply::<KMajor, KMajor>(&gpu, Misdeclared, &residual, &planner)?;
+        let actual = multiply(&gpu, [Major::K; 2], Misdeclared, &residual, &planner)?;
         assert!(actual == expected, "transposed: {is_transposed}");
     }
     Ok(())
