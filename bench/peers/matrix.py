@@ -152,7 +152,7 @@ def _gemm_fp8(m: int, n: int, k: int, fast: bool) -> Case:
     return Case(name, "TFLOP/s", 2 * m * n * k, make, _product, 1e-2 if fast else TOLERANCE, peers)
 
 
-def _attention(dim: int, seq: int, causal: bool) -> Case:
+def attention_case(dim: int, seq: int, causal: bool) -> Case:
     def make() -> Args:
         return tuple(_random(BATCH, HEADS, seq, dim) for _ in range(4))
 
@@ -196,7 +196,7 @@ CASES = [
     _gemm_fp8(8192, 8192, 8192, fast=False),
     _gemm_fp8(8192, 8192, 8192, fast=True),
     *(
-        _attention(d, s, causal)
+        attention_case(d, s, causal)
         for d in (128, 64)
         for causal in (False, True)
         for s in (4096, 8192)

@@ -12,7 +12,7 @@ Tile = tuple[int, int, int]
 
 
 @triton.jit
-def _origin(
+def tile_origin(
     tile: tl.tensor, m: tl.tensor, n: tl.tensor, BM: tl.constexpr, BN: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
     # Tiles are visited in bands of GROUP rows, so that concurrent ones share operands in L2.
@@ -70,16 +70,16 @@ def _gemm_tma(
     IMPRECISE_K: tl.constexpr,
 ) -> None:
     if SMS == 0:
-        row, col = _origin(tl.program_id(0), m, n, BM, BN)
+        row, col = tile_origin(tl.program_id(0), m, n, BM, BN)
         _store(c, bias, row, col, _gemm_tile(a, b, row, col, k, BM, BN, BK, IMPRECISE_K))
     else:
         # The epilogue keeps its own tile counter, which lets the flattened loop pipeline.
         done = tl.program_id(0) - SMS
         for tile in tl.range(tl.program_id(0), tl.cdiv(m, BM) * tl.cdiv(n, BN), SMS, flatten=True):
-            row, col = _origin(tile, m, n, BM, BN)
+            row, col = tile_origin(tile, m, n, BM, BN)
             acc = _gemm_tile(a, b, row, col, k, BM, BN, BK, IMPRECISE_K)
             done += SMS
-            row, col = _origin(done, m, n, BM, BN)
+            row, col = tile_origin(done, m, n, BM, BN)
             left, right = acc.reshape(BM, 2, BN // 2).permute(0, 2, 1).split()
             _store(c, bias, row, col, left)
             _store(c, bias, row, col + BN // 2, right)
@@ -125,7 +125,7 @@ def _gemm_pointers(
     BN: tl.constexpr,
     BK: tl.constexpr,
 ) -> None:
-    row, col = _origin(tl.program_id(0), m, n, BM, BN)
+    row, col = tile_origin(tl.program_id(0), m, n, BM, BN)
     rows, cols = row + tl.arange(0, BM)[:, None], col + tl.arange(0, BN)[None, :]
     depth = tl.arange(0, BK)
     a += rows % m * k + depth[None, :]

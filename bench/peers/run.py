@@ -11,6 +11,7 @@ from pathlib import Path
 import latency
 import matrix
 import streaming
+import tiles
 import torch
 import triton
 from harness import Result, Timing, describe, run_case
@@ -47,8 +48,9 @@ def main() -> int:
     parser.add_argument("--sustain", type=float, default=1.0, help="seconds of unbroken load")
     args = parser.parse_args()
 
-    cases = streaming.CASES + matrix.CASES
-    cases += [case for p in args.prefixes if (case := matrix.named(p) or streaming.named(p))]
+    cases = streaming.CASES + matrix.CASES + tiles.CASES
+    finders = matrix.named, streaming.named, tiles.named
+    cases += [case for prefix in args.prefixes for find in finders if (case := find(prefix))]
     jobs: dict[str, Callable[[], Iterator[Result]]] = {
         case.name: partial(run_case, case, args.only, args.check_only, args.sustain)
         for case in cases

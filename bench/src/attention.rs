@@ -4,9 +4,10 @@ use std::array::from_fn;
 
 use anyhow::Result;
 use warpweft::{
-    bf16,
+    Error, bf16,
     memory::{Cache, load_wide},
     prelude::*,
+    tensor::{DeviceTensor, DeviceTensorMut},
 };
 use warpweft_kernels::{Attention, attention};
 
@@ -60,6 +61,23 @@ fn reference(
 
 impl Case<'_> {
     pub fn attention(&self, size: usize, is_causal: bool, len: usize) -> Result<Measurement> {
+        self.attention_by(size, is_causal, len, |gpu, [q, k, v], out| {
+            attention(gpu, Attention::default().causal(is_causal), q, k, v, out)
+        })
+    }
+
+    /// Measures the attention that `launch` computes.
+    pub fn attention_by(
+        &self,
+        size: usize,
+        is_causal: bool,
+        len: usize,
+        launch: impl Fn(
+            &Device,
+            [DeviceTensor<bf16, 4>; 3],
+            DeviceTensorMut<bf16, 4>,
+        ) -> Result<(), Error>,
+    ) -> Result<Measurement> {
         let gpu = self.gpu;
         let shape = [BATCH, HEADS, len, size];
         let count = BATCH * HEADS * len * size;
@@ -83,15 +101,8 @@ impl Case<'_> {
                 Ok(Box::new(move |i| out[i]))
             },
             |gpu, [q, k, v], out| {
-                let settings = Attention::default().causal(is_causal);
-                attention(
-                    gpu,
-                    settings,
-                    q.tensor(shape)?,
-                    k.tensor(shape)?,
-                    v.tensor(shape)?,
-                    out.tensor_mut(shape)?,
-                )
+                let inputs = [q.tensor(shape)?, k.tensor(shape)?, v.tensor(shape)?];
+                launch(gpu, inputs, out.tensor_mut(shape)?)
             },
         )
     }

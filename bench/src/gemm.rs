@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// In relative norm. Rounding the result to `bf16` takes about half of it.
-const TOLERANCE: f64 = 4e-3;
+pub const TOLERANCE: f64 = 4e-3;
 /// The side of the reference kernel's tiles.
 const SIDE: usize = 16;
 
@@ -53,7 +53,7 @@ fn product([m, n, k]: [usize; 3], a: &[bf16], b: &[bf16], c: &mut [f64]) {
     }
 }
 
-fn reference(
+pub fn reference(
     gpu: &Device,
     sizes @ [m, n, _]: [usize; 3],
     a: &Buffer<bf16>,
@@ -142,7 +142,7 @@ where
     Ok(out)
 }
 
-fn spec([m, n, k]: [usize; 3], operand_bytes: usize, tolerance: f64) -> Spec {
+pub fn spec([m, n, k]: [usize; 3], operand_bytes: usize, tolerance: f64) -> Spec {
     let work = Work::Operations(2.0 * m as f64 * n as f64 * k as f64);
     Spec { bytes: operand_bytes * (m * k + n * k) + 2 * m * n, work, outputs: m * n, tolerance }
 }

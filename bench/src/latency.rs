@@ -104,6 +104,15 @@ pub fn first_result(gpu: &Device, what: &str) -> Result<f64> {
             let ptx = Saxpy::ptx(gpu)?;
             timed(&mut || saxpy.launch_raw(&Function::load(gpu, ptx.as_bytes(), "saxpy_kernel")?))
         }
+        "tiles" => {
+            let a = gpu.zeros::<bf16>(1 << 24)?;
+            let a = a.tensor([4096; 2])?;
+            let mut c = gpu.zeros::<bf16>(1 << 24)?;
+            timed(&mut || {
+                let call = crate::tiles::matmul::<128, 256, 64>(a, a, c.tensor_mut([4096; 2])?);
+                Ok(gpu.launch(Grid::tiles(), call)?)
+            })
+        }
         _ => {
             let a = gpu.zeros::<bf16>(1 << 24)?;
             let mut c = gpu.zeros::<bf16>(1 << 24)?;
@@ -137,6 +146,7 @@ pub fn first_result_in_new_processes(case: &str) -> Result<Vec<Measurement>> {
             sample("saxpy", true)?;
             vec![measure("saxpy", true)?]
         }
+        "compile_tiles" => vec![measure("tiles", false)?],
         _ => vec![measure("gemm", false)?],
     })
 }

@@ -15,6 +15,7 @@ mod raw;
 mod report;
 mod simulator;
 mod streaming;
+mod tiles;
 mod timing;
 
 use std::{
@@ -31,6 +32,7 @@ use crate::{
     case::Case,
     inputs::Draw,
     report::{Measurement, Report},
+    tiles::Operands,
 };
 
 /// No GPU has room for a case with a size like this.
@@ -80,10 +82,16 @@ const CASES: &[&str] = &[
     "attention_d64_full_s8192",
     "attention_d64_causal_s4096",
     "attention_d64_causal_s8192",
+    "tile_matmul",
+    "tile_matmul_permuted",
+    "tile_matmul_device_rows",
+    "tile_matmul_odd_stride",
+    "tile_attention",
     "launch",
     "compile_saxpy",
     "compile_saxpy_cached",
     "compile_gemm",
+    "compile_tiles",
     "passes_saxpy",
     "passes_gemm",
     "passes_ops_1000",
@@ -144,7 +152,13 @@ fn job(name: &str) -> Option<Job<'_>> {
     fn one<'a>(measure: impl Fn(&Case) -> Result<Measurement> + 'a) -> Option<Job<'a>> {
         Some(Box::new(move |case| Ok(vec![measure(case)?])))
     }
-    let (kind, sizes) = split_sizes(name).unwrap_or((name, vec![streaming::LEN]));
+    let usual_sizes = match name {
+        "tile_attention" => vec![tiles::SIZE],
+        _ if name.starts_with("tile_matmul") => vec![tiles::SIZE; 3],
+        _ => vec![streaming::LEN],
+    };
+    let (kind, sizes) = split_sizes(name).unwrap_or((name, usual_sizes));
+    let matmul = |sizes, operands| one(move |case| case.tile_matmul(sizes, operands));
     match (kind, &sizes[..]) {
         ("copy_f32", &[len]) => one(move |case| case.copy(len)),
         ("saxpy_f32", &[len]) => one(move |case| case.saxpy(len)),
@@ -164,6 +178,11 @@ fn job(name: &str) -> Option<Job<'_>> {
         ("attention_d64_causal", &[len]) => one(move |case| case.attention(64, true, len)),
         ("attention_d128_full", &[len]) => one(move |case| case.attention(128, false, len)),
         ("attention_d128_causal", &[len]) => one(move |case| case.attention(128, true, len)),
+        ("tile_matmul", &[m, n, k]) => matmul([m, n, k], Operands::RowMajor),
+        ("tile_matmul_permuted", &[m, n, k]) => matmul([m, n, k], Operands::Permuted),
+        ("tile_matmul_device_rows", &[m, n, k]) => matmul([m, n, k], Operands::DeviceRows),
+        ("tile_matmul_odd_stride", &[m, n, k]) => matmul([m, n, k], Operands::OddStride),
+        ("tile_attention", &[len]) => one(move |case| case.tile_attention(len)),
         _ if !CASES.contains(&name) => None,
         _ => match name.split_once('_').unwrap_or((name, "")) {
             ("plain", kernel) => Some(Box::new(move |case| case.plain(kernel))),
