@@ -9,6 +9,8 @@
 //! the immutable ones hold, so that constants are still seen through them, and SSA construction
 //! removes whatever storage turns out to be idle.
 
+use std::collections::BTreeMap;
+
 use super::{
     Data, KernelBuilder, Kind, Operand, Outcome, Place, Ty,
     values::{Entry, Term},
@@ -25,6 +27,8 @@ pub(super) struct Addresses {
     contents: HMap<(Value, u64), Operand>,
     /// Where each constant is, by its address on the host, its size and whether it is in a table.
     constants: HMap<(u64, u64, bool), Value>,
+    /// Where each of those ends on the host, by where it starts.
+    ends: BTreeMap<u64, u64>,
     /// The bytes of those tables.
     tables: HSet<Vec<u8>>,
     /// The targets of the `&raw`s whose places are [misplaced](Place::is_misplaced).
@@ -34,6 +38,20 @@ pub(super) struct Addresses {
 }
 
 impl Addresses {
+    /// Refuses a constant that is part of another on the host. Each gets a place of its own here,
+    /// which a pointer could tell.
+    fn check_overlap(&mut self, start: u64, size: u64) -> Outcome<()> {
+        let end = start + size;
+        let last = self.ends.range(..end).next_back();
+        if size > 0 && last.is_some_and(|(&from, &to)| to > start && (from, to) != (start, end)) {
+            return Err("a kernel with raw pointers cannot use both a static and another that \
+                        refers to part of it, such as `&TABLE[1]`; keep the index instead"
+                .into());
+        }
+        self.ends.extend((size > 0).then_some((start, end)));
+        Ok(())
+    }
+
     /// Refuses a kernel in which a pointer to a misplaced field may be moved to another field.
     /// Pointers are told apart only by their types, since one may have been stored anywhere.
     fn check_roaming(&self) -> Outcome<()> {
@@ -45,6 +63,18 @@ impl Addresses {
              a kernel cannot both take one of its fields with `&raw` and move or cast pointers of \
              that type; borrow the field with `&` or `&mut`"
             .into())
+    }
+}
+
+/// The bytes that a `ty` takes on the host, at least.
+fn least_size_on_host(ty: &Ty) -> u64 {
+    match ty.kind() {
+        _ if ty.has_host_layout() => ty.extent().size,
+        Kind::Array(element, len) => len * least_size_on_host(element),
+        Kind::Tuple | Kind::Struct => ty.fields().iter().map(|it| least_size_on_host(&it.ty)).sum(),
+        Kind::Reference { .. } | Kind::RawPointer(_) => size_of::<usize>() as u64,
+        // Any one field of an enum fits in it.
+        _ => ty.fields().iter().skip(1).map(|it| least_size_on_host(&it.ty)).max().unwrap_or(0),
     }
 }
 
@@ -139,9 +169,10 @@ impl KernelBuilder<'_> {
         address: u64,
         value: &Operand,
         bytes: Option<Vec<u8>>,
-    ) -> Place {
-        let Addresses { constants, tables, .. } = &mut self.addresses;
+    ) -> Outcome<Place> {
         let extent = value.ty.extent();
+        self.addresses.check_overlap(address, least_size_on_host(&value.ty))?;
+        let Addresses { constants, tables, .. } = &mut self.addresses;
         let is_table = bytes.is_some();
         let ptr = *constants.entry((address, extent.size, is_table)).or_insert_with(|| {
             let Some(mut bytes) = bytes else {
@@ -157,7 +188,7 @@ impl KernelBuilder<'_> {
             self.store(ptr, value);
         }
         self.remember(ptr, 0, value);
-        Place { frozen: true, ..Place::new(&value.ty, ptr) }
+        Ok(Place { frozen: true, ..Place::new(&value.ty, ptr) })
     }
 
     /// `entry`, in memory if it has a `Cell`. All references to one must see the same storage, even

@@ -125,7 +125,7 @@ impl KernelBuilder<'_> {
         ty.check_size()?;
         let bytes = ty.fits_in_table().then(|| packed(ty, &mut words.clone()));
         let value = self.constant_from(ty, words)?;
-        Ok(Term::Place(self.addressed_constant(address, &value, bytes)))
+        self.addressed_constant(address, &value, bytes).map(Term::Place)
     }
 
     fn words_of(&mut self, ty: &Ty, write: impl FnOnce(&mut dyn Sink)) -> Outcome<WordStream> {

@@ -352,3 +352,17 @@ fn what_relies_on_a_layout_that_is_not_the_hosts_is_refused() {
         assert!(error.to_string().contains(reason), "{case}: {error}");
     }
 }
+
+#[test]
+fn a_static_that_refers_into_another_is_refused_where_a_pointer_could_tell() {
+    static TABLE: [u32; 3] = [1, 2, 3];
+    static SECOND: &u32 = &TABLE[1];
+
+    #[kernel]
+    fn compare(out: &mut [u32]) {
+        out[0] = std::ptr::eq(SECOND, &TABLE[1]).into();
+    }
+
+    let error = gpu().inspect(Grid::new(1, 1), compare).unwrap_err();
+    assert!(error.to_string().contains("refers to part of it"), "{error}");
+}
