@@ -141,7 +141,7 @@ pub fn attention<T: Half>(
         (true, _, false) => launch!(grid, 64, 192 x 112, false),
         (true, _, true) => launch!(grid, 64, 128 x 128, true),
         (false, 128, false) => launch!(four_warps, 128, 128 x 32, false),
-        (false, 128, true) => launch!(four_warps, 128, 128 x 32, true),
+        (false, 128, true) => launch!(grid, 128, 128 x 64, true),
         (false, _, false) => launch!(four_warps, 64, 128 x 64, false),
         (false, _, true) => launch!(four_warps, 64, 128 x 64, true),
     }

@@ -80,6 +80,13 @@ fn counting(out: TensorMut<f32, 2>) {
     out.set([0, 0], total);
 }
 
+#[kernel]
+fn adding_twice(out: TensorMut<f32, 2>) {
+    for part in out.parts::<16, 16>().overlapping() {
+        out.padded().add_tile(part.corner(), Tile::<f32, 16, 16>::fill(1.0)); // twice
+    }
+}
+
 #[track_caller]
 fn assert_refused(gpu: &Device, marker: &str, why: &str, call: impl KernelCall) {
     let error = gpu.launch(Grid::tiles().with_blocks(1), call).unwrap_err().to_string();
@@ -94,6 +101,7 @@ fn what_would_depend_on_the_layout_is_refused() -> Result<(), Error> {
     assert_refused(gpu, "divergent", "thread", divergent(out.tensor_mut([4, 4])?));
     assert_refused(gpu, "writing", "cannot write to memory", writing(out.tensor_mut([4, 4])?));
     assert_refused(gpu, "counting", "use a reduction", counting(out.tensor_mut([4, 4])?));
+    assert_refused(gpu, "twice", "some elements twice", adding_twice(out.tensor_mut([4, 4])?));
     let error = gpu.launch(Grid::new(1, 32), divergent(out.tensor_mut([4, 4])?)).unwrap_err();
     assert!(error.to_string().contains("`Grid::tiles()`"), "{error}");
     Ok(())

@@ -243,3 +243,21 @@ impl Verify for CountPartsOp {
 }
 
 effects!(CountPartsOp, side_effects: true, memory: |_, _| vec![]);
+
+/// Says that blocks may repeat some of each other's work. The kernel is refused if that could show.
+#[pliron_op(
+    name = "tile.overlap",
+    format = "",
+    interfaces = [NOpdsInterface<0>, NResultsInterface<0>],
+    verifier = "succ",
+)]
+pub struct OverlapOp;
+
+impl OverlapOp {
+    /// The marker.
+    pub fn new(ctx: &mut Context) -> Self {
+        create(ctx, vec![], vec![])
+    }
+}
+
+effects!(OverlapOp, side_effects: true, memory: |_, _| vec![]);

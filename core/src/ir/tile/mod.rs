@@ -26,6 +26,7 @@ dialect! {
         Fill(TileFillOp),
         Leave(TileLeaveOp),
         Load(TileLoadOp),
+        Overlap(OverlapOp),
         Scalar(TileScalarOp),
         Slice(TileSliceOp),
         Store(TileStoreOp),

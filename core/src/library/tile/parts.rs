@@ -9,7 +9,7 @@ use warpweft_macros::library;
 use super::{Tile, intrinsics};
 use crate::{
     front::Operand,
-    ir::{ClampMode, CountPartsOp, StoreMode},
+    ir::{ClampMode, CountPartsOp, OverlapOp, StoreMode},
     library::{
         element::Element,
         position::{cluster_count, cluster_dim},
@@ -72,9 +72,11 @@ impl<T: Element, const RANK: usize, const ROWS: usize, const COLUMNS: usize>
     /// and stores only what is new. TMA is slow for lines beyond a tensor's edge.
     ///
     /// A [`corner`](Part::corner) is then no longer a multiple of the part's size, and some
-    /// elements are computed twice.
+    /// elements are computed twice. So the kernel is refused if it writes in any other way than by
+    /// [`Part::store`], or reads what it stores.
     #[must_use]
     pub fn overlapping(self) -> Self {
+        declare_overlap();
         Self { output: self.output, walk: self.walk.overlapping() }
     }
 }
@@ -128,6 +130,14 @@ fn count_parts(factors: [usize; 3]) {
     intrinsic!(|k, arguments, _| {
         let factors = k.leaves(&arguments[0]);
         k.emit.insert(|ctx| CountPartsOp::new(ctx, factors));
+        Ok(Operand::unit())
+    })
+}
+
+#[library]
+fn declare_overlap() {
+    intrinsic!(|k, _, _| {
+        k.emit.insert(OverlapOp::new);
         Ok(Operand::unit())
     })
 }

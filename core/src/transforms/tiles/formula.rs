@@ -32,8 +32,9 @@ pub struct Formula {
     pub can_fault: bool,
     /// Whether it has an atomic or a fence, after which a faulting thread cannot skip the rest.
     pub is_awaited: bool,
-    /// Whether it changes memory or prints.
-    pub has_effects: bool,
+    /// Whether it changes memory that outlives it.
+    pub writes: bool,
+    pub prints: bool,
 }
 
 impl Formula {
@@ -130,9 +131,8 @@ fn describe(ctx: &mut Context, body: KernelOp, kind: FormulaKind) -> Formula {
         is_speculatable: !has_loop && ops.iter().all(|&op| is_movable(ctx, op)),
         can_fault: ops.iter().any(|&op| Operation::is_op::<CheckOp>(op, ctx)),
         is_awaited: ops.iter().any(|&op| is_awaited(ctx, op)),
-        has_effects: ops
-            .iter()
-            .any(|op| changes_memory(op) || Operation::is_op::<PrintOp>(*op, ctx)),
+        writes: ops.iter().any(changes_memory),
+        prints: ops.iter().any(|&op| Operation::is_op::<PrintOp>(op, ctx)),
         blocks: order.blocks,
     }
 }

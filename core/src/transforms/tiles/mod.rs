@@ -47,7 +47,7 @@ use self::{
 };
 use super::MAX_OPS;
 use crate::{
-    analysis::{Loops, cfg::ReversePostOrder, effects::memory_effects, launch_terms::Term},
+    analysis::{Loops, cfg::ReversePostOrder, launch_terms::Term},
     error::CompileError,
     ir::{base::*, declare::OpExt, *},
     target::{Feature, Features},
@@ -187,24 +187,13 @@ fn choose_workers(
 /// as they do where a cluster overhangs the output.
 fn gains_from_cluster(ctx: &Context, plan: &Plan) -> bool {
     let source = plan.source;
-    let is_visible = |op: Ptr<Operation>| match AnyOp::of(ctx, op) {
-        Some(AnyOp::Tile(TileOp::Store(store))) => {
-            store.mode(ctx) != StoreMode::Part || !source.is_exclusive(store)
-        }
-        Some(AnyOp::Tile(TileOp::Apply(apply))) => source.formula(ctx, apply).has_effects,
-        Some(AnyOp::Gpu(GpuOp::Print(_))) => true,
-        _ => memory_effects(ctx, op).into_iter().any(|effect| {
-            let is_private = |ptr| {
-                matches!(
-                    AddressSpace::of(ctx, ptr),
-                    Some(AddressSpace::Local | AddressSpace::Shared)
-                )
-            };
-            matches!(effect, MemoryEffect::Write(ptr) if !is_private(ptr))
-        }),
+    let prints = |op| match AnyOp::of(ctx, op) {
+        Some(AnyOp::Tile(TileOp::Apply(apply))) => source.formula(ctx, apply).prints,
+        listed => matches!(listed, Some(AnyOp::Gpu(GpuOp::Print(_)))),
     };
     plan.rings.iter().any(|ring| ring.spans_cluster)
-        && !source.kernel.ops(ctx).into_iter().any(is_visible)
+        && source.unrepeatable_write(ctx).is_none()
+        && !source.kernel.ops(ctx).into_iter().any(prints)
 }
 
 /// Refuses tiles whose code would take too long to compile.

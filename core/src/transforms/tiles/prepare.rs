@@ -58,6 +58,12 @@ impl Source {
         simplify(ctx, kernel);
         source.demand_uniform_operands(ctx);
         resolve_collectives(ctx, kernel)?;
+        let overlaps = !source.ops::<OverlapOp>(ctx).is_empty();
+        if let Some(write) = source.unrepeatable_write(ctx).filter(|_| overlaps) {
+            let message = "`overlapping()` computes some elements twice, so a kernel with it may \
+                           write only by `Part::store`, to a tensor that it does not also read";
+            return Err(CompileError::new(ctx, write.deref(ctx).loc(), message));
+        }
         Ok(source)
     }
 
@@ -81,6 +87,21 @@ impl Source {
     /// two of them may give one element to different threads.
     pub fn needs_barriers(&self, store: TileStoreOp) -> bool {
         self.ordered.contains(&self.original(store.get_operation()))
+    }
+
+    /// A write that would show if a block went through elements that are not its own.
+    pub fn unrepeatable_write(&self, ctx: &Context) -> Option<Ptr<Operation>> {
+        let is_public_write = |effect| {
+            let MemoryEffect::Write(ptr) = effect else { return false };
+            !matches!(AddressSpace::of(ctx, ptr), Some(AddressSpace::Local | AddressSpace::Shared))
+        };
+        self.kernel.ops(ctx).into_iter().find(|&op| match AnyOp::of(ctx, op) {
+            Some(AnyOp::Tile(TileOp::Store(store))) => {
+                store.mode(ctx) != StoreMode::Part || !self.is_exclusive(store)
+            }
+            Some(AnyOp::Tile(TileOp::Apply(apply))) => self.formula(ctx, apply).writes,
+            _ => memory_effects(ctx, op).into_iter().any(is_public_write),
+        })
     }
 
     /// The kernel's ops of type `T`, in reverse post-order.

@@ -120,7 +120,7 @@ fn load(plan: &Plan, op: Ptr<Operation>) -> (String, bool) {
         let why = if plan.accesses[&op].is_read_only {
             "it is not in an innermost loop that can be followed ahead"
         } else {
-            "the kernel writes to its tensor"
+            "the kernel writes to its tensor or its table"
         };
         return (format!("copied to shared memory when it is needed, since {why}"), false);
     };

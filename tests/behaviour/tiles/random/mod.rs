@@ -98,7 +98,7 @@ fn programs_agree_with_the_host() {
     let with = |outcome| {
         Vec::from_iter(outcomes.iter().filter(|found| found.1 == outcome).map(|found| found.0))
     };
-    assert_eq!(with(None), [], "these seeds failed");
+    assert!(with(None).is_empty(), "these seeds failed: {:?}", with(None));
     let refused = with(Some(false));
     println!("{} programs agree, and {} were too large", with(Some(true)).len(), refused.len());
     assert!(refused.len() <= outcomes.len() / 20, "too many were too large: {refused:?}");

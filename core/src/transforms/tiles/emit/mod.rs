@@ -241,7 +241,7 @@ impl Worker<'_, '_> {
             TileOp::Slice(op) => self.slice(op),
             TileOp::Scalar(op) => self.scalar(op),
             // A transpose only renames positions, which `held` does.
-            TileOp::Transpose(_) | TileOp::CountParts(_) => {}
+            TileOp::Transpose(_) | TileOp::CountParts(_) | TileOp::Overlap(_) => {}
             TileOp::Enter(_) | TileOp::Leave(_) => unreachable!("formulas have been outlined"),
         }
     }

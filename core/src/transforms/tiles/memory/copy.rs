@@ -235,6 +235,7 @@ impl Copy<'_> {
     /// Moves each line back by as much as its start was rounded down. A thread takes a whole line,
     /// so no other needs what it overwrites, and the swizzle spreads the lanes over the banks.
     fn shift_lines(&self, emit: &mut Emitter) {
+        const READS_IN_FLIGHT: usize = 4;
         let layout = self.tile.layout;
         let Copiers { thread, count, .. } = self.copiers;
         let chunks = layout.length() / self.per_chunk();
@@ -245,7 +246,7 @@ impl Copy<'_> {
             emit.only_if(place.is_inside, |emit| {
                 let start = self.plane.address(emit, place.offset);
                 let (shift, start) = Self::split_at_chunk(emit, start);
-                let mut tail = Some(self.load_tail(emit, start, shift));
+                let tail = self.load_tail(emit, start, shift);
                 let zero = emit.int(0);
                 let address = |emit: &mut Emitter, chunk| {
                     self.tile.address(emit, [(line, 0), (zero, chunk * self.per_chunk())])
@@ -255,14 +256,17 @@ impl Copy<'_> {
                     load_words(emit, ptr, Scalar::I32, CHUNK / size_of::<u32>())
                 };
                 let mut low = read(emit, 0);
-                for chunk in 0..chunks {
-                    let high = tail
-                        .take_if(|_| chunk + 1 == chunks)
-                        .unwrap_or_else(|| read(emit, chunk + 1));
-                    let shifted = shift_bytes(emit, [&low[..], &high].concat(), shift);
-                    let ptr = address(emit, chunk);
-                    store_words(emit, ptr, &shifted);
-                    low = high;
+                for first in (0..chunks).step_by(READS_IN_FLIGHT) {
+                    // A read after a write would wait for that, so some are started together.
+                    let next =
+                        |chunk| if chunk < chunks { read(emit, chunk) } else { tail.clone() };
+                    let highs = (first + 1..=chunks).take(READS_IN_FLIGHT).map(next);
+                    for (step, high) in Vec::from_iter(highs).into_iter().enumerate() {
+                        let shifted = shift_bytes(emit, [&low[..], &high].concat(), shift);
+                        let ptr = address(emit, first + step);
+                        store_words(emit, ptr, &shifted);
+                        low = high;
+                    }
                 }
             });
         });

@@ -170,8 +170,8 @@ pub fn producer_slice(
     // with them.
     for check in source.ops::<CheckOp>(ctx) {
         if !slice.try_add(ctx, control, check.get_operation()) {
-            let why = "this check may fail in only some threads, or depends on what a producer \
-                       cannot foresee; a check in a tile's closure would not be in the way";
+            let why = "a check here, such as an index's, may fail in only some threads, or depends \
+                       on what a producer cannot foresee";
             return Err((check.get_operation(), why));
         }
     }
@@ -187,7 +187,7 @@ pub fn producer_slice(
             streamed.push(load);
         } else if is_operand(ctx, load) {
             let why = "a producer cannot foresee this load, since its corner or a branch before \
-                       it depends on more than parameters and read-only memory";
+                       it depends on a tile, a thread's position, a local array or written memory";
             return Err((load.get_operation(), why));
         }
     }

@@ -77,7 +77,7 @@ impl Plan<'_> {
                 true,
             )
         } else {
-            Err("the kernel may read or write these elements again")
+            Err("another access, or another iteration, may reach these elements")
         };
         let warp_bytes = layout.own() * WARP_SIZE as usize * size;
         Some(StagedStore { is_transposed, piece, panels: warp_bytes.div_ceil(PANEL_BYTES), map })
