@@ -41,7 +41,7 @@ enum Origin {
 }
 
 enum Compiled {
-    Done(Artifact),
+    Done(Box<Artifact>),
     /// The kernel has tiles, and must be built again for the shape that suits them.
     Reshape(KernelShape),
 }
@@ -62,7 +62,7 @@ pub fn compile_function(
             match compile(ctx, kernel, Origin::Macro(shape.tiles), target, user_passes)? {
                 Compiled::Done(artifact) => {
                     let queried = artifact.queried.iter().fold(queried, Features::with);
-                    return Ok(Artifact { messages, queried, ..artifact });
+                    return Ok(Artifact { messages, queried, ..*artifact });
                 }
                 Compiled::Reshape(better) => shape = better,
             }
@@ -78,7 +78,7 @@ pub fn compile_ir(
     user_passes: &UserPasses,
 ) -> Result<Artifact, Error> {
     on_large_stack(move || match compile(ctx, kernel, Origin::User, target, user_passes)? {
-        Compiled::Done(artifact) => Ok(artifact),
+        Compiled::Done(artifact) => Ok(*artifact),
         Compiled::Reshape(_) => unreachable!("only the macro's kernels are built again"),
     })
 }
@@ -138,7 +138,8 @@ fn compile(
     for decision in interface.decisions.iter().filter(|decision| decision.is_fallback) {
         tracing::warn!(kernel = interface.name, "{decision}");
     }
-    Ok(Compiled::Done(Artifact { interface, payload, messages: Messages::default(), queried }))
+    let artifact = Artifact { interface, payload, messages: Messages::default(), queried };
+    Ok(Compiled::Done(Box::new(artifact)))
 }
 
 /// How to lower the tiles of `kernel`, if it has any or is launched as if it did.

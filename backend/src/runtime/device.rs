@@ -295,7 +295,8 @@ impl Device {
         let kernel = &kernels.resident[position];
         let mut submission = self.submission()?;
         let name = &kernel.artifact.interface.name;
-        let _span = tracing::trace_span!("launch", kernel = name, blocks = ?grid.blocks).entered();
+        let blocks = grid.blocks.map(tracing::field::debug);
+        let _span = tracing::trace_span!("launch", kernel = name, blocks).entered();
         kernel.launch(self, &mut submission, grid, arguments)
     }
 

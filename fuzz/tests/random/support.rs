@@ -157,6 +157,7 @@ mod items {
     }
 
     /// Drops a slice's first element, unless it is the only one.
+    #[allow(dead_code, reason = "a few seeds may have no program that uses it")]
     pub trait Shorten {
         fn shorten(&mut self);
     }

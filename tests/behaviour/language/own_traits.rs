@@ -417,13 +417,13 @@ fn a_deref_whose_order_could_show_is_refused() {
     }
 
     #[device]
-    fn first(word: &u32, _: ()) -> u32 {
+    fn first(word: &u32, _: usize) -> u32 {
         *word
     }
 
     refused!("after the values that follow it", out, {
         let turning = Turning([1, 2], Cell::new(0));
-        out[0] = first(&turning, turning.1.set(1));
+        out[0] = first(&turning, turning.1.replace(1));
     });
 }
 

@@ -36,7 +36,11 @@ fn operations(a: u128, b: u128) -> [u128; 24] {
         a % divisor,
         (x / signed_divisor) as u128,
         (x % signed_divisor) as u128,
-        a / 10 ^ a % 0xffff_ffff_0000_0001 ^ a / (1 << 70) ^ a % (1 << 90) ^ (x / 4) as u128,
+        (a / 10)
+            ^ (a % 0xffff_ffff_0000_0001)
+            ^ (a / (1 << 70))
+            ^ (a % (1 << 90))
+            ^ (x / 4) as u128,
         a << b,
         a >> b as u8,
         (x >> y) as u128,

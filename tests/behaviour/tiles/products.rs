@@ -198,7 +198,7 @@ fn a_long_sum_of_8_bit_floats_keeps_growing() -> Result<(), Error> {
     let gpu = gpu();
     // Hopper's tensor cores alone would drop each 1 that is added to a sum of 2¹⁶.
     let k = 1024;
-    let row = |i: usize| F8E4M3::from_f32(if i % k == 0 { 256.0 } else { 1.0 });
+    let row = |i: usize| F8E4M3::from_f32(if i.is_multiple_of(k) { 256.0 } else { 1.0 });
     let x = gpu.upload(&Vec::from_iter((0..64 * k).map(row)))?;
     let a = x.tensor([64, k])?;
     let b = x.tensor([8, k])?.permute([1, 0])?;

@@ -21,7 +21,7 @@ mod sealed {
 /// What gives a `T` for each position of a `ROWS` by `COLUMNS` tile: such a tile, a [`Row`] for all
 /// its rows, a [`Column`] for all its columns, or one number.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` does not broadcast to a tile of {ROWS}×{COLUMNS} `{T}`s",
+    message = "`{Self}` does not broadcast to a tile of {ROWS}×{COLUMNS}",
     note = "it must be a tile of that shape, a row or a column that fits it, or a number",
     note = "`cast()` changes the element's type, and `broadcast()` makes a row or a column a tile"
 )]

@@ -25,6 +25,7 @@ use crate::{
             tma::TensorMap,
         },
         prepare::Source,
+        report::Obstacle,
         slice::{Control, Slice},
     },
 };
@@ -162,7 +163,7 @@ pub fn producer_slice(
     ctx: &Context,
     source: &Source,
     control: &Control,
-) -> Result<(Slice, Vec<TileLoadOp>), (Ptr<Operation>, &'static str)> {
+) -> Result<(Slice, Vec<TileLoadOp>), Obstacle> {
     let kernel = source.kernel.get_operation();
     let slice = Slice::new(ctx, control, control.graph.blocks().collect(), HSet::new());
     let mut slice = slice.ok_or((kernel, "the kernel has an endless loop"))?;
