@@ -7,7 +7,7 @@ mod faults;
 mod products;
 mod random;
 
-/// The same source takes other instructions on a GPU with no `wgmma`.
+/// On a GPU with no `wgmma`, these kernels are lowered to `cp.async` and `mma`.
 #[test]
 fn products_and_attention_are_right_on_sm_80() {
     for test in [

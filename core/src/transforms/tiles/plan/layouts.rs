@@ -21,7 +21,7 @@ use crate::{
 /// How one tile's layout suggests another's.
 #[derive(Clone, Copy)]
 enum Relation {
-    /// The same, but with no digits along an axis that shrinks to 1.
+    /// The other tile's layout, with no digits along an axis that shrinks to 1.
     Projected,
     Transposed,
     /// That of the part at this row and column, if it can stay in its threads.
